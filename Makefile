@@ -1,0 +1,79 @@
+# make            build/gcdt and build/cuacd
+# make demo       runs both on data/, into build/demo/
+# make test       builds and runs the tests
+# make bench      times both programs; MESHES=DIR picks the meshes
+# make lint       clang-format and clang-tidy
+# make sanitize   the tests as plain C++, under ASan and UBSan
+#
+# ARCH="80 90" picks the GPUs to build for. The default is the GPUs found, or else the oldest
+# that the toolkit supports and 90. NVCC= builds for the CPU alone, as does a machine without nvcc.
+
+NVCC ?= $(shell command -v nvcc)
+BUILD ?= build
+WARNINGS := -Wall -Wextra $(if $(WERROR),-Werror)
+PLAIN := $(CXX) -x c++ -std=c++17 -pthread $(WARNINGS)
+
+ifeq ($(NVCC),)
+COMPILE := $(PLAIN) -O2 $(CXXFLAGS)
+else
+supported = $(shell $(NVCC) --list-gpu-arch | sed -n 's/^compute_\([0-9]*\)$$/\1/p' | sort -n)
+found = $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | tr -d .)
+ARCH ?= $(or $(filter $(supported),$(found)),$(firstword $(filter 7%,$(supported))) 90)
+COMPILE := $(NVCC) -std=c++17 -O2 --threads 0 $(addprefix -Xcompiler=,$(WARNINGS)) \
+	$(if $(WERROR),-Werror all-warnings) \
+	$(foreach a,$(sort $(ARCH)),'-gencode=arch=compute_$a,code=[sm_$a,compute_$a]') $(NVCCFLAGS)
+endif
+
+# The lock-step warp jumps between stacks, which the fortified longjmp takes for an overflow.
+TEST_FLAGS := -DGEO_CHECKED -U_FORTIFY_SOURCE
+PROGRAMS := $(BUILD)/gcdt $(BUILD)/cuacd
+PRODUCT := common.cuh gcdt.cu cuacd.cu
+HELPERS := data/shapes.cuh
+MESHES ?= data
+
+.PHONY: all demo test bench lint sanitize clean FORCE
+all: $(PROGRAMS)
+
+# Holds the compiler's command line, so that a change of ARCH or of flags builds again.
+$(BUILD)/command: FORCE
+	@mkdir -p $(BUILD)
+	@echo "$(COMPILE)" | cmp -s - $@ || echo "$(COMPILE)" > $@
+
+$(PROGRAMS): $(BUILD)/%: %.cu common.cuh $(BUILD)/command
+	$(COMPILE) $< -o $@
+
+$(BUILD)/tests: tests.cu $(PRODUCT) $(HELPERS) $(BUILD)/command
+	$(COMPILE) $(TEST_FLAGS) $< -o $@
+
+$(BUILD)/tests-sanitized: tests.cu $(PRODUCT) $(HELPERS) $(BUILD)/command
+	$(PLAIN) $(TEST_FLAGS) -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all $< -o $@
+
+$(BUILD)/bench: data/bench/bench.cu $(PRODUCT) $(HELPERS) $(BUILD)/command
+	$(COMPILE) $< -o $@
+
+demo: $(PROGRAMS)
+	@mkdir -p $(BUILD)/demo
+	@for file in data/*.node data/*.poly; do \
+		out=$(BUILD)/demo/$$(basename $${file%.*}); \
+		$(BUILD)/gcdt $$file --check -o $$out.node -o $$out.ele -o $$out.svg || exit; \
+	done
+	@for file in data/*.obj; do \
+		$(BUILD)/cuacd $$file --check -o $(BUILD)/demo/$$(basename $$file) || exit; \
+	done
+
+test: $(BUILD)/tests $(PROGRAMS)
+	$(BUILD)/tests $(BUILD)
+
+sanitize: $(BUILD)/tests-sanitized $(PROGRAMS)
+	$(BUILD)/tests-sanitized $(BUILD)
+
+bench: $(BUILD)/bench
+	$(BUILD)/bench $(MESHES)
+
+lint:
+	clang-format --dry-run --Werror $(PRODUCT) $(HELPERS) tests.cu data/bench/bench.cu
+	printf '%s\n' gcdt.cu cuacd.cu tests.cu data/bench/bench.cu | \
+		xargs -P 2 -I {} clang-tidy --quiet {} -- -x c++ -std=c++17 -DGEO_CHECKED $(WARNINGS)
+
+clean:
+	rm -rf $(BUILD)
