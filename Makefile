@@ -39,8 +39,22 @@ $(BUILD)/command: FORCE
 	@mkdir -p $(BUILD)
 	@echo "$(COMPILE)" | cmp -s - $@ || echo "$(COMPILE)" > $@
 
-$(PROGRAMS): $(BUILD)/%: %.cu common.cuh $(BUILD)/command
-	$(COMPILE) $< -o $@
+# The flags for stb, which only the programs use. If its headers are not installed, they are taken
+# from the distribution's package, without root.
+APT := -qq -o Dir::State::Lists=$(abspath $(BUILD))/stb/lists -o Dir::Cache=$(abspath $(BUILD))/stb \
+	-o Acquire::Retries=0 -o Acquire::http::Timeout=10 -o APT::Sandbox::User=$$(id -un)
+STB_PLACES := /usr/include/stb /usr/local/include/stb /usr/include $(BUILD)/stb/usr/include/stb
+$(BUILD)/stb-flags:
+	@mkdir -p $(BUILD)/stb/lists/partial
+	@find_stb() { for d in $(STB_PLACES); do \
+		test -f $$d/stb_image_write.h && echo "-DGEO_STB -isystem $$d" && return; done; }; \
+	fetch() { apt-get -qq download libstb-dev || \
+		{ timeout 60 apt-get $(APT) update && apt-get $(APT) download libstb-dev; }; }; \
+	find_stb > $@ || { (cd $(BUILD)/stb && fetch && dpkg -x libstb-dev*.deb .) >/dev/null 2>&1; \
+		find_stb > $@; } || echo "stb (libstb-dev) was not found: building without PNG and JPEG"
+
+$(PROGRAMS): $(BUILD)/%: %.cu common.cuh $(BUILD)/command $(BUILD)/stb-flags
+	$(COMPILE) $(file < $(BUILD)/stb-flags) $< -o $@
 
 $(BUILD)/tests: tests.cu $(PRODUCT) $(HELPERS) $(BUILD)/command
 	$(COMPILE) $(TEST_FLAGS) $< -o $@

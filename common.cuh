@@ -20,6 +20,7 @@
 //   Exact signs for the checkers
 //   Reading text
 //   Writing files
+//   Pictures
 //   Command lines
 #pragma once
 
@@ -39,12 +40,15 @@
 #include <cstring>
 #include <filesystem>
 #include <functional>
+#include <future>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <numeric>
 #include <optional>
 #include <random>
+#include <set>
+#include <sstream>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -55,6 +59,18 @@
 #include <vector>
 
 #include <unistd.h>
+
+#ifdef GEO_STB
+#define STB_IMAGE_IMPLEMENTATION
+#define STB_IMAGE_STATIC
+#define STBI_ONLY_PNG
+#define STBI_ONLY_JPEG
+#define STBI_NO_SIMD
+#define STB_IMAGE_WRITE_IMPLEMENTATION
+#define STB_IMAGE_WRITE_STATIC
+#include <stb_image.h>
+#include <stb_image_write.h>
+#endif
 
 #ifdef __CUDACC__
 #include <cooperative_groups.h>
@@ -292,7 +308,7 @@ struct Span {
     uint32_t size = 0;
 
     GEO_HD T& operator[](Index i) const {
-        GEO_ASSERT(uint32_t(i) < size);
+        GEO_ASSERT(data != nullptr && uint32_t(i) < size);
         return data[uint32_t(i)];
     }
     template <class U, class = std::enable_if_t<std::is_same_v<U, const T>>>
@@ -317,12 +333,14 @@ struct DisjointSets {
         }
         return i;
     }
-    GEO_HD void unite(uint32_t a, uint32_t b) const {
+    // Returns whether this call was the one that joined them.
+    GEO_HD bool unite(uint32_t a, uint32_t b) const {
         while ((a = find(a)) != (b = find(b))) {
             const uint32_t high = greater(a, b);
             // Fails only if another thread has just linked that root, which is progress too.
-            if (atomic_cas(parent[high], high, lesser(a, b)) == high) return;
+            if (atomic_cas(parent[high], high, lesser(a, b)) == high) return true;
         }
+        return false;
     }
 };
 
@@ -477,6 +495,57 @@ T read(Backend& backend, const T* item) {
     backend.wait();
     return value;
 }
+
+template <class T>
+struct Pick {
+    Span<const T> items;
+    Span<const uint32_t> chosen;
+    T* picked;
+
+    GEO_HD void operator()(uint32_t i) const { picked[i] = items[chosen[i]]; }
+};
+
+// The items of `before`, and then the chosen ones of `items`.
+template <class T, class Backend>
+Buffer<T> pick(Backend& backend, const Buffer<T>& items, const Buffer<uint32_t>& chosen,
+               const Buffer<T>& before = {}) {
+    Buffer<T> all(backend, size_t(before.size()) + chosen.size());
+    backend.copy(all.data(), before.data(), before.size() * sizeof(T));
+    backend.for_each(chosen.size(), Pick<T>{items, chosen, all.data() + before.size()});
+    return all;
+}
+
+// As a selection: the first of each run of equal keys.
+struct StartsRun {
+    Span<const uint64_t> keys;
+
+    GEO_HD bool operator()(uint32_t i) const { return i == 0 || keys[i] != keys[i - 1]; }
+};
+
+GEO_HD uint32_t lower_bound(Span<const uint64_t> sorted, uint64_t key) {
+    return partition_point(sorted.size, [&](uint32_t i) { return sorted[i] < key; });
+}
+
+template <class Test>
+struct FirstPassing {
+    Test test;
+
+    GEO_HD uint32_t operator()(uint32_t i) const { return test(i) ? i : none; }
+    GEO_HD static uint32_t combine(uint32_t a, uint32_t b) { return lesser(a, b); }
+};
+
+// The least i < count that passes `test`, or none.
+template <class Test, class Backend>
+uint32_t find_first(Backend& backend, uint32_t count, const Test& test) {
+    return count == 0 ? none : backend.reduce(count, FirstPassing<Test>{test}, none);
+}
+
+struct SumCounts {
+    Span<const uint32_t> counts;
+
+    GEO_HD uint64_t operator()(uint32_t i) const { return counts[i]; }
+    GEO_HD static uint64_t combine(uint64_t a, uint64_t b) { return a + b; }
+};
 
 // Turns n counts and one last zero into n + 1 offsets, and returns the total.
 template <class Backend>
@@ -1130,102 +1199,186 @@ inline Error file_error(const std::string& path, size_t line, const std::string&
     return Error(line == 0 ? join(path, ": ", cause) : join(path, ':', line, ": ", cause));
 }
 
+inline std::string lower_case(std::string_view word) {
+    std::string lower(word);
+    for (char& c : lower) c = char(std::tolower(static_cast<unsigned char>(c)));
+    return lower;
+}
+
 inline std::string extension_of(const std::string& path) {
-    std::string extension = std::filesystem::path(path).extension().string();
-    for (char& c : extension) c = char(std::tolower(static_cast<unsigned char>(c)));
-    return extension;
+    return lower_case(std::filesystem::path(path).extension().string());
 }
 
-using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
-
-inline std::string read_file(const std::string& path) {
-    const File file(std::fopen(path.c_str(), "rb"), std::fclose);
-    std::string text, block(size_t(1) << 20, '\0');
-    while (file && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0) {
-        text.append(block, 0, std::fread(block.data(), 1, block.size(), file.get()));
-    }
-    if (!file || std::ferror(file.get()) != 0) {
-        throw file_error(path, 0, join("cannot read: ", std::strerror(errno)));
-    }
-    return text;
+inline bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
+    return std::find(words.begin(), words.end(), word) != words.end();
 }
 
-// Reads a text file line by line and field by field. `#` starts a comment, and a backslash at the
-// end of a line continues it. Blanks and semicolons part the fields. So do commas, except between
-// two digits on a line that also has blanks between numbers: "1,5 2,5" is refused, not misread.
+inline bool is_blank(char c) { return static_cast<unsigned char>(c) <= ' '; }
+inline bool ends_line(char c) { return c == '\n' || c == '\r'; }
+
+// Standard input and output are the caller's, and stay open.
+struct CloseFile {
+    int operator()(std::FILE* file) const {
+        return file == stdin ? 0 : (file == stdout ? std::fflush(file) : std::fclose(file));
+    }
+};
+using File = std::unique_ptr<std::FILE, CloseFile>;
+
+// A whole file in memory; "-" is standard input. A place in it is a pointer, and becomes a line
+// number only for an error.
+class Source {
+public:
+    explicit Source(const std::string& path) : path_(path) {
+        const File file(path == "-" ? stdin : std::fopen(path.c_str(), "rb"));
+        std::error_code no_size;
+        size_t capacity = std::filesystem::file_size(path, no_size) + 1;
+        for (capacity = no_size ? 65536 : capacity; file; capacity *= 2) {
+            std::unique_ptr<char[]> larger(new char[capacity]);
+            std::copy_n(bytes_.get(), size_, larger.get());
+            bytes_ = std::move(larger);
+            size_ += std::fread(bytes_.get() + size_, 1, capacity - size_, file.get());
+            if (size_ < capacity) break;
+        }
+        if (!file || std::ferror(file.get()) != 0)
+            throw error(join("cannot read: ", std::strerror(errno)));
+    }
+
+    const std::string& path() const { return path_; }
+    std::string_view bytes() const { return {bytes_.get(), size_}; }
+    // Without a byte-order mark.
+    std::string_view text() const {
+        if (bytes().substr(0, 4096).find('\0') != std::string_view::npos) {
+            throw error("the file is binary or UTF-16; save it as UTF-8 text", bytes_.get());
+        }
+        const std::string_view text =
+            bytes().substr(bytes().substr(0, 3) == "\xef\xbb\xbf" ? 3 : 0);
+        if (std::all_of(text.begin(), text.end(), is_blank))
+            throw error("the file is empty", bytes_.get());
+        return text;
+    }
+
+    size_t line_at(const char* place) const {
+        size_t line = 1;
+        for (const char* c = bytes_.get(); c < place; ++c) {
+            line += size_t(*c == '\n' || (*c == '\r' && (c + 1 == place || c[1] != '\n')));
+        }
+        return line;
+    }
+    Error error(const std::string& cause, const char* place = nullptr) const {
+        return file_error(path_, place == nullptr ? 0 : line_at(place), cause);
+    }
+
+    template <class T>
+    static std::errc parse(std::string_view word, T& value) {
+        const bool plus = word.size() > 1 && word[0] == '+' && word[1] != '-';
+        const char* end = word.data() + word.size();
+        const auto [stop, status] = std::from_chars(word.data() + int(plus), end, value);
+        return status == std::errc() && stop != end ? std::errc::invalid_argument : status;
+    }
+    // `what` names the number in an error. `place` is for a word that was copied out of the file.
+    template <class T>
+    T number(std::string_view word, const char* what, const char* place = nullptr) const {
+        T value{};
+        const std::errc status = parse(word, value);
+        if (status == std::errc() && std::isfinite(double(value))) return value;
+        const char* fault = std::is_integral_v<T> ? "not a whole number" : "not a number";
+        if (status != std::errc::invalid_argument)
+            fault = status == std::errc() ? "not finite" : "out of range";
+        throw error(join(what, " is '", word.substr(0, 40), "', which is ", fault),
+                    place != nullptr ? place : word.data());
+    }
+
+private:
+    std::string path_;
+    std::unique_ptr<char[]> bytes_;
+    size_t size_ = 0;
+};
+
+// Takes the first line off `text`, whichever way it ends.
+inline std::string_view take_line(std::string_view& text) {
+    const auto length = size_t(
+        std::find_if(text.begin(), text.end(), [](char c) { return ends_line(c); }) - text.begin());
+    const std::string_view line = text.substr(0, length);
+    text.remove_prefix(std::min(text.size(), length + (text.substr(length, 2) == "\r\n" ? 2 : 1)));
+    return line;
+}
+
+// Returns read(block) for blocks of whole lines, which are read side by side. The error of the
+// first block that has one is thrown.
+template <class Read>
+auto read_in_blocks(std::string_view text, const Read& read) {
+    const size_t length =
+        std::max(size_t(1) << 20, text.size() / std::max(1U, std::thread::hardware_concurrency()));
+    std::vector<std::future<decltype(read(text))>> running;
+    while (!text.empty()) {
+        const std::string_view whole = text;
+        text.remove_prefix(std::min(length, text.size()));
+        take_line(text);
+        running.push_back(
+            std::async(std::launch::async, read, whole.substr(0, whole.size() - text.size())));
+    }
+    std::vector<decltype(read(text))> results;
+    results.reserve(running.size());
+    for (auto& block : running) results.push_back(block.get());
+    return results;
+}
+
+// Reads text line by line and field by field. `#` starts a comment, and a backslash at the end of a
+// line continues it. Blanks and semicolons part the fields. So do commas, except between two digits
+// on a line that also has blanks between numbers: "1,5 2,5" is refused, not misread.
 class Scanner {
 public:
-    explicit Scanner(const std::string& path) : path_(path), text_(read_file(path)) {
-        if (text_.rfind("\xef\xbb\xbf", 0) == 0) next_ = 3; // a byte-order mark
-        if (text_.find('\0') != std::string::npos) {
-            throw file_error(path, 1, "the file is binary or UTF-16; save it as UTF-8 text");
-        }
-    }
+    const Source& source;
+
+    Scanner(const Source& source, std::string_view text)
+        : source(source), rest_(text), place_(text.data()) {}
+    explicit Scanner(const Source& source) : Scanner(source, source.text()) {}
 
     // Moves to the next line that has a field, and says whether there was one.
     bool next_line() {
         fields_.clear();
         taken_ = 0;
-        while (fields_.empty() && next_ < text_.size()) {
-            split_line();
+        while (fields_.empty() && !rest_.empty()) {
+            place_ = rest_.data();
+            split(take_line(rest_));
             while (!fields_.empty() && fields_.back() == "\\") {
                 fields_.pop_back();
-                split_line();
+                split(take_line(rest_));
             }
         }
         if (fields_.size() == 1) split_at_commas();
         return !fields_.empty();
     }
 
-    size_t line() const { return line_; }
+    const char* place() const { return place_; }
+    std::string_view rest() const { return rest_; }
     size_t fields_left() const { return fields_.size() - taken_; }
-    Error error(const std::string& cause) const {
-        return file_error(path_, std::max<size_t>(line_, 1), cause);
-    }
+    std::string_view peek() const { return fields_[taken_]; }
+    Error error(const std::string& cause) const { return source.error(cause, place_); }
 
     // `what` names the field in an error.
     std::string_view field(const char* what) {
         if (fields_left() == 0) throw error(join("the line ends before ", what));
         return fields_[taken_++];
     }
-    double real(const char* what) {
-        const std::string_view word = field(what);
-        const auto value = parse<double>(word, what);
-        if (!std::isfinite(value)) throw error(join(what, " is ", word, ", not a finite number"));
-        return value;
-    }
-    int64_t integer(const char* what) { return parse<int64_t>(field(what), what); }
-
-    template <class T>
-    T parse(std::string_view word, const char* what) const {
-        const bool plus = word.size() > 1 && word[0] == '+' && word[1] != '-';
-        const char* end = word.data() + word.size();
-        T value{};
-        const auto [stop, status] = std::from_chars(word.data() + int(plus), end, value);
-        if (status == std::errc() && stop == end) return value;
-        const char* fault = std::is_integral_v<T> ? "not a whole number" : "not a number";
-        if (status == std::errc::result_out_of_range) fault = "out of range";
-        throw error(join(what, " is '", word.substr(0, 40), "', which is ", fault));
+    double real(const char* what) { return source.number<double>(field(what), what); }
+    int64_t integer(const char* what) { return source.number<int64_t>(field(what), what); }
+    size_t count(const char* what, size_t most) {
+        const int64_t count = integer(what);
+        if (count >= 0 && size_t(count) <= most) return size_t(count);
+        throw error(join(what, " is ", count, "; it must be from 0 to ", most));
     }
 
 private:
-    static bool ends_line(char c) { return c == '\n' || c == '\r' || c == '\0'; }
-    static bool parts_fields(char c) { return static_cast<unsigned char>(c) <= ' ' || c == ';'; }
-
-    void split_line() {
-        if (next_ >= text_.size()) return;
-        const char* c = text_.c_str() + next_;
-        while (!ends_line(*c) && *c != '#') {
-            const char* start = c;
-            while (!parts_fields(*c) && *c != '#') ++c;
-            const char* end = c;
-            while (end > start && end[-1] == ',') --end;
-            if (end > start) fields_.emplace_back(start, size_t(end - start));
-            if (c == start) ++c;
+    void split(std::string_view line) {
+        line = line.substr(0, line.find('#'));
+        for (size_t at = 0; at < line.size(); ++at) {
+            const size_t start = at;
+            while (at < line.size() && !is_blank(line[at]) && line[at] != ';') ++at;
+            size_t end = at;
+            while (end > start && line[end - 1] == ',') --end;
+            if (end > start) fields_.emplace_back(line.data() + start, end - start);
         }
-        while (!ends_line(*c)) ++c;
-        next_ = size_t(c - text_.c_str()) + (c[0] == '\r' && c[1] == '\n' ? 2 : 1);
-        ++line_;
     }
     void split_at_commas() {
         for (size_t comma = 0; (comma = fields_.back().find(',')) != std::string_view::npos;) {
@@ -1235,37 +1388,188 @@ private:
         }
     }
 
-    std::string path_, text_;
+    std::string_view rest_;
+    const char* place_;
     std::vector<std::string_view> fields_;
-    size_t next_ = 0, line_ = 0, taken_ = 0;
+    size_t taken_ = 0;
+};
+
+// Reads text in which lines mean nothing, token by token.
+class Tokens {
+public:
+    static constexpr int max_depth = 100; // of brackets
+    const Source& source;
+
+    Tokens(const Source& source, std::string_view text) : source(source), rest_(text) {}
+
+    // The next character that is not blank, or 0 at the end.
+    char peek() {
+        while (!rest_.empty() && is_blank(rest_[0])) rest_.remove_prefix(1);
+        return rest_.empty() ? '\0' : rest_[0];
+    }
+    const char* place() const { return rest_.data(); }
+    Error error(const std::string& cause) const { return source.error(cause, place()); }
+    Error unexpected(const std::string& wanted) {
+        if (peek() == '\0') return error("the file ends where there should be " + wanted);
+        std::string_view found = rest_.substr(0, 20);
+        return error(join("there should be ", wanted, " in place of '", take_line(found), "'"));
+    }
+
+    bool take(char c) {
+        const bool found = peek() == c;
+        rest_.remove_prefix(size_t(found));
+        return found;
+    }
+    void expect(char c) {
+        if (!take(c)) throw unexpected(join('\'', c, '\''));
+    }
+    // A run of letters, digits, signs and points; it may be empty.
+    std::string_view word() {
+        peek();
+        const auto is_inside = [](char c) {
+            return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '.' || c == '-' ||
+                   c == '+';
+        };
+        return take_first(
+            size_t(std::find_if_not(rest_.begin(), rest_.end(), is_inside) - rest_.begin()));
+    }
+    // What stands between double quotes, with its escapes as they are.
+    std::string_view quoted() {
+        expect('"');
+        size_t length = 0;
+        while (length < rest_.size() && rest_[length] != '"')
+            length += rest_[length] == '\\' ? 2 : 1;
+        if (length >= rest_.size()) throw error("the file ends inside a string");
+        return take_first(length + 1).substr(0, length);
+    }
+    // Reads item() once or more, with commas between, and then the closing bracket.
+    template <class Item>
+    void items(char closing, const Item& item) {
+        if (++depth_ > max_depth) throw error(join("brackets nest more than ", max_depth, " deep"));
+        do {
+            item();
+        } while (take(','));
+        expect(closing);
+        --depth_;
+    }
+
+private:
+    std::string_view take_first(size_t length) {
+        const std::string_view first = rest_.substr(0, length);
+        rest_.remove_prefix(length);
+        return first;
+    }
+
+    std::string_view rest_;
+    int depth_ = 0;
+};
+
+// A JSON value, as a view of its text. Its parts are found when they are asked for.
+class Json {
+public:
+    using Members = std::vector<std::pair<std::string_view, Json>>;
+
+    // Takes one value off the tokens, and checks its syntax.
+    explicit Json(Tokens& in) : source_(&in.source) {
+        in.peek();
+        const char* start = in.place();
+        read(in, nullptr);
+        text_ = {start, size_t(in.place() - start)};
+    }
+
+    const char* place() const { return text_.data(); }
+    Error error(const std::string& cause) const { return source_->error(cause, place()); }
+
+    // Those that are null are left out, as if they were absent.
+    std::map<std::string_view, Json> members(const char* what) const {
+        std::map<std::string_view, Json> members;
+        for (const auto& [name, value] : parts('{', what, "an object")) {
+            if (value.text_ != "null") members.insert_or_assign(name, value);
+        }
+        return members;
+    }
+    std::vector<Json> elements(const char* what) const {
+        std::vector<Json> elements;
+        for (const auto& part : parts('[', what, "an array")) elements.push_back(part.second);
+        return elements;
+    }
+    std::string_view string(const char* what) const {
+        if (text_[0] != '"') throw error(join(what, " must be a string"));
+        return text_.substr(1, text_.size() - 2);
+    }
+    template <class T>
+    T number(const char* what) const {
+        std::string_view text = text_;
+        return source_->number<T>(take_line(text), what);
+    }
+
+private:
+    static void read(Tokens& in, Members* parts) {
+        const bool is_object = in.take('{');
+        if (is_object || in.take('[')) {
+            const char closing = is_object ? '}' : ']';
+            if (in.take(closing)) return;
+            in.items(closing, [&] {
+                const std::string_view name = is_object ? in.quoted() : "";
+                if (is_object) in.expect(':');
+                const Json value(in);
+                if (parts != nullptr) parts->emplace_back(name, value);
+            });
+        } else if (in.peek() == '"') {
+            in.quoted();
+        } else if (in.word().empty()) {
+            throw in.unexpected("a value");
+        }
+    }
+    Members parts(char opening, const char* what, const char* kind) const {
+        if (text_[0] != opening) throw error(join(what, " must be ", kind));
+        Members parts;
+        Tokens in(*source_, text_);
+        read(in, &parts);
+        return parts;
+    }
+
+    const Source* source_;
+    std::string_view text_;
 };
 
 // ---- Writing files -----------------------------------------------------------------------------
 
 // A file that takes its name only at commit(). Until then it has a temporary one, and is removed
-// if anything fails.
+// if anything fails. "-" is standard output; it and other devices are written directly.
 class Writer {
 public:
-    explicit Writer(const std::string& path)
-        : path_(path),
-          temporary_(join(path, '.', getpid(), ".part")),
-          file_(std::fopen(temporary_.c_str(), "wb"), std::fclose) {
+    explicit Writer(const std::string& path) : path_(path) {
+        std::error_code missing;
+        const bool is_device = path == "-" || std::filesystem::is_other(path, missing);
+        if (!is_device) temporary_ = join(path, '.', getpid(), ".part");
+        file_.reset(path == "-" ? stdout
+                                : std::fopen((is_device ? path : temporary_).c_str(), "wb"));
         require(file_ != nullptr);
     }
     Writer(const Writer&) = delete;
     Writer& operator=(const Writer&) = delete;
-    ~Writer() { std::remove(temporary_.c_str()); }
+    ~Writer() {
+        if (!temporary_.empty()) std::remove(temporary_.c_str());
+    }
 
     template <class... Parts>
     void put(const Parts&... parts) {
         (append(pending_, parts), ...);
         if (pending_.size() > (size_t(1) << 20)) flush();
     }
+    // The bytes of a value, which are little-endian wherever CUDA runs.
+    template <class T>
+    void put_bytes(const T& value) {
+        put(std::string_view(reinterpret_cast<const char*>(&value), sizeof value));
+    }
     void close() {
         flush();
-        require(std::fclose(file_.release()) == 0);
+        require(CloseFile()(file_.release()) == 0);
     }
-    void commit() { require(std::rename(temporary_.c_str(), path_.c_str()) == 0); }
+    void commit() {
+        require(temporary_.empty() || std::rename(temporary_.c_str(), path_.c_str()) == 0);
+    }
 
 private:
     void flush() {
@@ -1280,17 +1584,145 @@ private:
     File file_;
 };
 
-// Calls write(writer, extension) for each path. No file appears until all are whole.
-template <class Write>
-void write_files(const std::vector<std::string>& paths, const Write& write) {
-    std::vector<std::unique_ptr<Writer>> writers;
-    for (const std::string& path : paths) {
-        writers.push_back(std::make_unique<Writer>(path));
-        write(*writers.back(), extension_of(path));
-        writers.back()->close();
+// Files of which none appears until all are whole.
+class Delivery {
+public:
+    // Calls write(writer).
+    template <class Write>
+    void add(const std::string& path, const Write& write) {
+        writers_.push_back(std::make_unique<Writer>(path));
+        write(*writers_.back());
+        writers_.back()->close();
     }
-    for (const auto& writer : writers) writer->commit();
+    void commit() {
+        for (const auto& writer : writers_) writer->commit();
+    }
+
+private:
+    std::vector<std::unique_ptr<Writer>> writers_;
+};
+
+// ---- Pictures ----------------------------------------------------------------------------------
+//
+// PNG and JPEG go through stb, in a program built with GEO_STB. A library build never sees it.
+
+using Colour = std::array<uint8_t, 3>;
+
+// Light colours that differ clearly from one number to the next.
+inline Colour colour_of(uint32_t number) {
+    const auto channel = [&](uint32_t phase) {
+        const int hue = int((number * 587 + phase) % 1536); // steps by the golden angle
+        return uint8_t(110 + std::clamp(std::abs(hue - 768) - 256, 0, 256) * 125 / 256);
+    };
+    return {channel(896), channel(384), channel(1408)};
 }
+
+// Two bytes a pixel, brightness and opacity, from the top row down.
+struct GreyImage {
+    int width = 0, height = 0;
+    std::unique_ptr<uint8_t[], void (*)(void*)> pixels{nullptr, std::free};
+};
+
+#ifdef GEO_STB
+
+static inline GreyImage read_image(const Source& source) {
+    constexpr int64_t max_pixels = int64_t(1) << 28;
+    const auto* bytes = reinterpret_cast<const uint8_t*>(source.bytes().data());
+    const int size = int(std::min<size_t>(source.bytes().size(), INT32_MAX));
+    GreyImage image;
+    int channels = 0;
+    if (stbi_info_from_memory(bytes, size, &image.width, &image.height, &channels) != 0 &&
+        int64_t(image.width) * image.height > max_pixels) {
+        throw source.error(
+            join("the image has more than ", max_pixels, " pixels, which is the limit"));
+    }
+    image.pixels.reset(
+        stbi_load_from_memory(bytes, size, &image.width, &image.height, &channels, 2));
+    if (!image.pixels) throw source.error(join("cannot read the image: ", stbi_failure_reason()));
+    return image;
+}
+
+static inline void write_png(Writer& out, int width, int height,
+                             const std::vector<Colour>& pixels) {
+    int size = 0;
+    const std::unique_ptr<uint8_t, void (*)(void*)> png(
+        stbi_write_png_to_mem(pixels[0].data(), 3 * width, width, height, 3, &size), std::free);
+    if (!png) throw std::bad_alloc();
+    out.put(std::string_view(reinterpret_cast<const char*>(png.get()), size_t(size)));
+}
+#else
+
+constexpr const char* without_stb = "this program was built without stb, which images need";
+
+inline GreyImage read_image(const Source& source) { throw source.error(without_stb); }
+inline void write_png(Writer&, int, int, const std::vector<Colour>&) { throw Error(without_stb); }
+#endif
+
+// A white picture with a depth buffer. It is drawn at twice the size, which smooths the edges.
+class Canvas {
+public:
+    struct Spot {
+        double x, y, depth = 0; // in pixels from the top left; the lesser depth is in front
+    };
+
+    Canvas(int width, int height)
+        : width_(2 * width),
+          height_(2 * height),
+          colours_(size_t(width_) * height_, {255, 255, 255}),
+          depths_(colours_.size(), FLT_MAX) {}
+
+    void triangle(Spot a, Spot b, Spot c, Colour colour) {
+        const auto area = [](Spot p, Spot q, Spot r) {
+            return (q.x - p.x) * (r.y - p.y) - (q.y - p.y) * (r.x - p.x);
+        };
+        const double whole = area(a, b, c);
+        if (whole == 0) return;
+        const auto [left, right] = std::minmax({a.x, b.x, c.x});
+        const auto [top, bottom] = std::minmax({a.y, b.y, c.y});
+        for (int y = int(2 * top); y <= int(2 * bottom); ++y) {
+            for (int x = int(2 * left); x <= int(2 * right); ++x) {
+                const Spot p{(x + 0.5) / 2, (y + 0.5) / 2};
+                const double u = area(p, b, c) / whole, v = area(a, p, c) / whole,
+                             w = area(a, b, p) / whole;
+                if (u >= 0 && v >= 0 && w >= 0)
+                    dot(x, y, u * a.depth + v * b.depth + w * c.depth, colour);
+            }
+        }
+    }
+    // `thickness` is in half pixels.
+    void line(Spot a, Spot b, Colour colour, int thickness) {
+        const int steps = int(2 * std::max(std::abs(b.x - a.x), std::abs(b.y - a.y))) + 1;
+        for (int step = 0; step <= steps; ++step) {
+            const double t = double(step) / steps;
+            const int x = int(2 * (a.x + t * (b.x - a.x))) - thickness / 2,
+                      y = int(2 * (a.y + t * (b.y - a.y))) - thickness / 2;
+            for (int k = 0; k < thickness * thickness; ++k)
+                dot(x + k % thickness, y + k / thickness, a.depth, colour);
+        }
+    }
+    void write(Writer& out) const {
+        std::vector<Colour> pixels(colours_.size() / 4);
+        for (size_t i = 0; i < pixels.size(); ++i) {
+            const Colour* top = &colours_[i / (width_ / 2) * 2 * width_ + i % (width_ / 2) * 2];
+            for (int k = 0; k < 3; ++k)
+                pixels[i][k] =
+                    uint8_t((top[0][k] + top[1][k] + top[width_][k] + top[width_ + 1][k]) / 4);
+        }
+        write_png(out, width_ / 2, height_ / 2, pixels);
+    }
+
+private:
+    void dot(int x, int y, double depth, Colour colour) {
+        const size_t i = size_t(y) * width_ + x;
+        if (x < 0 || y < 0 || x >= width_ || y >= height_ || float(depth) > depths_[i]) return;
+        depths_[i] = float(depth);
+        colours_[i] = colour;
+    }
+
+    int width_, height_;
+    std::vector<Colour> colours_;
+    std::vector<float> depths_;
+};
 
 // ---- Command lines -----------------------------------------------------------------------------
 
@@ -1347,7 +1779,7 @@ struct Command {
         while (!arguments.empty()) {
             const std::string word = arguments.take();
             if (take_option(word, arguments) || own_option(word, arguments)) continue;
-            if (word.rfind('-', 0) == 0) throw UsageError("unknown option " + word);
+            if (word.size() > 1 && word[0] == '-') throw UsageError("unknown option " + word);
             if (!input.empty()) throw UsageError("a second input, " + word + "; outputs need -o");
             input = word;
         }
@@ -1361,28 +1793,6 @@ struct Command {
         return help || version;
     }
     bool wants_default_outputs() const { return outputs.empty() && !check && !json; }
-
-    // Refuses, before any work is done, an output that cannot or must not be written.
-    void vet_outputs(const std::vector<std::string>& formats, const std::string& source) const {
-        namespace fs = std::filesystem;
-        std::vector<fs::path> seen;
-        for (const std::string& path : outputs) {
-            if (std::count(formats.begin(), formats.end(), extension_of(path)) == 0) {
-                std::string known;
-                for (const std::string& format : formats) known += ' ' + format;
-                throw UsageError(join("cannot write ", path, "; the formats are", known));
-            }
-            std::error_code missing;
-            if (fs::equivalent(path, source, missing)) {
-                throw file_error(path, 0, "the output would replace the input");
-            }
-            if (fs::is_directory(path, missing)) throw file_error(path, 0, "is a directory");
-            seen.push_back(fs::weakly_canonical(fs::absolute(path), missing));
-            if (!missing && std::count(seen.begin(), seen.end(), seen.back()) > 1) {
-                throw UsageError(path + " is named twice as an output");
-            }
-        }
-    }
 
 private:
     bool take_option(const std::string& word, Arguments& arguments) {
@@ -1410,6 +1820,34 @@ private:
         return true;
     }
 };
+
+// Whether `format` is in a list that has blanks between its formats.
+inline bool lists(const char* formats, const std::string& format) {
+    return !format.empty() && join(formats, ' ').find(format + ' ') != std::string::npos;
+}
+
+inline void vet_format(const std::string& path, const std::string& format, const char* formats) {
+    if (!lists(formats, format))
+        throw UsageError(join("cannot write ", path, "; the formats are ", formats));
+}
+
+// Refuses outputs that cannot or must not be written.
+inline void vet_outputs(const std::vector<std::string>& outputs,
+                        const std::vector<std::string>& inputs) {
+    namespace fs = std::filesystem;
+    std::set<fs::path> seen;
+    for (const std::string& path : outputs) {
+        std::error_code missing;
+        for (const std::string& input : inputs) {
+            if (fs::equivalent(path, input, missing))
+                throw file_error(path, 0, "the output would replace the input");
+        }
+        if (fs::is_directory(path, missing)) throw file_error(path, 0, "is a directory");
+        const fs::path whole = fs::weakly_canonical(fs::absolute(path), missing);
+        if (!missing && !seen.insert(whole).second)
+            throw UsageError(path + " is named twice as an output");
+    }
+}
 
 // On a terminal, shows what the program is doing once it has run for a second.
 class Progress {
@@ -1448,26 +1886,40 @@ private:
     std::thread thread_;
 };
 
-// Runs compute(context) as often as asked, and returns the result with the median run's times.
-// line_of(item) is the line of the input that holds the item which an error blames, or 0.
-template <class Compute, class LineOf>
-auto compute_for(const Command& command, const Compute& compute, const LineOf& line_of) {
-    try {
-        Context context(command.device);
-        std::vector<Statistics> runs;
-        for (int run = 1; run < command.repeat; ++run) runs.push_back(compute(context).statistics);
-        auto result = compute(context);
-        runs.push_back(result.statistics);
-        std::sort(runs.begin(), runs.end(), [](const Statistics& a, const Statistics& b) {
-            return a.ms_compute < b.ms_compute;
-        });
-        result.statistics = runs[(runs.size() - 1) / 2];
-        return result;
-    } catch (const Error& error) {
-        const size_t line = error.item() == none ? 0 : line_of(error.item());
-        throw file_error(command.input, line, error.what());
+// Starts the device at once, which can take as long as reading a large file, and later runs on it.
+class Runner {
+public:
+    explicit Runner(const Command& command)
+        : command_(command), context_(std::async(std::launch::async, [device = command.device] {
+              return std::make_shared<Context>(device);
+          })) {}
+
+    // Runs compute(context) as often as asked, and returns the result with the median run's times.
+    // line_of(item) is the line of the input that holds the item which an error blames, or 0.
+    template <class Compute, class LineOf>
+    auto run(const Compute& compute, const LineOf& line_of) {
+        try {
+            Context& context = *context_.get();
+            std::vector<Statistics> runs;
+            for (int run = 1; run < command_.repeat; ++run)
+                runs.push_back(compute(context).statistics);
+            auto result = compute(context);
+            runs.push_back(result.statistics);
+            std::sort(runs.begin(), runs.end(), [](const Statistics& a, const Statistics& b) {
+                return a.ms_compute < b.ms_compute;
+            });
+            result.statistics = runs[(runs.size() - 1) / 2];
+            return result;
+        } catch (const Error& error) {
+            throw file_error(command_.input, error.item() == none ? 0 : line_of(error.item()),
+                             error.what());
+        }
     }
-}
+
+private:
+    const Command& command_;
+    std::shared_future<std::shared_ptr<Context>> context_;
+};
 
 inline double rounded(double value, double per_unit) {
     return std::round(value * per_unit) / per_unit;

@@ -103,6 +103,7 @@ namespace detail {
 
 using geo::Buffer;
 using geo::int128;
+using geo::lower_bound;
 using geo::none;
 using geo::Span;
 
@@ -654,10 +655,6 @@ GEO_OUT_OF_LINE void warp_sort(Crew& crew, Span<uint64_t> keys) {
         if (run.count > 1) sort_in_registers(crew, keys.data + run.first, run.count);
     }
     crew.sync();
-}
-
-GEO_HD uint32_t lower_bound(Span<const uint64_t> sorted, uint64_t key) {
-    return geo::partition_point(sorted.size, [&](uint32_t i) { return sorted[i] < key; });
 }
 
 // ---- Convex hull -------------------------------------------------------------------------------
@@ -2404,25 +2401,6 @@ struct IsSettled {
     }
 };
 
-template <class T>
-struct Pick {
-    Span<const T> items;
-    Span<const uint32_t> chosen;
-    T* picked;
-
-    GEO_HD void operator()(uint32_t i) const { picked[i] = items[chosen[i]]; }
-};
-
-// The items of `before`, and then the chosen ones of `items`.
-template <class T, class Backend>
-Buffer<T> extended(Backend& backend, const Buffer<T>& before, const Buffer<T>& items,
-                   const Buffer<uint32_t>& chosen) {
-    Buffer<T> all(backend, size_t(before.size()) + chosen.size());
-    backend.copy(all.data(), before.data(), before.size() * sizeof(T));
-    backend.for_each(chosen.size(), Pick<T>{items, chosen, all.data() + before.size()});
-    return all;
-}
-
 // The pieces that are within the threshold. Hull i stands for piece i until the merge.
 struct Decomposition {
     Buffer<Piece> pieces;
@@ -2452,13 +2430,13 @@ public:
             workshop_.run(pieces.size(), Assess{pieces, tolerances_, verdicts});
             const Buffer<uint32_t> passed =
                 backend_.select(pieces.size(), IsSettled{verdicts, true});
-            done = {extended(backend_, done.pieces, pieces, passed),
-                    extended(backend_, done.settled, verdicts, passed)};
+            done = {geo::pick(backend_, pieces, passed, done.pieces),
+                    geo::pick(backend_, verdicts, passed, done.settled)};
             stopwatch_.book("assess");
             if (passed.size() == pieces.size()) return done;
             const Buffer<uint32_t> failed =
                 backend_.select(pieces.size(), IsSettled{verdicts, false});
-            lists = cut(extended(backend_, {}, pieces, failed), round >= search_rounds);
+            lists = cut(geo::pick(backend_, pieces, failed), round >= search_rounds);
         }
     }
 
@@ -2675,8 +2653,8 @@ void merge(Workshop<Backend>& workshop, const Groups& groups) {
     while (all_pairs.size() > 0) {
         backend.sort_by_key(all_pairs, all_costs, 64);
         const Buffer<uint32_t> distinct = backend.select(all_pairs.size(), IsNewPair{all_pairs});
-        const Buffer<uint64_t> pairs = extended(backend, {}, all_pairs, distinct);
-        const Buffer<uint32_t> costs = extended(backend, {}, all_costs, distinct);
+        const Buffer<uint64_t> pairs = geo::pick(backend, all_pairs, distinct);
+        const Buffer<uint32_t> costs = geo::pick(backend, all_costs, distinct);
         const Buffer<uint64_t> best(backend, groups.pieces.size, 0xff);
         const Candidates candidates{groups, pairs, costs, best};
         workshop.run(pairs.size(), PriceUnions{candidates});
@@ -3188,7 +3166,7 @@ inline void check(const Input& input, double threshold, const Result& result) {
 struct Mesh {
     std::vector<Vertex> vertices;
     std::vector<Triangle> triangles;
-    std::vector<size_t> triangle_lines;
+    std::vector<const char*> triangle_places; // in the source
 
     Input input() const {
         return {vertices.data(), vertices.size(), triangles.data(), triangles.size()};
@@ -3236,7 +3214,8 @@ inline void read_obj_face(geo::Scanner& in, Mesh& mesh, std::vector<uint32_t>& r
     }
     for (ring.clear(); in.fields_left() > 0;) {
         const std::string_view corner = in.field("a corner");
-        const auto number = in.parse<int64_t>(corner.substr(0, corner.find('/')), "a corner");
+        const auto number =
+            in.source.number<int64_t>(corner.substr(0, corner.find('/')), "a corner");
         if (number == 0 || number > count || number < -count) {
             throw in.error(geo::join("the face names vertex ", number, "; there are ", count,
                                      ", counted from 1"));
@@ -3244,13 +3223,13 @@ inline void read_obj_face(geo::Scanner& in, Mesh& mesh, std::vector<uint32_t>& r
         ring.push_back(uint32_t(number < 0 ? count + number : number - 1));
     }
     add_polygon(mesh, ring);
-    mesh.triangle_lines.resize(mesh.triangles.size(), in.line());
+    mesh.triangle_places.resize(mesh.triangles.size(), in.place());
 }
 
-inline Mesh read_mesh(const std::string& path) {
-    if (geo::extension_of(path) != ".obj")
-        throw geo::file_error(path, 0, "unknown format; the input must be an .obj file");
-    geo::Scanner in(path);
+inline Mesh read_mesh(const geo::Source& source) {
+    if (geo::extension_of(source.path()) != ".obj")
+        throw source.error("unknown format; the input must be an .obj file");
+    geo::Scanner in(source);
     Mesh mesh;
     std::vector<uint32_t> ring;
     while (in.next_line()) {
@@ -3258,8 +3237,7 @@ inline Mesh read_mesh(const std::string& path) {
         if (keyword == "v") mesh.vertices.push_back({in.real("x"), in.real("y"), in.real("z")});
         if (keyword == "f") read_obj_face(in, mesh, ring);
     }
-    if (mesh.triangles.empty())
-        throw in.error(in.line() == 0 ? "the file is empty" : "the file ends without a face");
+    if (mesh.triangles.empty()) throw in.error("the file ends without a face");
     return mesh;
 }
 
@@ -3305,20 +3283,26 @@ inline void run_command(const geo::Arguments& arguments) {
         command.outputs = {
             std::filesystem::path(command.input).replace_extension(".hulls.obj").string()};
     }
-    command.vet_outputs({".obj"}, command.input);
+    for (const std::string& path : command.outputs)
+        geo::vet_format(path, geo::extension_of(path), ".obj");
+    geo::vet_outputs(command.outputs, {command.input});
     options.keep_pieces = command.check;
 
     geo::Progress progress(command);
-    const Mesh mesh = read_mesh(command.input);
+    geo::Runner runner(command);
+    const geo::Source source(command.input);
+    const Mesh mesh = read_mesh(source);
     progress.begin("decomposing");
-    const Result result = geo::compute_for(
-        command, [&](geo::Context& context) { return decompose(context, mesh.input(), options); },
-        [&](uint32_t t) { return mesh.triangle_lines[t]; });
+    const Result result =
+        runner.run([&](geo::Context& context) { return decompose(context, mesh.input(), options); },
+                   [&](uint32_t t) { return source.line_at(mesh.triangle_places[t]); });
     progress.begin("checking");
     if (command.check) check(mesh.input(), options.threshold, result);
     progress.begin("writing");
-    geo::write_files(command.outputs,
-                     [&](geo::Writer& out, const std::string&) { write_obj(out, result.hulls); });
+    geo::Delivery delivery;
+    for (const std::string& path : command.outputs)
+        delivery.add(path, [&](geo::Writer& out) { write_obj(out, result.hulls); });
+    delivery.commit();
     progress.end();
     geo::report(command, result.statistics,
                 {{"triangles", geo::join(mesh.triangles.size())},

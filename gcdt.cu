@@ -1,13 +1,14 @@
 // gcdt: the exact constrained Delaunay triangulation of points and segments, on the GPU.
 //
-// In:   points as doubles, segments as pairs of point numbers, and seeds that mark holes.
+// In:   points as doubles, segments as pairs of point numbers, and what marks the domain.
 // Out:  counter-clockwise triangles of positive area, in the caller's point numbers. They tile the
 //       convex hull (less what the options carve away), every segment is a chain of their edges,
 //       and every other edge is locally Delaunay. No decision is rounded. The triangles and their
 //       order are the same on every run and on every back end.
 // Equal points count as the first of them. A segment is split at the points that lie on it, and
-// segments may repeat or overlap. Points that are all on one line give no triangles. Coordinates
-// that are not finite, bad point numbers and segments that cross are a geo::Error.
+// segments may repeat or overlap. Where two cross, the nearest double becomes a new point, and both
+// bend to it. Points that are all on one line give no triangles. Coordinates that are not finite
+// and bad point numbers are a geo::Error.
 //
 //     #define GCDT_NO_MAIN
 //     #include "gcdt.cu"
@@ -40,10 +41,13 @@
 //   Constraints: retriangulate the sides
 //   Constraints: patch holes and stitch
 //   Constraints: one pass
-//   Carving and output
+//   Crossing segments
+//   Domains and regions
+//   Output
 //   The pipeline
 //   The checker
-//   File formats
+//   Reading files
+//   Writing files
 //   The program
 
 #include "common.cuh"
@@ -67,28 +71,65 @@ struct Input {
     size_t point_count = 0;
     const Segment* segments = nullptr;
     size_t segment_count = 0;
-    const Point* holes = nullptr; // each carves away what it can reach without crossing a segment
+    // A seed marks all that it can reach without crossing a segment.
+    const Point* holes = nullptr; // seeds of what is carved away
     size_t hole_count = 0;
+    const Point* region_seeds = nullptr; // seed k marks region k + 1; the last in a region wins
+    size_t region_seed_count = 0;
+    // For Domain::polygons, by segment: the polygon that it bounds, or geo::none for a mere line.
+    // If null, all segments bound polygon 0.
+    const uint32_t* polygons = nullptr;
 };
 
 enum class Domain {
     hull,     // the convex hull
-    enclosed, // only what cannot be reached from outside without crossing a segment
+    enclosed, // what cannot be reached from outside without crossing a segment
+    // What lies inside an odd number of one polygon's rings, however they wind. Unless there are
+    // region seeds, polygon k is region k + 1; where polygons overlap, the last wins.
+    polygons,
 };
 
 struct Options {
     Domain domain = Domain::hull;
+    bool topology = false;                  // also return neighbours and edges
+    bool subsegments = false;               // also return the edges that each segment became
     bool keep_carved = false;               // also return the triangles that were carved away
     geo::Memory output = geo::Memory::host; // where the result's arrays go
     // Segments that together cross more edges than this go in batches, which bounds the memory.
     uint32_t crossings_per_batch = 1U << 25;
 };
 
+// A new point where segments cross. Attributes there are (1 - t) of those at the start of
+// `segment`, the first that passes it, and t of those at its end.
+struct Crossing {
+    Point point;
+    double t;
+    uint64_t segment;
+};
+
+struct Edge {
+    uint32_t a, b;
+    uint32_t left, right; // the triangles beside a -> b; `right` is geo::none on a boundary
+    uint32_t segment;     // the first that runs along it, or geo::none if it is not constrained
+};
+
+struct Subsegment {
+    uint32_t a, b; // in either direction
+    uint32_t segment;
+    uint32_t edge; // geo::none without Options::topology, or if both its sides were carved away
+};
+
 struct Result {
     geo::Output<Triangle> triangles;
-    geo::Output<Triangle> carved; // with `triangles`, they tile the hull
-    size_t distinct_points = 0;
-    bool collinear = true; // no three points span a triangle
+    geo::Output<Crossing> crossings;  // crossing k is point number point_count + k
+    geo::Output<uint32_t> regions;    // by triangle, 0 for none; only with region seeds or polygons
+    geo::Output<Triangle> neighbours; // by triangle: the one opposite each corner, or geo::none
+    geo::Output<Edge> edges;
+    geo::Output<Subsegment> subsegments; // sorted by segment
+    geo::Output<Triangle> carved;        // with `triangles`, they tile the hull
+    size_t distinct_points = 0;          // among the caller's
+    bool collinear = true;               // no three points span a triangle
+    bool segments_crossed = false;       // if not, no segment is bent
     geo::Statistics statistics;
 };
 
@@ -106,6 +147,7 @@ using geo::Table;
 
 constexpr size_t max_points = 250'000'000; // derived: 4 (2n + 1) half-edge slots fit in 31 bits
 constexpr size_t max_segments = 1'000'000'000;
+constexpr size_t max_crossings = 100'000'000; // pairs of segments that cross
 constexpr int grid_bits = 30;        // derived: a difference of coordinates fits an int32_t
 constexpr uint32_t seed_ratio = 4;   // each level has this many times the points of the last
 constexpr int private_list_size = 8; // the paper's: suspect edges that one thread keeps
@@ -274,9 +316,10 @@ GEO_HD Dyadic dissect(double value) {
     return {value < 0 ? -odd : odd, geo::greater(biased, 1) - 1075 + zeros};
 }
 
-// Writes four points as integers below 2^61 in one common unit, if that is possible.
-GEO_HD bool to_integers(const Point (&p)[4], int64_t (&x)[4], int64_t (&y)[4]) {
-    int lowest = INT32_MAX / 2, highest = INT32_MIN / 2;
+// Writes four points as integers below 2^61 in the unit 2^lowest, if that is possible.
+GEO_HD bool to_integers(const Point (&p)[4], int64_t (&x)[4], int64_t (&y)[4], int& lowest) {
+    int highest = INT32_MIN / 2;
+    lowest = INT32_MAX / 2;
     for (int k = 0; k < 8; ++k) {
         const Dyadic d = dissect(k < 4 ? p[k].x : p[k - 4].y);
         if (d.mantissa == 0) continue;
@@ -350,7 +393,7 @@ GEO_OUT_OF_LINE int cross_sign(Point a, Point b, Point c, Point d) {
     }
     const Point quad[4] = {a, c, b, d}; // the cross product of its diagonals is twice its area
     int64_t x[4], y[4];
-    if (to_integers(quad, x, y)) {
+    if (int unit = 0; to_integers(quad, x, y, unit)) {
         return geo::compare(geo::int128(x[2] - x[0]) * (y[3] - y[1]),
                             geo::int128(y[2] - y[0]) * (x[3] - x[1]));
     }
@@ -360,7 +403,7 @@ GEO_OUT_OF_LINE int cross_sign(Point a, Point b, Point c, Point d) {
 GEO_OUT_OF_LINE int exact_circle_sign(Point a, Point b, Point c, Point d) {
     const Point p[4] = {a, b, c, d};
     int64_t x[4], y[4];
-    if (to_integers(p, x, y)) {
+    if (int unit = 0; to_integers(p, x, y, unit)) {
         static_assert(4 * 62 + 4 < 255);
         Wide sum{};
         for (int k = 0; k < 3; ++k) {
@@ -1246,6 +1289,14 @@ struct Piece {
     VertexId from, to;
 };
 
+// A piece as a sort key, the same in both directions.
+GEO_HD uint64_t key_of(VertexId a, VertexId b) {
+    return geo::pack(uint32_t(geo::lesser(a, b)), uint32_t(geo::greater(a, b)));
+}
+GEO_HD Piece piece_with(uint64_t key) {
+    return {VertexId(geo::high_half(key)), VertexId(geo::low_half(key))};
+}
+
 // A half-edge that is crossed, or if the link is flagged, one that leaves the vertex that is met.
 // Its triangle is the one through which the segment came.
 struct alignas(8) Station {
@@ -1282,9 +1333,9 @@ struct CountDegrees {
     }
 };
 
-// Segment i of a batch is the caller's segment (first + i) x stride, modulo their number.
+// Segment i of a batch is segment (first + i) x stride of all, modulo their number.
 struct Batch {
-    Span<const Segment> segments;
+    Span<const uint64_t> segments; // keys
     uint32_t first, size, stride;
 
     GEO_HD uint32_t source(uint32_t i) const {
@@ -1296,13 +1347,11 @@ struct Batch {
 // lower degree: otherwise the spokes of a wheel would take quadratic time.
 struct DirectSegments {
     Batch batch;
-    Span<const VertexId> vertex_of;
     Table<VertexId, const uint32_t> degree;
     Span<Piece> ends;
 
     GEO_HD void operator()(uint32_t i) const {
-        const Segment segment = batch.segments[batch.source(i)];
-        const VertexId a = vertex_of[segment.a], b = vertex_of[segment.b];
+        const auto [a, b] = piece_with(batch.segments[batch.source(i)]);
         ends[i] = degree[a] <= degree[b] ? Piece{a, b} : Piece{b, a};
     }
 };
@@ -1441,7 +1490,6 @@ struct FlagVertexStations {
 };
 
 // One thread per station. Each vertex station names the end of its piece and the start of the next.
-// A piece that crosses nothing is an edge already, and is constrained here and now.
 struct MakePieces {
     Mesh mesh;
     Span<const Piece> ends;
@@ -1457,10 +1505,7 @@ struct MakePieces {
             pieces[piece_of[i]].from =
                 starts_segment ? ends[at.segment].from : mesh.origin(stations[i - 1].edge());
         }
-        if (!at.is_vertex()) return;
-        pieces[piece_of[i]].to = mesh.origin(at.edge());
-        const HalfEdge along = prev(at.edge());
-        if (starts_piece) mesh.join(along, target(geo::load(mesh.link(along))), true);
+        if (at.is_vertex()) pieces[piece_of[i]].to = mesh.origin(at.edge());
     }
 };
 
@@ -1477,10 +1522,21 @@ Buffer<HalfEdge> note_finite_edges(Backend& backend, Mesh mesh, uint32_t vertex_
     return edge_at;
 }
 
-// Returns nothing, and leaves the mesh alone, if there are more than `limit` stations.
+template <class Backend>
+Buffer<Piece> direct_segments(Backend& backend, Mesh mesh, uint32_t vertex_count,
+                              const Batch& batch) {
+    const Buffer<uint32_t> degree(backend, vertex_count, 0);
+    Buffer<Piece> ends(backend, batch.size);
+    backend.for_each(mesh.faces.size, CountDegrees{mesh, degree});
+    backend.for_each(batch.size, DirectSegments{batch, degree, ends});
+    return ends;
+}
+
+// Returns nothing if there are more than `limit` stations.
 template <class Backend>
 std::optional<Strips> find_strips(Backend& backend, Mesh mesh, const Geometry& geometry,
-                                  const Buffer<Piece>& ends, uint64_t limit) {
+                                  const Batch& batch, uint64_t limit) {
+    const Buffer<Piece> ends = direct_segments(backend, mesh, geometry.grid.size, batch);
     const MeasureSegments length{geometry, ends};
     const auto spacing = uint64_t((1 << grid_bits) / std::sqrt(double(geometry.grid.size)));
     const uint64_t length_per_thread =
@@ -1684,9 +1740,10 @@ struct Sewing : Pass {
     uint32_t* made;               // how many of them have been
 
     GEO_HD Seam& seam(VertexId u, VertexId v) const {
-        const uint32_t low = uint32_t(geo::lesser(u, v)), high = uint32_t(geo::greater(u, v));
-        const uint64_t ends = geo::pack(low, high);
-        for (uint32_t k = geo::scramble(geo::scramble(low) + high) % seams.size;;) {
+        const uint64_t ends = key_of(u, v);
+        for (uint32_t k = geo::scramble(geo::scramble(geo::high_half(ends)) + geo::low_half(ends)) %
+                          seams.size;
+             ;) {
             const uint64_t found = geo::atomic_cas(seams[k].ends, UINT64_MAX, ends);
             if (found == UINT64_MAX || found == ends) return seams[k];
             k = k + 1 == seams.size ? 0 : k + 1;
@@ -1846,95 +1903,26 @@ bool patch_and_stitch(Backend& backend, const Sewing& sewing) {
 // Before: the Delaunay mesh of all points.
 // After:  every piece is a constrained edge, and every other edge is locally Delaunay again.
 
-GEO_HD bool cross_properly(const Geometry& g, Piece p, Piece q) {
-    return g.orient(p.from, p.to, q.from) * g.orient(p.from, p.to, q.to) < 0 &&
-           g.orient(q.from, q.to, p.from) * g.orient(q.from, q.to, p.to) < 0;
-}
-
-// The stations in each triangle, as linked lists.
-struct Visits : Pass {
-    Table<TriangleId, uint32_t> last;
-    Span<uint32_t> earlier;
-};
-
-// One thread per station.
-struct ListVisits : Visits {
-    GEO_HD void operator()(uint32_t i) const {
-        earlier[i] = geo::atomic_swap(last[triangle_of(stations[i].edge())], i);
-    }
-};
-
-// One thread per station. It finds the first station at which a piece crosses another.
-struct FindCulprit : Visits {
-    uint32_t* culprit;
+// One thread per station. A piece that crosses nothing is an edge already.
+struct ConstrainEdges {
+    Mesh mesh;
+    Span<const Station> stations;
 
     GEO_HD void operator()(uint32_t i) const {
-        bool guilty = !stations[i].is_vertex() && mesh.is_constrained(stations[i].edge());
-        uint32_t j = last[triangle_of(stations[i].edge())];
-        for (; j != none && !guilty && i < geo::load(*culprit); j = earlier[j]) {
-            guilty = cross_properly(geometry, pieces[piece_of[i]], pieces[piece_of[j]]);
-        }
-        if (guilty) geo::atomic_min(*culprit, i);
+        if (!stations[i].is_vertex() || (i > 0 && !stations[i - 1].is_vertex())) return;
+        const HalfEdge along = prev(stations[i].edge());
+        mesh.join(along, target(geo::load(mesh.link(along))), true);
     }
 };
 
-struct FindCrossingSegment {
-    Geometry geometry;
-    Span<const Segment> segments;
-    Span<const VertexId> vertex_of;
-    Piece piece;
-
-    GEO_HD uint32_t operator()(uint32_t s) const {
-        const Piece segment{vertex_of[segments[s].a], vertex_of[segments[s].b]};
-        return cross_properly(geometry, piece, segment) ? s : none;
-    }
-    GEO_HD static uint32_t combine(uint32_t a, uint32_t b) { return geo::lesser(a, b); }
-};
-
-} // namespace detail
-
-// The error for two segments that cross at a point which is no vertex.
-struct CrossingError : geo::Error {
-    uint32_t first, second;
-
-    // The text counts segments from `base`.
-    CrossingError(uint32_t first, uint32_t second, uint32_t base = 0)
-        : Error(geo::join("segments ", first + base, " and ", second + base,
-                          " cross; add a point where they meet"),
-                second),
-          first(first),
-          second(second) {}
-};
-
-namespace detail {
-
+// Returns the triangles that were made anew, or nothing if two pieces cross.
 template <class Backend>
-CrossingError name_crossing(Backend& backend, const Pass& pass, const Batch& batch,
-                            Span<const VertexId> vertex_of) {
-    const Buffer<uint32_t> last(backend, pass.mesh.faces.size, 0xff), culprit(backend, 1, 0xff);
-    const Buffer<uint32_t> earlier(backend, pass.stations.size);
-    const Visits visits{pass, last, earlier};
-    backend.for_each(pass.stations.size, ListVisits{visits});
-    backend.for_each(pass.stations.size, FindCulprit{visits, culprit.data()});
-    const uint32_t i = geo::read(backend, culprit.data());
-    GEO_ASSERT(i != none);
-    const Piece piece =
-        geo::read(backend, pass.pieces.data + geo::read(backend, pass.piece_of.data + i));
-    const uint32_t one = batch.source(geo::read(backend, pass.stations.data + i).segment);
-    const uint32_t other =
-        backend.reduce(batch.segments.size,
-                       FindCrossingSegment{pass.geometry, batch.segments, vertex_of, piece}, none);
-    return {std::min(one, other), std::max(one, other)};
-}
-
-// Returns the triangles that were made anew.
-template <class Backend>
-Buffer<uint32_t> replace_strips(Backend& backend, Mesh mesh, const Vertices& vertices,
-                                const Batch& batch, const Strips& strips) {
+std::optional<Buffer<uint32_t>> replace_strips(Backend& backend, Mesh mesh,
+                                               const Geometry& geometry, const Strips& strips) {
     const Buffer<uint32_t> nearest(backend, 4 * size_t(mesh.faces.size), 0xff);
     const Buffer<uint32_t> tangled(backend, 1, 0), made(backend, 1, 0);
-    const Pass pass{mesh,    vertices.geometry(), strips.stations, strips.piece_of, strips.pieces,
-                    nearest, tangled.data()};
+    const Pass pass{mesh,          geometry, strips.stations, strips.piece_of,
+                    strips.pieces, nearest,  tangled.data()};
     backend.for_each(strips.stations.size(), ClaimSpokes{pass});
     Buffer<uint32_t> crossed = backend.select(mesh.faces.size, IsCrossed{pass});
     // Old and new triangles bring three edges each, and every piece that crosses an edge one.
@@ -1943,43 +1931,36 @@ Buffer<uint32_t> replace_strips(Backend& backend, Mesh mesh, const Vertices& ver
     const Buffer<Seam> seams(backend, 6 * size_t(crossed.size()) + long_pieces, 0xff);
     const Sewing sewing{pass, seams, crossed, made.data()};
     retriangulate_sides(backend, sewing);
-    if (!patch_and_stitch(backend, sewing))
-        throw name_crossing(backend, pass, batch, vertices.vertex_of);
+    if (!patch_and_stitch(backend, sewing)) return std::nullopt;
     GEO_ASSERT(geo::read(backend, made.data()) == crossed.size());
     return crossed;
 }
 
-// Returns false, with nothing done, if the batch has more than `limit` stations.
 template <class Backend>
-bool insert_batch(Backend& backend, Mesh mesh, const Vertices& vertices, const Batch& batch,
-                  uint64_t limit) {
-    const Buffer<Piece> ends(backend, batch.size);
-    {
-        const Buffer<uint32_t> degree(backend, vertices.count(), 0);
-        backend.for_each(mesh.faces.size, CountDegrees{mesh, degree});
-        backend.for_each(batch.size, DirectSegments{batch, vertices.vertex_of, degree, ends});
-    }
-    const std::optional<Strips> strips =
-        find_strips(backend, mesh, vertices.geometry(), ends, limit);
-    if (!strips) return false;
-    if (strips->stations.size() == strips->pieces.size()) return true; // all were edges already
-    const Buffer<uint32_t> changed = replace_strips(backend, mesh, vertices, batch, *strips);
-    const Level whole{vertices.count(), 1};
-    validate(backend, mesh, vertices.geometry(), whole);
-    flip_to_delaunay(backend, mesh, vertices.geometry(), whole, changed);
+bool insert_strips(Backend& backend, Mesh mesh, const Geometry& geometry, const Strips& strips) {
+    backend.for_each(strips.stations.size(), ConstrainEdges{mesh, strips.stations});
+    if (strips.stations.size() == strips.pieces.size()) return true;
+    const std::optional<Buffer<uint32_t>> changed = replace_strips(backend, mesh, geometry, strips);
+    if (!changed) return false;
+    const Level whole{geometry.grid.size, 1};
+    validate(backend, mesh, geometry, whole);
+    flip_to_delaunay(backend, mesh, geometry, whole, *changed);
     return true;
 }
 
+// Returns false, and leaves the mesh in ruins, if two segments cross.
 // All segments go in one pass if they fit. If not, batches take them in a scattered order: each
 // batch then walls the mesh in, and leaves far less for the later ones to cross.
 template <class Backend>
-void insert_constraints(Backend& backend, Mesh mesh, const Vertices& vertices,
-                        Span<const Segment> segments, uint32_t crossings_per_batch) {
+bool insert_constraints(Backend& backend, Mesh mesh, const Geometry& geometry,
+                        Span<const uint64_t> segments, uint32_t crossings_per_batch) {
     Batch batch{segments, 0, segments.size, 1};
     while (batch.size > 0) {
         const uint64_t limit =
             batch.size == 1 ? UINT64_MAX : uint64_t(crossings_per_batch) + batch.size;
-        if (insert_batch(backend, mesh, vertices, batch, limit)) {
+        if (const std::optional<Strips> strips =
+                find_strips(backend, mesh, geometry, batch, limit)) {
+            if (!insert_strips(backend, mesh, geometry, *strips)) return false;
             batch.first += batch.size;
             batch.size = std::min(4 * batch.size, segments.size - batch.first);
             continue;
@@ -1990,12 +1971,500 @@ void insert_constraints(Backend& backend, Mesh mesh, const Vertices& vertices,
         }
         batch.size = (batch.size + 7) / 8;
     }
+    return true;
 }
 
-// ---- Carving and output ------------------------------------------------------------------------
+// The strips of all the segments at once.
+template <class Backend>
+Strips find_all_strips(Backend& backend, Mesh mesh, const Geometry& geometry,
+                       Span<const uint64_t> segments) {
+    if (segments.size == 0) return {};
+    constexpr uint64_t limit = INT32_MAX - 1;
+    std::optional<Strips> strips =
+        find_strips(backend, mesh, geometry, {segments, 0, segments.size, 1}, limit);
+    if (!strips) throw geo::Error(geo::join("the segments pass more than ", limit, " triangles"));
+    return std::move(*strips);
+}
+
+// ---- Crossing segments -------------------------------------------------------------------------
+//
+// The paper assumes that segments do not cross. We try that first, and come here only if it fails.
+// Two pieces that cross share a triangle of the Delaunay mesh, so the strips find all such pairs.
+//
+// 1. Each pair gets a new point, the double nearest to its crossing, and both pieces bend to it.
+// 2. Bent pieces may cross again, but only within rounding of one of their ends. These get no new
+//    point: one piece is led through an end of the other.
+//
+//          c              Of the four ends of two crossing pieces, one at least, here c, sees the
+//    a ---/------- b      other piece under a right angle or more. Then ac and cb are both shorter
+//        /                than ab. There are only so many lengths between the points, so step 2,
+//       d                 repeated, ends.
+
+// The parts of the caller's segments. Each segment is a chain of them.
+struct Strands {
+    Buffer<uint64_t> keys;
+    Buffer<uint32_t> segments;
+};
+
+// About 100 bits of a number, as a double and what it lacks.
+struct Twofold {
+    double head, tail = 0;
+
+    GEO_HD static Twofold sum(double a, double b) {
+        const double head = a + b, from_b = head - a;
+        return {head, (a - (head - from_b)) + (b - from_b)};
+    }
+    GEO_HD static Twofold from(const Wide& whole) {
+        Twofold value{double(int32_t(whole.limb[3] >> 32))};
+        for (int k = 6; k >= 0; --k) { // exact until it is long enough that nothing can cancel
+            value = Twofold{value.head * 0x1p32, value.tail * 0x1p32} +
+                    Twofold{double(uint32_t(whole.limb[k / 2] >> k % 2 * 32))};
+        }
+        return value;
+    }
+    // Whether all numbers within `error` round to the head.
+    GEO_HD bool is_settled(double error) const {
+        return head + (tail - error) == head && head + (tail + error) == head;
+    }
+    GEO_HD Twofold operator+(Twofold b) const {
+        const Twofold heads = sum(head, b.head);
+        return sum(heads.head, heads.tail + tail + b.tail);
+    }
+    GEO_HD Twofold operator-(Twofold b) const { return *this + Twofold{-b.head, -b.tail}; }
+    GEO_HD Twofold operator*(Twofold b) const {
+        const double product = geo::multiply(head, b.head);
+        return sum(product, fma(head, b.head, -product) + head * b.tail + tail * b.head);
+    }
+    GEO_HD Twofold operator/(Twofold b) const {
+        const double quotient = head / b.head;
+        return sum(quotient, (*this - b * Twofold{quotient}).head / b.head);
+    }
+};
+
+GEO_HD double from_sortable(uint64_t key) {
+    return geo::bit_cast<double>(key >> 63 != 0 ? key ^ uint64_t(1) << 63 : ~key);
+}
+
+// The x at which ab crosses cd is (A b.x - B a.x) / (A - B), where A and B are the areas of cda and
+// cdb. It is rounded to the nearest double, ties to even, so equal crossings give equal points.
+struct CrossingAbscissa {
+    Point a, b, c, d;
+
+    GEO_OUT_OF_LINE double rounded() const {
+        if (a.x == b.x || c.x == d.x) return a.x == b.x ? a.x : c.x;
+        const auto area = [&](Point p) {
+            return Twofold::sum(d.x, -c.x) * Twofold::sum(p.y, -c.y) -
+                   Twofold::sum(d.y, -c.y) * Twofold::sum(p.x, -c.x);
+        };
+        const Twofold span = area(a) - area(b), width = Twofold::sum(b.x, -a.x);
+        const Twofold x = Twofold{a.x} + area(a) / span * width;
+        const double size =
+            rounded_cross(c, d, c, a).size + rounded_cross(c, d, c, b).size + 0x1p-900;
+        const double error =
+            0x1p-96 * (size / fabs(span.head) * fabs(width.head) + fabs(a.x)) + underflow_slack;
+        return x.is_settled(error) ? x.head : divide_integers(fabs(x.head) > error ? x.head : 0);
+    }
+
+private:
+    // For an x that cancels, near 0 or between nearly parallel lines: with an exact numerator and
+    // denominator only the division rounds.
+    GEO_HD double divide_integers(double guess) const {
+        const Point p[4] = {a, b, c, d};
+        int64_t x[4], y[4];
+        int unit = 0;
+        if (!to_integers(p, x, y, unit)) return search(guess);
+        const auto area = [&](int k) {
+            return geo::int128(x[3] - x[2]) * (y[k] - y[2]) -
+                   geo::int128(y[3] - y[2]) * (x[k] - x[2]);
+        };
+        const Wide numerator = Wide::from(area(0) * geo::sign(x[1])) * geo::magnitude(x[1]) +
+                               Wide::from(-area(1) * geo::sign(x[0])) * geo::magnitude(x[0]);
+        if (numerator.sign() == 0) return 0;
+        const Twofold quotient =
+            Twofold::from(numerator) / Twofold::from(Wide::from(area(0) - area(1)));
+        guess = ldexp(quotient.head, unit);
+        return fabs(guess) > DBL_MIN && quotient.is_settled(0x1p-96 * fabs(quotient.head))
+                   ? guess
+                   : search(guess);
+    }
+    // Whether x rounds to a double above the one with this key.
+    GEO_HD bool rounds_above(uint64_t key) const {
+        const double below = from_sortable(key), above = from_sortable(key + 1);
+        const int past_middle =
+            cross_sign(c, d, c, a) * sign_of_sum<36>([&](int i) {
+                const bool of_a = i < 18; // A (2 b.x - below - above) - B (2 a.x - below - above)
+                const Point triangle[3] = {c, d, of_a ? a : b};
+                const int k = i % 18 / 6;
+                return area_term(triangle, 3, i % 6,
+                                 k == 0 ? (of_a ? b.x : a.x) : (k == 1 ? -below : -above),
+                                 (k == 0 ? 2 : 1) * (of_a ? 1 : -1));
+            });
+        return past_middle != 0 ? past_middle > 0 : (geo::bit_cast<uint64_t>(below) & 1) != 0;
+    }
+    // Bisects the doubles between the ends, after trying the guess and its neighbours.
+    GEO_HD double search(double guess) const {
+        uint64_t low = sortable(geo::lesser(a.x, b.x)), high = sortable(geo::greater(a.x, b.x));
+        for (int step = 0; low < high; ++step) {
+            uint64_t key = sortable(guess) + (step == 0 ? 0 : (step == 1 ? -1 : -2));
+            if (step > 2 || key < low || key >= high) key = low + (high - low) / 2;
+            if (rounds_above(key)) {
+                low = key + 1;
+            } else {
+                high = key;
+            }
+        }
+        return from_sortable(low) + 0.0; // never -0
+    }
+};
+
+GEO_HD Point nearest_to_crossing(Point a, Point b, Point c, Point d) {
+    const auto mirrored = [](Point p) { return Point{p.y, p.x}; };
+    return {CrossingAbscissa{a, b, c, d}.rounded(),
+            CrossingAbscissa{mirrored(a), mirrored(b), mirrored(c), mirrored(d)}.rounded()};
+}
+
+// One thread per station.
+struct KeyByTriangle {
+    Span<const Station> stations;
+    Span<uint64_t> triangles;
+
+    GEO_HD void operator()(uint32_t i) const {
+        triangles[i] = uint32_t(triangle_of(stations[i].edge()));
+    }
+};
+
+// One thread per station, sorted by triangle. It runs twice, to count and then to list the later
+// pieces in its triangle that cross its own.
+struct PairPieces : Pass {
+    Span<const uint64_t> triangles;
+    Span<const uint32_t> order;
+    uint32_t most; // for one station
+    Span<uint32_t> offsets;
+    uint64_t* total;
+    Span<uint64_t> pairs; // empty in the first run
+
+    GEO_HD HalfEdge entry(uint32_t i) const {
+        return i > 0 && !stations[i - 1].is_vertex() ? mesh.twin(stations[i - 1].edge()) : no_edge;
+    }
+    GEO_HD bool straddles(Piece line, Piece piece) const {
+        return geometry.orient(line.from, line.to, piece.from) *
+                   geometry.orient(line.from, line.to, piece.to) <
+               0;
+    }
+    GEO_HD void operator()(uint32_t k) const {
+        const bool counting = pairs.size == 0;
+        if (counting && geo::load(*total) > max_crossings) return;
+        const uint32_t i = order[k];
+        const HalfEdge came_by = entry(i);
+        uint32_t count = 0;
+        for (uint32_t later = k + 1;
+             later < order.size && triangles[later] == triangles[k] && count < most; ++later) {
+            const uint32_t j = order[later];
+            // Pieces that cross the same edge have met in the triangle before.
+            if (came_by != no_edge && (came_by == entry(j) || link_to(came_by) == stations[j].link))
+                continue;
+            const Piece p = pieces[piece_of[i]], q = pieces[piece_of[j]];
+            if (!straddles(p, q) || !straddles(q, p)) continue;
+            if (!counting) pairs[offsets[k] + count] = geo::pack(piece_of[i], piece_of[j]);
+            ++count;
+        }
+        if (!counting) return;
+        offsets[k] = count;
+        if (count > 0) geo::atomic_add(*total, uint64_t(count));
+    }
+};
+
+// Strands with equal ends are one line, and are walked once.
+struct Tangle {
+    Buffer<uint64_t> lines;
+    Strips strips;
+    Buffer<uint64_t> pairs; // of pieces that cross, each once
+};
+
+// Sorts the strands, and leaves the mesh as it is.
+template <class Backend>
+Tangle find_crossings(Backend& backend, Mesh mesh, const Geometry& geometry, Strands& strands,
+                      uint32_t most_per_station) {
+    backend.sort_by_key(strands.keys, strands.segments, 64);
+    Tangle tangle;
+    tangle.lines = geo::pick(backend, strands.keys,
+                             backend.select(strands.keys.size(), geo::StartsRun{strands.keys}));
+    tangle.strips = find_all_strips(backend, mesh, geometry, tangle.lines);
+    const Strips& strips = tangle.strips;
+    const uint32_t count = strips.stations.size();
+    Buffer<uint64_t> triangles(backend, count);
+    Buffer<uint32_t> order = geo::indices(backend, count), offsets(backend, count + 1, 0);
+    backend.for_each(count, KeyByTriangle{strips.stations, triangles});
+    backend.sort_by_key(triangles, order, 32);
+
+    const Buffer<uint64_t> total(backend, 1, 0);
+    const Pass pass{mesh, geometry, strips.stations, strips.piece_of, strips.pieces, {}, nullptr};
+    backend.for_each(
+        count, PairPieces{pass, triangles, order, most_per_station, offsets, total.data(), {}});
+    if (geo::read(backend, total.data()) > max_crossings) {
+        throw geo::Error(geo::join("the segments cross more than ", max_crossings,
+                                   " times, which is the limit"));
+    }
+    Buffer<uint64_t> pairs(backend, geo::counts_to_offsets(backend, offsets));
+    if (pairs.size() == 0) return tangle;
+    backend.for_each(
+        count, PairPieces{pass, triangles, order, most_per_station, offsets, total.data(), pairs});
+    order = geo::indices(backend, pairs.size());
+    backend.sort_by_key(pairs, order, 64);
+    tangle.pairs = geo::pick(backend, pairs, backend.select(pairs.size(), geo::StartsRun{pairs}));
+    return tangle;
+}
+
+// A stop is a piece and a vertex that it is to pass, packed in that order.
+
+// One thread per stop. Three stable sorts put the stops in order along their pieces: by the slower
+// coordinate, by the faster, and by piece. Rounding keeps the order of each coordinate.
+struct KeyStops {
+    Geometry geometry;
+    Span<const Piece> pieces;
+    Span<const uint64_t> stops;
+    Span<const uint32_t> order;
+    int pass;
+    Span<uint64_t> keys;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const uint32_t piece = geo::high_half(stops[order[i]]);
+        const Point a = geometry.world[pieces[piece].from], b = geometry.world[pieces[piece].to];
+        const Point p = geometry.world[VertexId(geo::low_half(stops[order[i]]))];
+        const bool by_x = (fabs(b.x - a.x) >= fabs(b.y - a.y)) == (pass == 1);
+        keys[i] = pass == 2
+                      ? piece
+                      : sortable(by_x ? (a.x <= b.x ? p.x : -p.x) : (a.y <= b.y ? p.y : -p.y));
+    }
+};
+
+// One thread per strand. It runs twice, to count and then to list the strands that it becomes.
+struct DivideStrands {
+    Span<const uint64_t> keys, lines;
+    Span<const uint32_t> segments;
+    Span<const Station> stations;
+    Span<const uint32_t> piece_of;
+    Span<const Piece> pieces;
+    Span<const uint64_t> stops;
+    Span<uint32_t> offsets;
+    Span<uint64_t> new_keys; // empty in the first run
+    Span<uint32_t> new_segments;
+
+    GEO_HD uint32_t first_piece(uint32_t line) const {
+        return piece_of[geo::partition_point(
+            stations.size, [&](uint32_t i) { return stations[i].segment < line; })];
+    }
+    GEO_HD void operator()(uint32_t s) const {
+        const uint32_t line = geo::lower_bound(lines, keys[s]), first = first_piece(line),
+                       end = first_piece(line + 1);
+        uint32_t stop = geo::partition_point(
+            stops.size, [&](uint32_t i) { return geo::high_half(stops[i]) < first; });
+        uint32_t count = 0;
+        for (uint32_t p = first; p < end; ++p) {
+            VertexId at = pieces[p].from;
+            for (bool is_last = false; !is_last;) {
+                is_last = stop == stops.size || geo::high_half(stops[stop]) != p;
+                const VertexId to = is_last ? pieces[p].to : VertexId(geo::low_half(stops[stop++]));
+                if (to == at) continue;
+                if (new_keys.size > 0) {
+                    new_keys[offsets[s] + count] = key_of(at, to);
+                    new_segments[offsets[s] + count] = segments[s];
+                }
+                ++count;
+                at = to;
+            }
+        }
+        if (new_keys.size == 0) offsets[s] = count;
+    }
+};
+
+template <class Backend>
+Strands divide_strands(Backend& backend, const Geometry& geometry, const Strands& strands,
+                       const Tangle& tangle, Buffer<uint64_t> stops) {
+    const Strips& strips = tangle.strips;
+    Buffer<uint32_t> order = geo::indices(backend, stops.size());
+    Buffer<uint64_t> keys(backend, stops.size());
+    for (int pass = 0; pass < 3; ++pass) {
+        backend.for_each(stops.size(), KeyStops{geometry, strips.pieces, stops, order, pass, keys});
+        backend.sort_by_key(keys, order, pass == 2 ? 32 : 64);
+    }
+    stops = geo::pick(backend, stops, order);
+    stops = geo::pick(backend, stops, backend.select(stops.size(), geo::StartsRun{stops}));
+
+    Buffer<uint32_t> offsets(backend, strands.keys.size() + 1, 0);
+    DivideStrands divide{strands.keys,
+                         tangle.lines,
+                         strands.segments,
+                         strips.stations,
+                         strips.piece_of,
+                         strips.pieces,
+                         stops,
+                         offsets,
+                         {},
+                         {}};
+    backend.for_each(strands.keys.size(), divide);
+    const uint64_t count = backend.reduce(offsets.size(), geo::SumCounts{offsets}, uint64_t(0));
+    Strands divided{{backend, count}, {backend, count}};
+    backend.exclusive_scan(offsets);
+    divide.new_keys = divided.keys;
+    divide.new_segments = divided.segments;
+    backend.for_each(strands.keys.size(), divide);
+    return divided;
+}
+
+// One thread per pair.
+struct PlaceCrossings {
+    Geometry geometry;
+    Span<const Piece> pieces;
+    Span<const uint64_t> pairs;
+    Span<Point> points; // the vertices so far, and then one for each pair
+
+    GEO_HD void operator()(uint32_t i) const {
+        const Piece p = pieces[geo::high_half(pairs[i])], q = pieces[geo::low_half(pairs[i])];
+        const auto& at = geometry.world;
+        points[at.size + i] = nearest_to_crossing(at[p.from], at[p.to], at[q.from], at[q.to]);
+    }
+};
+
+// One thread per pair.
+struct StopAtCrossings {
+    Span<const uint64_t> pairs;
+    const VertexId* vertex_of; // by pair
+    Span<uint64_t> stops;
+
+    GEO_HD void operator()(uint32_t i) const {
+        stops[2 * i] = geo::pack(geo::high_half(pairs[i]), uint32_t(vertex_of[i]));
+        stops[2 * i + 1] = geo::pack(geo::low_half(pairs[i]), uint32_t(vertex_of[i]));
+    }
+};
+
+// One thread per piece.
+struct RenamePieces {
+    Span<const VertexId> vertex_of;
+    Span<Piece> pieces;
+
+    GEO_HD void operator()(uint32_t i) const {
+        pieces[i] = {vertex_of[uint32_t(pieces[i].from)], vertex_of[uint32_t(pieces[i].to)]};
+    }
+};
+
+struct IsAtLeast {
+    Span<const uint32_t> values;
+    uint32_t least;
+
+    GEO_HD bool operator()(uint32_t i) const { return values[i] >= least; }
+};
+
+// One thread per vertex. Old ones get their numbers back, and new ones follow the caller's points.
+struct NumberVertices {
+    Span<const uint32_t> old_point_of, added;
+    uint32_t point_count;
+    Span<uint32_t> point_of;
+
+    GEO_HD void operator()(uint32_t v) const {
+        const auto is_before = [&](uint32_t k) { return added[k] < v; };
+        point_of[v] = point_of[v] < old_point_of.size
+                          ? old_point_of[point_of[v]]
+                          : point_count + geo::partition_point(added.size, is_before);
+    }
+};
+
+// Step 1. Replaces the vertices and the strands, and returns the vertices that are new.
+template <class Backend>
+Buffer<uint32_t> add_crossings(Backend& backend, Mesh mesh, Vertices& vertices, Strands& strands,
+                               uint32_t point_count) {
+    const Tangle tangle = find_crossings(backend, mesh, vertices.geometry(), strands, UINT32_MAX);
+    const uint32_t old_count = vertices.count(), pair_count = tangle.pairs.size();
+    const Buffer<Point> points(backend, size_t(old_count) + pair_count);
+    geo::refuse_bad_array(points.data(), points.size(), max_points, "points and crossings");
+    backend.copy(points.data(), vertices.world.data(), old_count * sizeof(Point));
+    backend.for_each(pair_count, PlaceCrossings{vertices.geometry(), tangle.strips.pieces,
+                                                tangle.pairs, points});
+
+    const Vertices old = std::exchange(vertices, sort_vertices(backend, points, true));
+    Buffer<uint32_t> added =
+        backend.select(vertices.count(), IsAtLeast{vertices.point_of, old_count});
+    backend.for_each(vertices.count(),
+                     NumberVertices{old.point_of, added, point_count, vertices.point_of});
+    backend.for_each(tangle.strips.pieces.size(),
+                     RenamePieces{vertices.vertex_of, tangle.strips.pieces});
+    Buffer<uint64_t> stops(backend, 2 * size_t(pair_count));
+    backend.for_each(pair_count,
+                     StopAtCrossings{tangle.pairs, vertices.vertex_of.data() + old_count, stops});
+    strands = divide_strands(backend, vertices.geometry(), strands, tangle, std::move(stops));
+    return added;
+}
+
+// One thread per pair. Of the ends that see the other piece under a right angle or more, it takes
+// the nearest to that piece.
+struct StopAtEnds {
+    Geometry geometry;
+    Span<const Piece> pieces;
+    Span<const uint64_t> pairs;
+    Span<uint64_t> stops;
+
+    // About the distance from c to the line ab, rounded alike on every back end.
+    GEO_HD static double distance(Point a, Point b, Point c) {
+        const auto reach = [](Point p, Point q) {
+            return geo::greater(fabs(p.x - q.x), fabs(p.y - q.y));
+        };
+        if (reach(b, c) < reach(a, c)) geo::swap_values(a, b);
+        const double area = geo::multiply((b.x - a.x) / reach(a, b), c.y - a.y) -
+                            geo::multiply((b.y - a.y) / reach(a, b), c.x - a.x);
+        return fabs(area) <= DBL_MAX ? fabs(area) : DBL_MAX;
+    }
+    GEO_HD void operator()(uint32_t i) const {
+        double nearest = HUGE_VAL;
+        for (int k = 0; k < 4; ++k) {
+            const uint32_t own = k < 2 ? geo::high_half(pairs[i]) : geo::low_half(pairs[i]);
+            const Piece other = pieces[k < 2 ? geo::low_half(pairs[i]) : geo::high_half(pairs[i])];
+            const VertexId end = k % 2 == 0 ? other.from : other.to;
+            const Point a = geometry.world[pieces[own].from], b = geometry.world[pieces[own].to],
+                        c = geometry.world[end];
+            const bool is_acute = cross_sign(c, a, {-c.y, c.x}, {-b.y, b.x}) > 0; // a dot product
+            if (is_acute || distance(a, b, c) >= nearest) continue;
+            nearest = distance(a, b, c);
+            stops[i] = geo::pack(own, uint32_t(end));
+        }
+    }
+};
+
+// Step 2. In a bundle of nearly parallel pieces all cross all, and mending a few pairs undoes the
+// rest, so each round takes one pair for each station.
+template <class Backend>
+void untangle(Backend& backend, Mesh mesh, const Geometry& geometry, Strands& strands) {
+    while (true) {
+        const Tangle tangle = find_crossings(backend, mesh, geometry, strands, 1);
+        if (tangle.pairs.size() == 0) return;
+        Buffer<uint64_t> stops(backend, tangle.pairs.size());
+        backend.for_each(stops.size(),
+                         StopAtEnds{geometry, tangle.strips.pieces, tangle.pairs, stops});
+        strands = divide_strands(backend, geometry, strands, tangle, std::move(stops));
+    }
+}
+
+// ---- Domains and regions -----------------------------------------------------------------------
 //
 // Triangles that meet at an edge which is not constrained are in one region. A region is carved
-// away if it holds a hole's seed, or, for Domain::enclosed, if it reaches infinity.
+// away if it holds a hole's seed, or lies outside the domain.
+//
+// To learn which polygons hold a region, we take one tour from the outside through all regions,
+// along a spanning tree, and number its steps. Each border of a polygon on the way switches it on
+// or off, so a polygon is a set of intervals of the tour. The work does not grow with the depth of
+// nesting.
+
+// Each strand as edges of the finished mesh: there is one station for each.
+struct Trace {
+    Mesh mesh;
+    Span<const Station> stations;
+    Span<const uint32_t> segments; // by strand
+
+    GEO_HD HalfEdge edge(uint32_t i) const { return prev(stations[i].edge()); }
+    GEO_HD HalfEdge lower_half(uint32_t i) const {
+        return geo::lesser(edge(i), mesh.twin(edge(i)));
+    }
+    GEO_HD uint32_t segment(uint32_t i) const { return segments[stations[i].segment]; }
+};
 
 // One thread per triangle.
 struct UniteRegions {
@@ -2015,53 +2484,239 @@ struct UniteRegions {
     }
 };
 
-struct Carving {
+struct Labelling {
+    static constexpr uint32_t carved = none; // above every region's number, so it wins
     Mesh mesh;
-    geo::DisjointSets regions; // empty if nothing is carved
-    Span<uint32_t> is_carved;  // [2n + 1] by the root of a region
+    geo::DisjointSets regions; // empty if the domain is the whole hull, in one region
+    Span<uint32_t> labels;     // [2n + 1] by the root of a region: its number, or `carved`
 
-    GEO_HD void carve(TriangleId t) const { geo::store(is_carved[regions.find(uint32_t(t))], 1U); }
-    GEO_HD bool holds(TriangleId t) const {
-        return is_carved.size > 0 && is_carved[regions.find(uint32_t(t))] != 0;
+    GEO_HD uint32_t region(HalfEdge h) const { return regions.find(uint32_t(triangle_of(h))); }
+    GEO_HD uint32_t label(TriangleId t) const {
+        return labels.size > 0 ? labels[regions.find(uint32_t(t))] : 0;
+    }
+    GEO_HD void raise(uint32_t triangle, uint32_t label) const {
+        geo::atomic_max(labels[regions.find(triangle)], label);
     }
 };
 
-// One thread per triangle.
-struct CarveOutside : Carving {
-    GEO_HD void operator()(uint32_t t) const {
-        if (!mesh.is_finite(TriangleId(t))) carve(TriangleId(t));
-    }
+struct IsInfinite {
+    Mesh mesh;
+
+    GEO_HD bool operator()(uint32_t t) const { return !mesh.is_finite(TriangleId(t)); }
 };
 
-// One thread per hole. A seed on an edge counts as moved right by a hair, and up by far less.
-struct CarveHoles : Carving {
+// One thread. The infinite triangles are all in one region.
+struct CarveOutside : Labelling {
+    uint32_t outside;
+
+    GEO_HD void operator()(uint32_t /*only*/) const { raise(outside, carved); }
+};
+
+// One thread per seed. A seed on an edge counts as moved right by a hair, and up by far less.
+struct SowSeeds : Labelling {
     Starts starts;
     Grid frame;
-    Span<const Point> holes;
+    Span<const Point> seeds;
+    bool are_holes;
 
     GEO_HD void operator()(uint32_t i) const {
         const auto side = [&](VertexId from, VertexId to) {
             const Point u = starts.geometry.world[from], v = starts.geometry.world[to];
-            if (const int sign = cross_sign(u, v, u, holes[i])) return sign;
+            if (const int sign = cross_sign(u, v, u, seeds[i])) return sign;
             return u.y != v.y ? geo::compare(u.y, v.y) : geo::compare(v.x, u.x);
         };
-        const Place place = walk(mesh, starts.near(frame.snap(holes[i])), UINT32_MAX, side,
+        const Place place = walk(mesh, starts.near(frame.snap(seeds[i])), UINT32_MAX, side,
                                  [&](TriangleId t) { return mesh.is_finite(t); });
-        if (place != no_edge) carve(triangle_of(place));
+        if (place != no_edge) raise(uint32_t(triangle_of(place)), are_holes ? carved : i + 1);
     }
 };
+
+// One thread per edge of the trace. Any spanning tree will do. Its edge k is the arcs 2k and 2k
+// + 1.
+struct SpanRegions : Labelling {
+    Trace trace;
+    geo::DisjointSets tree;
+    Table<HalfEdge, uint32_t> arc_at; // by the lower half of an edge; none if it is not in the tree
+    Span<uint64_t> arc_starts;        // the region that each arc leaves
+    uint32_t* arc_count;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const uint32_t left = region(trace.edge(i)), right = region(mesh.twin(trace.edge(i)));
+        if (!tree.unite(left, right)) return;
+        const uint32_t arc = arc_at[trace.lower_half(i)] = geo::atomic_add(*arc_count, 2U);
+        arc_starts[arc] = left;
+        arc_starts[arc + 1] = right;
+    }
+};
+
+// An arc of the tour, a later one or none, and how many steps lie between them.
+struct alignas(8) Leap {
+    uint32_t to, steps;
+};
+
+// One thread per arc, sorted by the region that it leaves. The tour enters a region against one
+// arc, and leaves it along the next. It ends before the first arc out of the outside.
+struct LinkTour : Labelling {
+    Span<const uint64_t> starts;
+    Span<const uint32_t> arcs;
+    uint32_t outside;
+    Span<Leap> leaps;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const bool wraps = i + 1 == starts.size || starts[i + 1] != starts[i];
+        const bool is_last = wraps && starts[i] == regions.find(outside);
+        leaps[arcs[i] ^ 1] =
+            is_last ? Leap{none, 0}
+                    : Leap{arcs[wraps ? geo::lower_bound(starts, starts[i]) : i + 1], 1};
+    }
+};
+
+// One thread per arc.
+struct DoubleLeaps {
+    Span<const Leap> leaps;
+    Span<Leap> doubled;
+
+    GEO_HD void operator()(uint32_t arc) const {
+        const Leap first = leaps[arc];
+        doubled[arc] = first.to == none
+                           ? first
+                           : Leap{leaps[first.to].to, first.steps + leaps[first.to].steps};
+    }
+};
+
+struct Tour {
+    Span<const Leap> leaps; // by arc, each to the end
+    Span<uint32_t>
+        topmost; // [2 x arcs] a tree of intervals of time, with the last polygon over each
+
+    GEO_HD uint32_t time(uint32_t arc) const { return leaps.size - 1 - leaps[arc].steps; }
+};
+
+// One thread per edge of the trace. Switches are a polygon and a time.
+struct ListSwitches : Tour {
+    Trace trace;
+    Table<HalfEdge, const uint32_t> arc_at;
+    Span<const uint32_t> polygons;
+    Span<uint64_t> switches;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const uint32_t arc = arc_at[trace.lower_half(i)], polygon = polygons[trace.segment(i)];
+        for (uint32_t k = 0; k < 2; ++k)
+            switches[2 * i + k] = arc == none ? UINT64_MAX : geo::pack(polygon, time(arc + k));
+    }
+};
+
+// One thread per two sorted switches: one turns a polygon on, and the next turns it off.
+struct CoverIntervals : Tour {
+    Span<const uint64_t> switches;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const uint32_t polygon = geo::high_half(switches[2 * i]);
+        if (polygon == none) return;
+        uint32_t low = leaps.size + geo::low_half(switches[2 * i]),
+                 high = leaps.size + geo::low_half(switches[2 * i + 1]);
+        for (; low < high; low /= 2, high /= 2) {
+            if (low % 2 == 1) geo::atomic_max(topmost[low++], polygon + 1);
+            if (high % 2 == 1) geo::atomic_max(topmost[--high], polygon + 1);
+        }
+    }
+};
+
+// One thread per sorted arc. Its reverse enters the region that it leaves.
+struct LabelByPolygon : Labelling {
+    Tour tour;
+    Span<const uint64_t> starts;
+    Span<const uint32_t> arcs;
+    bool numbers_regions;
+
+    GEO_HD void operator()(uint32_t i) const {
+        uint32_t number = 0;
+        for (uint32_t node = arcs.size + tour.time(arcs[i] ^ 1); node > 0; node /= 2) {
+            number = geo::greater(number, tour.topmost[node]);
+        }
+        if (number == 0 || numbers_regions)
+            raise(uint32_t(starts[i]), number == 0 ? carved : number);
+    }
+};
+
+// What marks the domain, in the back end's memory.
+struct Marks {
+    Domain domain;
+    Buffer<Point> holes, region_seeds;
+    Buffer<uint32_t> polygons; // by segment
+};
+
+template <class Backend>
+void label_polygons(Backend& backend, const Labelling& labelling, const Trace& trace,
+                    const Marks& marks, uint32_t outside) {
+    const uint32_t edge_count = trace.stations.size, triangle_count = trace.mesh.faces.size;
+    const Buffer<uint32_t> tree = geo::indices(backend, triangle_count), arc_count(backend, 1, 0);
+    const Buffer<uint32_t> arc_at(backend, 4 * size_t(triangle_count), 0xff);
+    Buffer<uint64_t> starts(backend, 2 * size_t(edge_count));
+    backend.for_each(edge_count,
+                     SpanRegions{labelling, trace, {tree}, arc_at, starts, arc_count.data()});
+    starts.shrink(geo::read(backend, arc_count.data()));
+    if (starts.size() == 0) return;
+    Buffer<uint32_t> arcs = geo::indices(backend, starts.size());
+    backend.sort_by_key(starts, arcs, 32);
+
+    Buffer<Leap> leaps(backend, arcs.size()), doubled(backend, arcs.size());
+    backend.for_each(arcs.size(), LinkTour{labelling, starts, arcs, outside, leaps});
+    for (uint64_t reach = 1; reach < arcs.size(); reach *= 2) {
+        backend.for_each(arcs.size(), DoubleLeaps{leaps, doubled});
+        std::swap(leaps, doubled);
+    }
+    const Buffer<uint32_t> topmost(backend, 2 * size_t(arcs.size()), 0);
+    const Tour tour{leaps, topmost};
+    Buffer<uint64_t> switches(backend, 2 * size_t(edge_count));
+    backend.for_each(edge_count, ListSwitches{tour, trace, arc_at, marks.polygons, switches});
+    Buffer<uint32_t> order = geo::indices(backend, switches.size());
+    backend.sort_by_key(switches, order, 64);
+    backend.for_each(edge_count, CoverIntervals{tour, switches});
+    backend.for_each(arcs.size(),
+                     LabelByPolygon{labelling, tour, starts, arcs, marks.region_seeds.size() == 0});
+}
+
+struct Regions {
+    Buffer<uint32_t> parent, labels;
+};
+
+template <class Backend>
+Regions find_regions(Backend& backend, const Vertices& vertices, const Trace& trace,
+                     const Marks& marks) {
+    const Mesh mesh = trace.mesh;
+    const bool has_seeds = marks.holes.size() + marks.region_seeds.size() > 0;
+    if (marks.domain == Domain::hull && !has_seeds) return {};
+    Regions regions{geo::indices(backend, mesh.faces.size), {backend, mesh.faces.size, 0}};
+    const Labelling labelling{mesh, {regions.parent}, regions.labels};
+    backend.for_each(mesh.faces.size, UniteRegions{mesh, marks.domain, labelling.regions});
+    const uint32_t outside = geo::find_first(backend, mesh.faces.size, IsInfinite{mesh});
+    backend.for_each(1, CarveOutside{labelling, outside});
+    if (marks.domain == Domain::polygons) label_polygons(backend, labelling, trace, marks, outside);
+    if (has_seeds) {
+        const Buffer<HalfEdge> edge_at = note_finite_edges(backend, mesh, vertices.count());
+        const Starts starts{vertices.geometry(), edge_at};
+        for (const Buffer<Point>* seeds : {&marks.holes, &marks.region_seeds}) {
+            backend.for_each(seeds->size(), SowSeeds{labelling, starts, vertices.frame, *seeds,
+                                                     seeds == &marks.holes});
+        }
+    }
+    return regions;
+}
+
+// ---- Output ------------------------------------------------------------------------------------
 
 // One thread per triangle. A triangle's number depends on the order of the flips, so the output has
 // an order of its own, which needs no sort. Every triangle has a middle corner from left to right,
 // and lies straight above or straight below it; a vertex has at most one triangle of each kind.
-struct SeatTriangles : Carving {
+struct SeatTriangles : Labelling {
     Geometry geometry;
     bool wants_carved;
     Span<HalfEdge> seats; // [2n] the half-edge that leaves the middle corner
 
     GEO_HD void operator()(uint32_t i) const {
         const auto t = TriangleId(i);
-        if (!mesh.is_finite(t) || holds(t) != wants_carved) return;
+        if (!mesh.is_finite(t) || (label(t) == carved) != wants_carved) return;
         const Triple<VertexId> corners = mesh.faces[t].corners;
         bool rises[3];
         for (int k = 0; k < 3; ++k)
@@ -2079,128 +2734,359 @@ struct IsSeated {
     GEO_HD bool operator()(uint32_t i) const { return seats[i] != HalfEdge(none); }
 };
 
-// One thread per triangle of the result.
-struct WriteTriangles {
-    Mesh mesh;
-    Span<const HalfEdge> seats;
-    Span<const uint32_t> taken;
+// The triangles of the result in order, each by the half-edge that leaves its first corner.
+template <class Backend>
+Buffer<HalfEdge> list_triangles(Backend& backend, const Labelling& labelling,
+                                const Geometry& geometry, bool wants_carved) {
+    const Buffer<HalfEdge> seats(backend, 2 * size_t(geometry.grid.size), 0xff);
+    backend.for_each(labelling.mesh.faces.size,
+                     SeatTriangles{labelling, geometry, wants_carved, seats});
+    return geo::pick(backend, seats, backend.select(seats.size(), IsSeated{seats}));
+}
+
+struct Listing : Labelling {
+    Span<const HalfEdge> firsts;
     Table<VertexId, const uint32_t> point_of;
+
+    GEO_HD uint32_t point(HalfEdge h) const { return point_of[mesh.origin(h)]; }
+};
+
+// One thread per triangle of the result. It fills those arrays that are not empty.
+struct WriteTriangles : Listing {
     Span<Triangle> triangles;
+    Span<uint32_t> region_numbers;
+    Table<TriangleId, uint32_t> number_of;
 
     GEO_HD void operator()(uint32_t i) const {
-        const HalfEdge h = seats[taken[i]];
-        const Triple<VertexId> corners = mesh.faces[triangle_of(h)].corners;
-        triangles[i] = {point_of[corners[h]], point_of[corners[next(h)]],
-                        point_of[corners[prev(h)]]};
+        const HalfEdge h = firsts[i];
+        triangles[i] = {point(h), point(next(h)), point(prev(h))};
+        if (region_numbers.size > 0) region_numbers[i] = label(triangle_of(h));
+        if (number_of.size > 0) number_of[triangle_of(h)] = i;
     }
 };
 
-struct Regions {
-    Buffer<uint32_t> parent, is_carved;
+// One thread per triangle of the result. It runs twice, to count and then to list the edges that it
+// owns: those with a later triangle beyond them, or none.
+struct WriteTopology : Listing {
+    Table<TriangleId, const uint32_t> number_of;
+    Span<Triangle> neighbours;
+    Span<uint32_t> offsets;
+    Span<Edge> edges;                      // empty in the first run
+    Table<HalfEdge, uint32_t> edge_number; // by the lower half
+
+    GEO_HD uint32_t beyond(HalfEdge h) const { return number_of[triangle_of(mesh.twin(h))]; }
+    GEO_HD void operator()(uint32_t i) const {
+        HalfEdge h = firsts[i];
+        neighbours[i] = {beyond(next(h)), beyond(prev(h)), beyond(h)};
+        uint32_t count = 0;
+        for (int k = 0; k < 3; ++k, h = next(h)) {
+            if (beyond(h) < i) continue;
+            if (edges.size > 0) {
+                edges[offsets[i] + count] = {point(h), point(next(h)), i, beyond(h), none};
+                edge_number[geo::lesser(h, mesh.twin(h))] = offsets[i] + count;
+            }
+            ++count;
+        }
+        if (edges.size == 0) offsets[i] = count;
+    }
 };
 
-template <class Backend>
-Regions carve(Backend& backend, Mesh mesh, const Vertices& vertices, const Buffer<Point>& holes,
-              Domain domain) {
-    if (domain == Domain::hull && holes.size() == 0) return {};
-    Regions regions{geo::indices(backend, mesh.faces.size), {backend, mesh.faces.size, 0}};
-    const Carving carving{mesh, {regions.parent}, regions.is_carved};
-    const Buffer<HalfEdge> edge_at = note_finite_edges(backend, mesh, vertices.count());
-    backend.for_each(mesh.faces.size, UniteRegions{mesh, domain, carving.regions});
-    backend.for_each(mesh.faces.size, CarveOutside{carving});
-    backend.for_each(holes.size(),
-                     CarveHoles{carving, {vertices.geometry(), edge_at}, vertices.frame, holes});
-    return regions;
-}
+// One thread per edge of the trace.
+struct WriteSubsegments : Listing {
+    Trace trace;
+    Table<HalfEdge, const uint32_t> edge_number; // empty if there are no edges
+    Span<Edge> edges;
+    Span<Subsegment> subsegments;
+    Span<uint64_t> keys;
 
-template <class Backend>
-Buffer<Triangle> collect(Backend& backend, Mesh mesh, const Vertices& vertices,
-                         const Regions& regions, bool wants_carved) {
-    const Carving carving{mesh, {regions.parent}, regions.is_carved};
-    const Buffer<HalfEdge> seats(backend, 2 * size_t(vertices.count()), 0xff);
-    backend.for_each(mesh.faces.size,
-                     SeatTriangles{carving, vertices.geometry(), wants_carved, seats});
-    const Buffer<uint32_t> taken = backend.select(seats.size(), IsSeated{seats});
-    Buffer<Triangle> triangles(backend, taken.size());
-    backend.for_each(taken.size(),
-                     WriteTriangles{mesh, seats, taken, vertices.point_of, triangles});
-    return triangles;
-}
+    GEO_HD void operator()(uint32_t i) const {
+        const uint32_t edge = edge_number.size > 0 ? edge_number[trace.lower_half(i)] : none;
+        subsegments[i] = {point(trace.edge(i)), point(next(trace.edge(i))), trace.segment(i), edge};
+        keys[i] = trace.segment(i);
+        if (edge != none) geo::atomic_min(edges[edge].segment, trace.segment(i));
+    }
+};
+
+// One thread per strand.
+struct NoteFirstSegments {
+    Span<const uint64_t> keys;
+    Span<const uint32_t> segments;
+    Table<VertexId, uint32_t> first_segment;
+
+    GEO_HD void operator()(uint32_t s) const {
+        geo::atomic_min(first_segment[piece_with(keys[s]).from], segments[s]);
+        geo::atomic_min(first_segment[piece_with(keys[s]).to], segments[s]);
+    }
+};
+
+// One thread per new vertex.
+struct WriteCrossings {
+    Geometry geometry;
+    Span<const uint32_t> added;
+    Span<const uint32_t> first_segment;
+    Span<const Point> points;
+    Span<const Segment> segments;
+    Span<Crossing> crossings;
+
+    GEO_HD static double fraction(double from, double to, double at) {
+        return fabs(to - from) <= DBL_MAX ? (at - from) / (to - from)
+                                          : (at / 2 - from / 2) / (to / 2 - from / 2);
+    }
+    GEO_HD void operator()(uint32_t k) const {
+        const uint32_t s = first_segment[added[k]];
+        const Point p = geometry.world[VertexId(added[k])], a = points[segments[s].a],
+                    b = points[segments[s].b];
+        const double t =
+            fabs(b.x - a.x) >= fabs(b.y - a.y) ? fraction(a.x, b.x, p.x) : fraction(a.y, b.y, p.y);
+        crossings[k] = {p, geo::lesser(geo::greater(t, 0.0), 1.0), s};
+    }
+};
 
 // ---- The pipeline ------------------------------------------------------------------------------
 
-struct FindBadSegment {
+struct NamesNoPoint {
     Span<const Segment> segments;
     uint32_t point_count;
 
-    GEO_HD uint32_t operator()(uint32_t s) const {
-        return geo::greater(segments[s].a, segments[s].b) < point_count ? none : s;
+    GEO_HD bool operator()(uint32_t s) const {
+        return geo::greater(segments[s].a, segments[s].b) >= point_count;
     }
-    GEO_HD static uint32_t combine(uint32_t a, uint32_t b) { return geo::lesser(a, b); }
+};
+
+// One thread per segment.
+struct MakeStrands {
+    Span<const Segment> segments;
+    Span<const VertexId> vertex_of;
+    Span<uint64_t> keys;
+
+    GEO_HD void operator()(uint32_t s) const {
+        keys[s] = key_of(vertex_of[segments[s].a], vertex_of[segments[s].b]);
+    }
+};
+
+// One thread per end of a segment. Rings are closed if each polygon has each vertex evenly often.
+struct KeyRingEnds {
+    Span<const uint64_t> strands;
+    Span<const uint32_t> polygons;
+    Span<uint64_t> keys;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const uint32_t vertex =
+            i % 2 == 0 ? geo::high_half(strands[i / 2]) : geo::low_half(strands[i / 2]);
+        keys[i] = polygons[i / 2] == none ? UINT64_MAX : geo::pack(polygons[i / 2], vertex);
+    }
+};
+
+struct IsUnpaired {
+    Span<const uint64_t> keys;
+
+    GEO_HD bool operator()(uint32_t i) const { return keys[2 * i] != keys[2 * i + 1]; }
 };
 
 // Whether vertex i is off the line through vertices 0 and 1.
-struct FindTurn {
+struct Turns {
     Geometry geometry;
 
     GEO_HD bool operator()(uint32_t i) const {
-        return geometry.orient(VertexId(0), VertexId(1), VertexId(i)) != 0;
+        return i > 1 && geometry.orient(VertexId(0), VertexId(1), VertexId(i)) != 0;
     }
-    GEO_HD static bool combine(bool a, bool b) { return a || b; }
 };
 
-inline void refuse_oversized(const Input& input) {
-    geo::refuse_bad_array(input.points, input.point_count, max_points, "points");
-    geo::refuse_bad_array(input.segments, input.segment_count, max_segments, "segments");
-    geo::refuse_bad_array(input.holes, input.hole_count, max_points, "holes");
-}
-
 template <class Backend>
-void refuse_bad_segments(Backend& backend, const Buffer<Segment>& segments, uint32_t point_count) {
-    if (segments.size() == 0) return;
-    const uint32_t s = backend.reduce(segments.size(), FindBadSegment{segments, point_count}, none);
-    if (s == none) return;
-    const Segment bad = geo::read(backend, segments.data() + s);
-    throw geo::Error(geo::join("segment ", s, " names point ", std::max(bad.a, bad.b),
-                               "; there are ", point_count),
-                     s);
-}
+class Pipeline {
+public:
+    Pipeline(Backend& backend, const Options& options)
+        : backend_(backend), options_(options), stopwatch_(backend) {}
+
+    Result run(const Input& input) {
+        take_in(input);
+        stopwatch_.book_transfer();
+        sort();
+        stopwatch_.book("sort");
+        if (!result_.collinear) {
+            triangulate_points();
+            if (!constrain()) split_crossings();
+            stopwatch_.book("constrain");
+            hand_out();
+        }
+        result_.statistics = stopwatch_.finish();
+        return std::move(result_);
+    }
+
+private:
+    Mesh mesh() const { return {faces_}; }
+    Geometry geometry() const { return vertices_.geometry(); }
+
+    void take_in(const Input& input) {
+        geo::refuse_bad_array(input.points, input.point_count, max_points, "points");
+        geo::refuse_bad_array(input.segments, input.segment_count, max_segments, "segments");
+        geo::refuse_bad_array(input.holes, input.hole_count, max_points, "holes");
+        geo::refuse_bad_array(input.region_seeds, input.region_seed_count, max_points,
+                              "region seeds");
+        backend_.pool->reserve(input.point_count * bytes_per_point);
+        segments_ = geo::upload(backend_, input.segments, input.segment_count);
+        marks_ = {options_.domain,
+                  geo::upload(backend_, input.holes, input.hole_count),
+                  geo::upload(backend_, input.region_seeds, input.region_seed_count),
+                  {}};
+        if (options_.domain == Domain::polygons) {
+            marks_.polygons = input.polygons != nullptr
+                                  ? geo::upload(backend_, input.polygons, input.segment_count)
+                                  : Buffer<uint32_t>(backend_, input.segment_count, 0);
+        }
+        points_ = geo::upload(backend_, input.points, input.point_count);
+    }
+
+    void sort() {
+        const uint32_t s =
+            geo::find_first(backend_, segments_.size(), NamesNoPoint{segments_, points_.size()});
+        if (s != none) {
+            const Segment bad = geo::read(backend_, segments_.data() + s);
+            throw geo::Error(geo::join("segment ", s, " names point ", std::max(bad.a, bad.b),
+                                       "; there are ", points_.size()),
+                             s);
+        }
+        if (marks_.holes.size() > 0) measure(backend_, marks_.holes, "hole");
+        if (marks_.region_seeds.size() > 0) measure(backend_, marks_.region_seeds, "region seed");
+        vertices_ = sort_vertices(backend_, points_, segments_.size() > 0);
+        if (segments_.size() == 0) points_ = {}; // only crossings need them again
+        strands_ = {{backend_, segments_.size()}, geo::indices(backend_, segments_.size())};
+        backend_.for_each(segments_.size(),
+                          MakeStrands{segments_, vertices_.vertex_of, strands_.keys});
+        if (marks_.polygons.size() > 0) refuse_open_rings();
+        result_.distinct_points = vertices_.count();
+        result_.collinear = geo::find_first(backend_, vertices_.count(), Turns{geometry()}) == none;
+    }
+
+    void refuse_open_rings() {
+        Buffer<uint64_t> keys(backend_, 2 * size_t(segments_.size()));
+        Buffer<uint32_t> ends = geo::indices(backend_, keys.size());
+        backend_.for_each(keys.size(), KeyRingEnds{strands_.keys, marks_.polygons, keys});
+        backend_.sort_by_key(keys, ends, 64);
+        const uint32_t i = geo::find_first(backend_, segments_.size(), IsUnpaired{keys});
+        if (i == none) return;
+        throw geo::Error("a ring is not closed at an end of this segment",
+                         geo::read(backend_, ends.data() + 2 * i) / 2);
+    }
+
+    void triangulate_points() {
+        faces_ = {};
+        faces_ = {backend_, 2 * size_t(vertices_.count()) + 1};
+        build_delaunay(backend_, mesh(), geometry(), stopwatch_);
+    }
+
+    bool constrain() {
+        return insert_constraints(backend_, mesh(), geometry(), strands_.keys,
+                                  options_.crossings_per_batch);
+    }
+
+    void split_crossings() {
+        result_.segments_crossed = true;
+        stopwatch_.book("split");
+        triangulate_points();
+        added_ = add_crossings(backend_, mesh(), vertices_, strands_, points_.size());
+        stopwatch_.book("split");
+        triangulate_points();
+        untangle(backend_, mesh(), geometry(), strands_);
+        stopwatch_.book("split");
+        if (!constrain())
+            throw geo::Error("a fault in gcdt: segments still cross after they were split");
+    }
+
+    Buffer<Crossing> describe_crossings() {
+        if (added_.size() == 0) return {};
+        const Buffer<uint32_t> first_segment(backend_, vertices_.count(), 0xff);
+        Buffer<Crossing> crossings(backend_, added_.size());
+        backend_.for_each(strands_.keys.size(),
+                          NoteFirstSegments{strands_.keys, strands_.segments, first_segment});
+        backend_.for_each(added_.size(), WriteCrossings{geometry(), added_, first_segment, points_,
+                                                        segments_, crossings});
+        return crossings;
+    }
+
+    // Books the work so far, so that the copy counts as a transfer.
+    template <class T>
+    void deliver(geo::Output<T>& output, Buffer<T> items) {
+        if (items.size() == 0) return;
+        stopwatch_.book("output");
+        output = {backend_, std::move(items), options_.output};
+        stopwatch_.book_transfer();
+    }
+
+    void hand_out() {
+        const bool needs_trace =
+            options_.topology || options_.subsegments || options_.domain == Domain::polygons;
+        const Strips strips =
+            needs_trace ? find_all_strips(backend_, mesh(), geometry(), strands_.keys) : Strips{};
+        const Trace trace{mesh(), strips.stations, strands_.segments};
+        const Regions regions = find_regions(backend_, vertices_, trace, marks_);
+        const Labelling labelling{mesh(), {regions.parent}, regions.labels};
+        const Buffer<HalfEdge> firsts = list_triangles(backend_, labelling, geometry(), false);
+        const Listing listing{labelling, firsts, vertices_.point_of};
+
+        const bool has_regions =
+            marks_.region_seeds.size() > 0 || options_.domain == Domain::polygons;
+        Buffer<Triangle> triangles(backend_, firsts.size());
+        Buffer<uint32_t> region_numbers(backend_, has_regions ? firsts.size() : 0);
+        const Buffer<uint32_t> number_of(backend_, options_.topology ? faces_.size() : 0, 0xff);
+        backend_.for_each(firsts.size(),
+                          WriteTriangles{listing, triangles, region_numbers, number_of});
+        deliver(result_.triangles, std::move(triangles));
+        deliver(result_.regions, std::move(region_numbers));
+        deliver(result_.crossings, describe_crossings());
+        if (options_.topology || options_.subsegments) hand_out_edges(listing, trace, number_of);
+        if (options_.keep_carved) {
+            const Buffer<HalfEdge> rest = list_triangles(backend_, labelling, geometry(), true);
+            Buffer<Triangle> carved(backend_, rest.size());
+            backend_.for_each(
+                rest.size(), WriteTriangles{{labelling, rest, vertices_.point_of}, carved, {}, {}});
+            deliver(result_.carved, std::move(carved));
+        }
+        stopwatch_.book("output");
+    }
+
+    void hand_out_edges(const Listing& listing, const Trace& trace,
+                        const Buffer<uint32_t>& number_of) {
+        const Buffer<uint32_t> edge_number(backend_, 4 * size_t(number_of.size()), 0xff);
+        Buffer<Edge> edges;
+        if (options_.topology) {
+            const uint32_t count = listing.firsts.size;
+            Buffer<Triangle> neighbours(backend_, count);
+            Buffer<uint32_t> offsets(backend_, count + 1, 0);
+            backend_.for_each(
+                count, WriteTopology{listing, number_of, neighbours, offsets, {}, edge_number});
+            edges = {backend_, geo::counts_to_offsets(backend_, offsets)};
+            backend_.for_each(
+                count, WriteTopology{listing, number_of, neighbours, offsets, edges, edge_number});
+            deliver(result_.neighbours, std::move(neighbours));
+        }
+        const Buffer<Subsegment> subsegments(backend_, trace.stations.size);
+        Buffer<uint64_t> keys(backend_, subsegments.size());
+        Buffer<uint32_t> order = geo::indices(backend_, subsegments.size());
+        backend_.for_each(keys.size(),
+                          WriteSubsegments{listing, trace, edge_number, edges, subsegments, keys});
+        deliver(result_.edges, std::move(edges));
+        if (!options_.subsegments) return;
+        backend_.sort_by_key(keys, order, 32);
+        deliver(result_.subsegments, geo::pick(backend_, subsegments, order));
+    }
+
+    Backend& backend_;
+    Options options_;
+    geo::Stopwatch<Backend> stopwatch_;
+    Buffer<Point> points_;
+    Buffer<Segment> segments_;
+    Marks marks_{};
+    Vertices vertices_{};
+    Buffer<uint32_t> added_; // the vertices at crossings
+    Strands strands_;
+    Buffer<Face> faces_;
+    Result result_;
+};
 
 template <class Backend>
 Result triangulate_on(Backend& backend, const Input& input, const Options& options) {
-    refuse_oversized(input);
-    geo::Stopwatch<Backend> stopwatch(backend);
-    backend.pool->reserve(input.point_count * bytes_per_point);
-    const Buffer<Segment> segments = geo::upload(backend, input.segments, input.segment_count);
-    const Buffer<Point> holes = geo::upload(backend, input.holes, input.hole_count);
-    Buffer<Point> points = geo::upload(backend, input.points, input.point_count);
-    stopwatch.book_transfer();
-
-    refuse_bad_segments(backend, segments, points.size());
-    if (holes.size() > 0) measure(backend, holes, "hole");
-    const Vertices vertices = sort_vertices(backend, points, segments.size() > 0);
-    points = {};
-    Result result;
-    result.distinct_points = vertices.count();
-    result.collinear = vertices.count() < 3 ||
-                       !backend.reduce(vertices.count(), FindTurn{vertices.geometry()}, false);
-    stopwatch.book("sort");
-
-    if (!result.collinear) {
-        const Buffer<Face> faces(backend, 2 * size_t(vertices.count()) + 1);
-        const Mesh mesh{faces};
-        build_delaunay(backend, mesh, vertices.geometry(), stopwatch);
-        insert_constraints(backend, mesh, vertices, segments, options.crossings_per_batch);
-        stopwatch.book("constrain");
-        const Regions regions = carve(backend, mesh, vertices, holes, options.domain);
-        Buffer<Triangle> kept = collect(backend, mesh, vertices, regions, false), carved;
-        if (options.keep_carved) carved = collect(backend, mesh, vertices, regions, true);
-        stopwatch.book("output");
-        result.triangles = {backend, std::move(kept), options.output};
-        result.carved = {backend, std::move(carved), options.output};
-    }
-    result.statistics = stopwatch.finish();
-    return result;
+    return Pipeline<Backend>(backend, options).run(input);
 }
 
 } // namespace detail
@@ -2217,9 +3103,13 @@ inline Result triangulate(geo::Context& context, const Input& input, const Optio
 
 class Checker {
 public:
-    // All arrays are in host memory, and the result was made with Options::keep_carved.
+    // All arrays are in host memory, and the result was made with keep_carved and subsegments.
     Checker(const Input& input, Domain domain, const Result& result)
-        : input_(input), domain_(domain), kept_count_(result.triangles.size()) {
+        : input_(input),
+          domain_(domain),
+          result_(result),
+          kept_count_(result.triangles.size()),
+          point_count_(input.point_count + result.crossings.size()) {
         for (const auto* list : {&result.triangles, &result.carved}) {
             for (const Triangle& t : *list) origin_.insert(origin_.end(), {t.a, t.b, t.c});
         }
@@ -2236,9 +3126,10 @@ public:
         if (hull.empty()) return;
         pair_edges();
         check_tiling(hull);
-        for (size_t s = 0; s < input_.segment_count; ++s) check_constraint(s);
+        check_constraints();
         check_delaunay();
         check_domain();
+        check_topology();
     }
 
 private:
@@ -2266,7 +3157,10 @@ private:
         return geo::exact_sign(determinant) > 0;
     }
     static uint32_t following(uint32_t e) { return e % 3 == 2 ? e - 2 : e + 1; }
-    Point point(uint32_t i) const { return input_.points[i]; }
+    Point point(uint32_t i) const {
+        return i < input_.point_count ? input_.points[i]
+                                      : result_.crossings[i - input_.point_count].point;
+    }
     Point start(uint32_t e) const { return point(origin_[e]); }
     uint32_t end_of(uint32_t e) const { return origin_[following(e)]; }
     bool is_left_of(uint32_t i, uint32_t j) const {
@@ -2275,8 +3169,7 @@ private:
 
     void sort_points() {
         std::vector<std::tuple<double, double, uint32_t>> sorted;
-        for (uint32_t i = 0; i < input_.point_count; ++i)
-            sorted.emplace_back(point(i).x, point(i).y, i);
+        for (uint32_t i = 0; i < point_count_; ++i) sorted.emplace_back(point(i).x, point(i).y, i);
         std::sort(sorted.begin(), sorted.end());
         first_equal_.resize(sorted.size());
         for (const auto& entry : sorted) {
@@ -2327,7 +3220,7 @@ private:
     }
 
     void pair_edges() {
-        first_leaving_.assign(input_.point_count + 1, 0);
+        first_leaving_.assign(point_count_ + 1, 0);
         for (const uint32_t i : origin_) ++first_leaving_[i];
         std::partial_sum(first_leaving_.begin(), first_leaving_.end(), first_leaving_.begin());
         leaving_.resize(origin_.size());
@@ -2345,7 +3238,6 @@ private:
                     "tiling: two triangles lie left of edge ", origin_[e], '-', end_of(e));
             opposite_.push_back(find_edge(end_of(e), origin_[e]));
         }
-        constrained_.assign(origin_.size(), false);
     }
 
     void check_tiling(const std::vector<uint32_t>& hull) const {
@@ -2358,88 +3250,192 @@ private:
                 "tiling: an edge inside the hull has a triangle on one side only");
     }
 
-    // The neighbour of `from` that is next on the way to `to`, or none.
-    uint32_t step_towards(uint32_t from, uint32_t to) const {
-        if (find_edge(from, to) != none) return to;
-        for (uint32_t k = first_leaving_[from]; k < first_leaving_[from + 1]; ++k) {
-            for (const uint32_t i : {leaving_[k].first, end_of(following(leaving_[k].second))}) {
-                if (is_left_of(from, i) == is_left_of(from, to) &&
-                    (i == to || is_left_of(i, to) == is_left_of(from, to)) &&
-                    turn(point(from), point(to), point(i)) == 0) {
-                    return i;
-                }
-            }
+    // Exactly on it; or, where segments crossed, within 2^-46 of its largest coordinate.
+    bool is_on_segment(uint32_t i, Segment segment) const {
+        const Point p = point(i), a = point(segment.a), b = point(segment.b);
+        if (turn(a, b, p) == 0 && !(is_left_of(i, segment.a) && is_left_of(i, segment.b)) &&
+            !(is_left_of(segment.a, i) && is_left_of(segment.b, i))) {
+            return true;
         }
-        return none;
+        using Long = long double;
+        const Long dx = Long(b.x) - a.x, dy = Long(b.y) - a.y, px = Long(p.x) - a.x,
+                   py = Long(p.y) - a.y;
+        const Long t = std::clamp<Long>((px * dx + py * dy) / (dx * dx + dy * dy), 0, 1);
+        const double largest =
+            std::max({std::abs(a.x), std::abs(a.y), std::abs(b.x), std::abs(b.y), DBL_MIN});
+        return result_.segments_crossed &&
+               std::hypot(px - t * dx, py - t * dy) <= Long(largest) * 0x1p-46;
     }
 
-    void check_constraint(size_t s) {
-        const uint32_t last = first_equal_[input_.segments[s].b];
-        for (uint32_t at = first_equal_[input_.segments[s].a]; at != last;) {
-            const uint32_t reached = step_towards(at, last);
-            require(reached != none, "constraint: segment ", s, " is no chain of edges");
-            for (const uint32_t e : {find_edge(at, reached), find_edge(reached, at)}) {
-                if (e != none) constrained_[e] = true;
+    // Edges lead from one end of a segment to the other if, with the segment, they meet evenly.
+    void check_constraints() {
+        first_segment_.assign(origin_.size(), none);
+        const Subsegment* piece = result_.subsegments.begin();
+        std::vector<uint32_t> ends, visits(result_.crossings.size());
+        for (uint32_t s = 0; s < input_.segment_count; ++s) {
+            const Segment segment = input_.segments[s];
+            ends = {first_equal_[segment.a], first_equal_[segment.b]};
+            for (; piece != result_.subsegments.end() && piece->segment == s; ++piece) {
+                constrain(*piece);
+                for (const uint32_t i : {piece->a, piece->b}) {
+                    require(is_on_segment(i, segment), "constraint: point ", i, " is off segment ",
+                            s);
+                    ends.push_back(i);
+                    if (i >= input_.point_count) ++visits[i - input_.point_count];
+                }
             }
-            at = reached;
+            std::sort(ends.begin(), ends.end());
+            for (size_t k = 0; k < ends.size(); k += 2) {
+                require(ends[k] == ends[k + 1], "constraint: segment ", s, " is no chain of edges");
+            }
+        }
+        require(piece == result_.subsegments.end(), "constraint: a subsegment has no segment");
+        require(
+            std::all_of(visits.begin(), visits.end(), [](uint32_t count) { return count >= 4; }),
+            "constraint: a new point is not on two segments");
+    }
+
+    void constrain(const Subsegment& piece) {
+        require(std::max(piece.a, piece.b) < point_count_ &&
+                    (find_edge(piece.a, piece.b) & find_edge(piece.b, piece.a)) != none,
+                "constraint: segment ", piece.segment, " is no chain of edges");
+        const uint32_t polygon = input_.polygons != nullptr ? input_.polygons[piece.segment] : 0;
+        for (const uint32_t e : {find_edge(piece.a, piece.b), find_edge(piece.b, piece.a)}) {
+            if (e == none) continue;
+            first_segment_[e] = std::min(first_segment_[e], piece.segment);
+            if (domain_ == Domain::polygons && polygon != none) borders_.emplace(e, polygon);
         }
     }
+    bool is_constrained(uint32_t e) const { return first_segment_[e] != none; }
 
     void check_delaunay() const {
         for (uint32_t e = 0; e < origin_.size(); ++e) {
-            if (opposite_[e] > e || constrained_[e]) continue;
+            if (opposite_[e] > e || is_constrained(e)) continue;
             require(!is_in_circle(start(e), point(end_of(e)), point(end_of(following(e))),
                                   point(end_of(following(opposite_[e])))),
                     "Delaunay: edge ", origin_[e], '-', end_of(e), " should be flipped");
         }
     }
 
-    // The carved triangles that hold a seed. One on an edge may carve either side.
-    std::vector<uint32_t> seeded_triangles() const {
-        std::vector<Point> seeds(input_.holes, input_.holes + input_.hole_count);
-        const auto by_x = [](Point p, Point q) { return p.x < q.x; };
-        std::sort(seeds.begin(), seeds.end(), by_x);
-        std::vector<uint32_t> seeded;
-        for (uint32_t e = 0; e < origin_.size() && !seeds.empty(); e += 3) {
+    // Calls found(triangle, seed, whether it is strictly inside) for each triangle that holds a
+    // seed.
+    template <class Found>
+    void find_seeds(const Point* seeds, size_t count, const Found& found) const {
+        std::vector<std::pair<double, uint32_t>> by_x;
+        for (uint32_t k = 0; k < count; ++k) by_x.emplace_back(seeds[k].x, k);
+        std::sort(by_x.begin(), by_x.end());
+        for (uint32_t e = 0; e < origin_.size() && count > 0; e += 3) {
             const Point a = start(e), b = start(e + 1), c = start(e + 2);
-            const auto [left, right] = std::minmax({a, b, c}, by_x);
-            auto seed = std::lower_bound(seeds.begin(), seeds.end(), left, by_x);
-            for (; seed != seeds.end() && seed->x <= right.x; ++seed) {
-                const int inside =
-                    std::min({turn(a, b, *seed), turn(b, c, *seed), turn(c, a, *seed)});
-                if (inside > 0 || (inside == 0 && e / 3 >= kept_count_)) seeded.push_back(e / 3);
+            const auto [left, right] = std::minmax({a.x, b.x, c.x});
+            auto seed = std::lower_bound(by_x.begin(), by_x.end(), std::pair(left, 0U));
+            for (; seed != by_x.end() && seed->first <= right; ++seed) {
+                const Point p = seeds[seed->second];
+                if (p.y < std::min({a.y, b.y, c.y}) || p.y > std::max({a.y, b.y, c.y})) continue;
+                const int inside = std::min({turn(a, b, p), turn(b, c, p), turn(c, a, p)});
+                if (inside >= 0) found(e / 3, seed->second, inside > 0);
             }
         }
-        return seeded;
     }
 
-    void check_domain() const {
-        std::vector<uint32_t> pending = seeded_triangles();
-        for (uint32_t e = 0; e < origin_.size() && domain_ == Domain::enclosed; ++e) {
-            if (opposite_[e] == none && !constrained_[e]) pending.push_back(e / 3);
-        }
-        std::vector<bool> reached(origin_.size() / 3);
-        while (!pending.empty()) {
-            const uint32_t t = pending.back();
-            pending.pop_back();
-            if (reached[t]) continue;
-            reached[t] = true;
-            for (uint32_t e = 3 * t; e < 3 * t + 3; ++e) {
-                if (opposite_[e] != none && !constrained_[e]) pending.push_back(opposite_[e] / 3);
+    // What is known of all the triangles that reach each other without crossing a constraint.
+    struct Patch {
+        std::set<uint32_t> polygons;
+        bool is_open = false, has_hole = false; // to the outside
+        uint32_t seeded = 0;
+    };
+
+    // Floods patch after patch, each through an edge whose far side is known.
+    std::vector<Patch> find_patches(std::vector<uint32_t>& patch_of) const {
+        std::vector<Patch> patches;
+        std::vector<uint32_t> doors, pending;
+        doors.push_back(
+            uint32_t(std::find(opposite_.begin(), opposite_.end(), none) - opposite_.begin()));
+        for (size_t k = 0; k < doors.size(); ++k) {
+            const uint32_t door = doors[k];
+            if (patch_of[door / 3] != none) continue;
+            Patch patch;
+            if (opposite_[door] != none)
+                patch.polygons = patches[patch_of[opposite_[door] / 3]].polygons;
+            for (auto [border, end] = borders_.equal_range(door); border != end; ++border) {
+                if (patch.polygons.erase(border->second) == 0)
+                    patch.polygons.insert(border->second);
             }
+            for (pending = {door}; !pending.empty();) {
+                const uint32_t t = pending.back() / 3;
+                pending.pop_back();
+                if (patch_of[t] != none) continue;
+                patch_of[t] = uint32_t(patches.size());
+                for (uint32_t e = 3 * t; e < 3 * t + 3; ++e) {
+                    patch.is_open = patch.is_open || (opposite_[e] == none && !is_constrained(e));
+                    if (opposite_[e] != none)
+                        (is_constrained(e) ? doors : pending).push_back(opposite_[e]);
+                }
+            }
+            patches.push_back(std::move(patch));
         }
-        for (size_t t = 0; t < reached.size(); ++t) {
-            require(reached[t] == (t >= kept_count_), "domain: triangle ", t, " should be ",
-                    reached[t] ? "carved away" : "kept");
+        return patches;
+    }
+
+    // A seed on an edge may mark either side.
+    void check_domain() const {
+        std::vector<uint32_t> patch_of(origin_.size() / 3, none);
+        std::vector<Patch> patches = find_patches(patch_of);
+        const auto region = [&](size_t t) {
+            return t < result_.regions.size() ? result_.regions[t] : 0;
+        };
+        find_seeds(input_.holes, input_.hole_count, [&](uint32_t t, uint32_t, bool is_inside) {
+            if (is_inside || t >= kept_count_) patches[patch_of[t]].has_hole = true;
+        });
+        find_seeds(input_.region_seeds, input_.region_seed_count,
+                   [&](uint32_t t, uint32_t k, bool is_inside) {
+                       uint32_t& seeded = patches[patch_of[t]].seeded;
+                       if (is_inside || region(t) == k + 1) seeded = std::max(seeded, k + 1);
+                   });
+        for (size_t t = 0; t < patch_of.size(); ++t) {
+            const Patch& patch = patches[patch_of[t]];
+            const bool is_carved = patch.has_hole ||
+                                   (domain_ == Domain::enclosed && patch.is_open) ||
+                                   (domain_ == Domain::polygons && patch.polygons.empty());
+            require(is_carved == (t >= kept_count_), "domain: triangle ", t, " should be ",
+                    is_carved ? "carved away" : "kept");
+            const bool by_polygon = input_.region_seed_count == 0 && !patch.polygons.empty();
+            require(is_carved ||
+                        region(t) == (by_polygon ? *patch.polygons.rbegin() + 1 : patch.seeded),
+                    "domain: triangle ", t, " is in the wrong region");
         }
+    }
+
+    void check_topology() const {
+        if (result_.neighbours.size() == 0) return;
+        const auto beyond = [&](uint32_t e) {
+            return opposite_[e] / 3 < kept_count_ ? opposite_[e] / 3 : none;
+        };
+        size_t owned = 0;
+        for (uint32_t t = 0; t < kept_count_; ++t) {
+            const auto [a, b, c] = result_.neighbours[t];
+            require(a == beyond(3 * t + 1) && b == beyond(3 * t + 2) && c == beyond(3 * t),
+                    "topology: triangle ", t, " has wrong neighbours");
+            owned += size_t(a > t) + size_t(b > t) + size_t(c > t);
+        }
+        std::vector<bool> listed(origin_.size());
+        for (const Edge& edge : result_.edges) {
+            const uint32_t e = edge.a < point_count_ ? find_edge(edge.a, edge.b) : none;
+            require(e != none && !listed[e] && edge.left == e / 3 && edge.right == beyond(e) &&
+                        edge.left < edge.right && edge.segment == first_segment_[e],
+                    "topology: edge ", edge.a, '-', edge.b, " is wrong");
+            listed[e] = true;
+        }
+        require(result_.edges.size() == owned, "topology: an edge is missing");
     }
 
     Input input_;
     Domain domain_;
-    size_t kept_count_;
+    const Result& result_;
+    size_t kept_count_, point_count_;
     std::vector<uint32_t> first_equal_, distinct_; // by point; sorted by x and y
     std::vector<uint32_t> origin_, opposite_;      // by edge, three to a triangle
-    std::vector<bool> constrained_;
+    std::vector<uint32_t> first_segment_;
+    std::multimap<uint32_t, uint32_t> borders_;          // an edge, and a polygon that it bounds
     std::vector<std::pair<uint32_t, uint32_t>> leaving_; // (end, edge), grouped by origin
     std::vector<uint32_t> first_leaving_;
 };
@@ -2448,243 +3444,1301 @@ inline void check(const Input& input, Domain domain, const Result& result) {
     Checker(input, domain, result).run();
 }
 
-// ---- File formats ------------------------------------------------------------------------------
+// ---- Reading files -----------------------------------------------------------------------------
 
-// What a .node or .poly file of Shewchuk's Triangle holds.
+// What an input file holds.
 struct Drawing {
-    std::vector<Point> points, holes;
+    std::vector<Point> points, holes, region_seeds;
     std::vector<Segment> segments;
-    std::vector<size_t> segment_lines;
-    std::vector<double> attributes; // [points x attribute_count]
-    std::vector<int64_t> markers;   // [points], or empty
-    size_t attribute_count = 0;
-    uint32_t base = 1;     // the number of the first point, in and out
-    std::string node_path; // the file that held the points
+    std::vector<uint32_t> polygons; // by segment, or empty
+    size_t attribute_count = 0;     // for each point; the first is its height
+    std::vector<double> attributes;
+    std::vector<int64_t> point_markers, segment_markers; // each may be empty
+    std::vector<std::array<double, 2>> region_values;    // by seed: its attribute and area limit
+    std::vector<const char*> segment_places;             // in the source
+    uint32_t base = 1;                                   // the number of the first point in a file
+
+    Domain domain = Domain::hull; // what the format's users expect
+    std::string node_path;        // if the points were in a file of their own
 
     Input input() const {
-        return {points.data(),   points.size(), segments.data(),
-                segments.size(), holes.data(),  holes.size()};
+        return {
+            points.data(),       points.size(),       segments.data(),
+            segments.size(),     holes.data(),        holes.size(),
+            region_seeds.data(), region_seeds.size(), polygons.empty() ? nullptr : polygons.data()};
+    }
+    void add_points(const std::vector<Drawing>& blocks) {
+        size_t count = points.size();
+        for (const Drawing& block : blocks) count += block.points.size();
+        points.reserve(count);
+        for (const Drawing& block : blocks) {
+            points.insert(points.end(), block.points.begin(), block.points.end());
+            attributes.insert(attributes.end(), block.attributes.begin(), block.attributes.end());
+            point_markers.insert(point_markers.end(), block.point_markers.begin(),
+                                 block.point_markers.end());
+        }
     }
 };
 
-inline size_t read_count(geo::Scanner& in, const char* what, size_t most) {
-    const int64_t count = in.integer(what);
-    if (count >= 0 && size_t(count) <= most) return size_t(count);
-    throw in.error(geo::join(what, " is ", count, "; it must be from 0 to ", most));
-}
+// Triangle's .node and .poly. Arrays grow with the rows that are really there, so a wrong count in
+// a header allocates nothing.
+class TriangleReader {
+public:
+    // `base` holds unless the first point's number is 0 or 1.
+    TriangleReader(const geo::Source& source, uint32_t base) : in_(source) { drawing_.base = base; }
 
-// Calls read_row(number) on each of the next `count` lines. Arrays grow with the rows that are
-// really there, so a wrong count allocates nothing.
-template <class ReadRow>
-void read_rows(geo::Scanner& in, size_t count, const char* kind, const ReadRow& read_row) {
-    for (size_t row = 0; row < count; ++row) {
-        if (!in.next_line())
-            throw in.error(geo::join("the file ends after ", row, " of ", count, ' ', kind));
-        read_row(in.integer("the row's number"));
+    Drawing read_node() {
+        const size_t count = read_header();
+        drawing_.add_points(geo::read_in_blocks(in_.rest(), [&](std::string_view text) {
+            Drawing block;
+            for (geo::Scanner in(in_.source, text); next_row(in);) read_point(in, block);
+            return block;
+        }));
+        if (drawing_.points.size() == count) return std::move(drawing_);
+        read_rows(count, "points", [] {});
+        next_row(in_);
+        throw in_.error("there are more points than their number says");
     }
-}
 
-inline void read_points(geo::Scanner& in, Drawing& drawing) {
-    if (!in.next_line()) throw in.error("the file is empty");
-    const size_t count = read_count(in, "the number of points", detail::max_points);
-    if (in.fields_left() > 0 && in.integer("the dimension") != 2)
-        throw in.error("the dimension must be 2");
-    drawing.attribute_count =
-        in.fields_left() > 0 ? read_count(in, "the number of attributes", 1024) : 0;
-    const bool has_markers = in.fields_left() > 0 && read_count(in, "the number of markers", 1) > 0;
-    read_rows(in, count, "points", [&](int64_t number) {
-        if (drawing.points.empty()) drawing.base = number == 0 ? 0 : 1;
-        drawing.points.push_back({in.real("x"), in.real("y")});
-        for (size_t k = 0; k < drawing.attribute_count; ++k) {
-            drawing.attributes.push_back(in.fields_left() > 0 ? in.real("an attribute") : 0);
+    Drawing read_poly() {
+        const size_t count = read_header();
+        read_rows(count, "points", [&] { read_point(in_, drawing_); });
+        if (count == 0) {
+            const std::string path = sibling(in_.source.path(), ".node");
+            drawing_ = TriangleReader(geo::Source(path), drawing_.base).read_node();
+            drawing_.node_path = path;
         }
-        if (has_markers)
-            drawing.markers.push_back(in.fields_left() > 0 ? in.integer("the marker") : 0);
-    });
-}
+        drawing_.domain = Domain::enclosed;
+        read_segments();
+        if (!next_row(in_))
+            throw in_.error("the file ends before the number of holes (0 if there are none)");
+        read_rows(seed_count("segments"), "holes", [&] { drawing_.holes.push_back(read_seed()); });
+        if (!next_row(in_)) return std::move(drawing_);
+        read_rows(seed_count("holes"), "regions", [&] {
+            const Point seed = read_seed();
+            const double attribute = in_.real("the region's attribute");
+            drawing_.region_values.push_back(
+                {attribute, in_.fields_left() > 0 ? in_.real("the area") : attribute});
+            drawing_.region_seeds.push_back(seed);
+        });
 
-inline void read_segments_and_holes(geo::Scanner& in, Drawing& drawing) {
-    const auto read_end = [&](int64_t segment) {
-        const int64_t number = in.integer("the segment's end");
-        const int64_t last = int64_t(drawing.points.size()) + drawing.base - 1;
-        if (number >= drawing.base && number <= last) return uint32_t(number - drawing.base);
-        throw in.error(geo::join("segment ", segment, " names point ", number, "; the points are ",
-                                 drawing.base, " to ", last));
-    };
-    if (!in.next_line()) throw in.error("the file ends before the number of segments");
-    read_rows(in, read_count(in, "the number of segments", detail::max_segments), "segments",
-              [&](int64_t number) {
-                  drawing.segments.push_back({read_end(number), read_end(number)});
-                  drawing.segment_lines.push_back(in.line());
-              });
-    if (!in.next_line())
-        throw in.error("the file ends before the number of holes (0 if there are none)");
-    const size_t hole_count = read_count(in, "the number of holes", detail::max_points);
-    if (in.fields_left() >= 2) throw in.error("there are more segments than their number says");
-    read_rows(in, hole_count, "holes", [&](int64_t) {
-        drawing.holes.push_back({in.real("x"), in.real("y")});
-    });
-    if (in.next_line() && in.fields_left() >= 3)
-        throw in.error("there are more holes than their number says");
-}
-
-inline Drawing read_drawing(const std::string& path) {
-    const std::string format = geo::extension_of(path);
-    if (format != ".node" && format != ".poly") {
-        throw geo::file_error(path, 0, "unknown format; the input must be a .node or a .poly file");
+        return std::move(drawing_);
     }
-    geo::Scanner in(path);
-    Drawing drawing;
-    drawing.node_path = path;
-    read_points(in, drawing);
-    if (format == ".node") {
-        if (in.next_line()) throw in.error("there are more points than their number says");
+
+    // Moves to the next line that is not a title or a row of names.
+    static bool next_row(geo::Scanner& in) {
+        while (in.next_line()) {
+            if (std::strchr("0123456789+-.", in.peek()[0]) != nullptr) return true;
+        }
+        return false;
+    }
+
+    // The file with another extension, in the case of the one that it has.
+    static std::string sibling(const std::string& path, std::string extension) {
+        const bool is_upper =
+            path.size() > 1 && std::isupper(static_cast<unsigned char>(path.back())) != 0;
+        for (char& c : extension) c = is_upper ? char(std::toupper(c)) : c;
+        return std::filesystem::path(path).replace_extension(extension).string();
+    }
+
+private:
+    template <class ReadRow>
+    void read_rows(size_t count, const char* kind, const ReadRow& read_row) {
+        for (size_t row = 0; row < count; ++row) {
+            if (!next_row(in_))
+                throw in_.error(geo::join("the file ends after ", row, " of ", count, ' ', kind));
+            read_row();
+        }
+    }
+
+    size_t read_header() {
+        if (!next_row(in_)) throw in_.error("the file ends before the number of points");
+        const size_t count = in_.count("the number of points", detail::max_points);
+        if (in_.fields_left() > 0 && in_.integer("the dimension") != 2)
+            throw in_.error("the dimension must be 2");
+        if (in_.fields_left() > 0)
+            drawing_.attribute_count = in_.count("the number of attributes", 1024);
+        has_markers_ = in_.fields_left() > 0 && in_.count("the number of markers", 1) > 0;
+        if (geo::Scanner ahead = in_; count > 0 && next_row(ahead)) {
+            const int64_t first = ahead.integer("the point's number");
+            if (first == 0 || first == 1) drawing_.base = uint32_t(first);
+        }
+        return count;
+    }
+
+    void read_point(geo::Scanner& in, Drawing& into) const {
+        in.integer("the point's number");
+        into.points.push_back({in.real("x"), in.real("y")});
+        for (size_t k = 0; k < drawing_.attribute_count; ++k) {
+            into.attributes.push_back(in.fields_left() > 0 ? in.real("an attribute") : 0);
+        }
+        if (has_markers_)
+            into.point_markers.push_back(in.fields_left() > 0 ? in.integer("the marker") : 0);
+    }
+
+    void read_segments() {
+        if (!next_row(in_)) throw in_.error("the file ends before the number of segments");
+        const size_t count = in_.count("the number of segments", detail::max_segments);
+        const bool has_markers = in_.fields_left() > 0 && in_.count("the number of markers", 1) > 0;
+        const int64_t base = drawing_.base, last = int64_t(drawing_.points.size()) + base - 1;
+        read_rows(count, "segments", [&] {
+            const int64_t segment = in_.integer("the segment's number");
+            const auto read_end = [&] {
+                const int64_t number = in_.integer("the segment's end");
+                if (number >= base && number <= last) return uint32_t(number - base);
+                throw in_.error(geo::join("segment ", segment, " names point ", number,
+                                          "; the points are ", base, " to ", last));
+            };
+            drawing_.segments.push_back({read_end(), read_end()});
+            drawing_.segment_places.push_back(in_.place());
+            if (has_markers)
+                drawing_.segment_markers.push_back(in_.fields_left() > 0 ? in_.integer("the marker")
+                                                                         : 0);
+        });
+    }
+
+    size_t seed_count(const char* rows_before) {
+        if (in_.fields_left() >= 3)
+            throw in_.error(geo::join("there are more ", rows_before, " than their number says"));
+        return in_.count("the number of seeds", detail::max_points);
+    }
+    Point read_seed() {
+        in_.integer("the seed's number");
+        return {in_.real("x"), in_.real("y")};
+    }
+
+    geo::Scanner in_;
+    Drawing drawing_;
+    bool has_markers_ = false;
+};
+
+// A table of points, one to a row. Its layout is the one that most of its first rows have; what
+// comes before is a title or a header. The columns are those asked for, or those that the header
+// names, or else the first two or three that hold numbers.
+class TableReader {
+public:
+    TableReader(const geo::Source& source, std::vector<size_t> columns)
+        : source_(source), columns_(std::move(columns)) {}
+
+    Drawing read() {
+        const std::string_view rows = skip_heading();
+        Drawing drawing;
+        drawing.attribute_count = columns_.size() - 2;
+        drawing.add_points(
+            geo::read_in_blocks(rows, [&](std::string_view text) { return read_block(text); }));
+        if (comma_ != nullptr && (!comma_is_decimal_ || has_point_)) {
+            throw source_.error(
+                "a comma in a number may be a decimal or a thousands separator here; write numbers "
+                "like 1234.5",
+                comma_);
+        }
         return drawing;
     }
-    if (drawing.points.empty()) { // they are in the .node of the same name
-        drawing = read_drawing(std::filesystem::path(path).replace_extension(".node").string());
+
+private:
+    using Fields = std::vector<std::string_view>;
+    using Layout = std::pair<char, size_t>; // the separator, and the first column of numbers
+    static constexpr size_t sample_rows = 40;
+
+    static std::string_view trimmed(std::string_view text) {
+        const auto is_padding = [](char c) { return geo::is_blank(c) || c == '"' || c == '\''; };
+        while (!text.empty() && is_padding(text.front())) text.remove_prefix(1);
+        while (!text.empty() && is_padding(text.back())) text.remove_suffix(1);
+        return text;
     }
-    read_segments_and_holes(in, drawing);
+    // What a spreadsheet leaves in place of a number; as a comment it would drop the row unseen.
+    static bool is_cell_error(std::string_view text) {
+        const std::string_view word = text.substr(0, text.find_first_of(" \t,;"));
+        return word == "#N/A" || (word.size() > 3 && (word.back() == '!' || word.back() == '?')) ||
+               (word.size() < text.size() && text[word.size()] != ' ' &&
+                word.substr(0, 3) == "###");
+    }
+    // ' ' stands for any run of blanks. A row of empty fields, or a comment, has none.
+    static void split(std::string_view line, char separator, Fields& fields) {
+        fields.clear();
+        bool is_quoted = false, is_empty = true;
+        for (size_t at = 0, start = 0; at <= line.size(); ++at) {
+            const char c = at < line.size() ? line[at] : '\n';
+            if (c == '"') is_quoted = !is_quoted;
+            const bool is_comment = c == '#' && !is_quoted && !is_cell_error(line.substr(at)) &&
+                                    (separator == ' ' || (at == 0 || line[at - 1] == ' '));
+            if (c != '\n' && !is_comment &&
+                (is_quoted || (separator == ' ' ? !geo::is_blank(c) : c != separator)))
+                continue;
+            if (separator != ' ' || at > start)
+                fields.push_back(trimmed(line.substr(start, at - start)));
+            is_empty = is_empty && (fields.empty() || fields.back().empty());
+            start = at + 1;
+            if (is_comment) break;
+        }
+        if (is_empty) fields.clear();
+    }
+    static std::string with_point(std::string_view field) {
+        std::string copy(field);
+        std::replace(copy.begin(), copy.end(), ',', '.');
+        return copy;
+    }
+    static bool is_number(std::string_view field) {
+        double value = 0;
+        return geo::Source::parse(with_point(field), value) != std::errc::invalid_argument;
+    }
+    static std::optional<Layout> layout_of(std::string_view line) {
+        Fields fields;
+        split(line, ' ', fields);
+        if (fields.size() >= 2 && std::all_of(fields.begin(), fields.end(), is_number) &&
+            std::none_of(fields.begin(), fields.end(),
+                         [](std::string_view field) { return field.back() == ','; })) {
+            return Layout{line.find("\t\t") == std::string_view::npos &&
+                                  line.find(' ') == std::string_view::npos
+                              ? '\t'
+                              : ' ',
+                          0};
+        }
+        for (const char separator : {';', '\t', ',', ' '}) {
+            split(line, separator, fields);
+            const auto pair = std::adjacent_find(fields.begin(), fields.end(), [](auto a, auto b) {
+                return is_number(a) && is_number(b);
+            });
+            if (pair != fields.end()) return Layout{separator, pair - fields.begin()};
+        }
+        return std::nullopt;
+    }
+
+    // Returns the text from the first row of data on.
+    std::string_view skip_heading() {
+        const std::string_view text = source_.text();
+        std::vector<std::pair<std::string_view, std::optional<Layout>>> lines;
+        std::map<char, size_t> votes;
+        for (auto [rest, found] = std::pair(text, size_t(0));
+             !rest.empty() && found < sample_rows && lines.size() < 10000;) {
+            const std::string_view line = geo::take_line(rest);
+            lines.emplace_back(line, layout_of(line));
+            if (!lines.back().second) continue;
+            ++found;
+            const char separator = lines.back().second->first;
+            if (++votes[separator] >= votes[separator_]) separator_ = separator;
+        }
+        if (votes.empty())
+            throw source_.error("there is no row with two numbers side by side", text.data());
+        if (votes[' '] > 0 && separator_ == '\t') separator_ = ' ';
+        std::vector<Fields> rows;
+        std::string_view header, first_row;
+        for (const auto& [line, layout] : lines) {
+            Fields fields;
+            split(line, separator_, fields);
+            if (layout && std::count_if(fields.begin(), fields.end(), is_number) >= 2) {
+                if (rows.empty()) first_row = line;
+                rows.push_back(fields);
+            } else if (rows.empty() && line.find_first_not_of(" \t,;") != std::string_view::npos) {
+                header = line;
+            }
+        }
+        if (columns_.empty() && !name_columns(header)) count_columns(rows, first_row);
+        // A line with a number where x or y belongs is a broken first row, not a header.
+        Fields fields;
+        split(header, separator_, fields);
+        const bool is_broken = fields.size() > std::max(columns_[0], columns_[1]) &&
+                               fields.size() == rows[0].size() &&
+                               (is_number(fields[columns_[0]]) || is_number(fields[columns_[1]]));
+        return text.substr(size_t((is_broken ? header : first_row).data() - text.data()));
+    }
+
+    // "Easting (m)" is an easting, and "POINT_X" an x.
+    static int axis_named(std::string_view field) {
+        std::string name = geo::lower_case(trimmed(field.substr(0, field.find_first_of("(["))));
+        const std::set<std::string> fillers = {
+            "point", "pos", "position", "coord", "coordinate", "m", "mm", "ft", "deg", "dd", ""};
+        std::replace_if(
+            name.begin(), name.end(), [](char c) { return std::strchr("_-./", c) != nullptr; },
+            ' ');
+        Fields words;
+        split(name, ' ', words);
+        words.erase(std::remove_if(words.begin(), words.end(),
+                                   [&](auto word) { return fillers.count(std::string(word)) > 0; }),
+                    words.end());
+        if (words.size() != 1) return -1;
+        if (geo::is_one_of(words[0],
+                           {"x", "lon", "lng", "long", "longitude", "e", "east", "easting"}))
+            return 0;
+        if (geo::is_one_of(words[0], {"y", "lat", "latitude", "n", "north", "northing"})) return 1;
+        return geo::is_one_of(words[0],
+                              {"z", "h", "height", "ele", "elev", "elevation", "alt", "altitude"})
+                   ? 2
+                   : -1;
+    }
+    bool name_columns(std::string_view header) {
+        header.remove_prefix(std::min(header.size(), header.find_first_not_of("#/ ")));
+        Fields names;
+        split(header,
+              separator_ == ' ' && header.find('\t') != std::string_view::npos ? '\t' : separator_,
+              names);
+        for (int axis = 0; axis < 3; ++axis) {
+            const std::string letter(1, "xyz"[axis]);
+            auto name = std::find_if(names.begin(), names.end(),
+                                     [&](auto n) { return geo::lower_case(n) == letter; });
+            if (name == names.end())
+                name = std::find_if(names.begin(), names.end(),
+                                    [&](auto n) { return axis_named(n) == axis; });
+            if (name == names.end()) break;
+            columns_.push_back(size_t(name - names.begin()));
+        }
+        if (columns_.size() < 2) columns_.clear();
+        return !columns_.empty();
+    }
+    void count_columns(const std::vector<Fields>& rows, std::string_view first_row) {
+        const auto holds_numbers = [&](size_t column) {
+            const auto has_one = [&](const Fields& row) {
+                return column < row.size() && is_number(row[column]);
+            };
+            return 2 * size_t(std::count_if(rows.begin(), rows.end(), has_one)) > rows.size();
+        };
+        size_t first = 0;
+        while (first + 2 < rows.back().size() &&
+               !(holds_numbers(first) && holds_numbers(first + 1)))
+            ++first;
+        columns_ = {first, first + 1};
+        if (!holds_numbers(first + 2)) return;
+        columns_.push_back(first + 2);
+        // Rows of a grid count up too, but their y stays the same.
+        bool counts_up = rows.size() >= 3, y_varies = false;
+        int64_t start = 0;
+        for (size_t k = 0; k < rows.size() && counts_up; ++k) {
+            int64_t number = 0;
+            counts_up = rows[k].size() > first + 1 &&
+                        geo::Source::parse(rows[k][first], number) == std::errc() &&
+                        (k == 0 || number - int64_t(k) == start);
+            if (k == 0) start = number;
+            y_varies = y_varies || (counts_up && rows[k][first + 1] != rows[0][first + 1]);
+        }
+        if (counts_up && y_varies) {
+            throw source_.error(geo::join("column ", first + 1,
+                                          " counts up, and may be x or a row number; name the "
+                                          "columns in a header, or say --columns ",
+                                          first + 2, ',', first + 3),
+                                first_row.data());
+        }
+    }
+
+    struct Separators {
+        const char* comma = nullptr; // the first in a number
+        bool comma_is_decimal = false, has_point = false;
+    };
+    double number(const Fields& fields, size_t axis, Separators& seen) const {
+        const char* what = std::array{"x", "y", "z"}[axis];
+        if (columns_[axis] >= fields.size())
+            throw source_.error(geo::join("the line ends before ", what), fields[0].data());
+        const std::string_view field = fields[columns_[axis]];
+        const size_t comma = field.find(',');
+        seen.has_point = seen.has_point || field.find('.') != std::string_view::npos;
+        if (comma == std::string_view::npos || !is_number(field))
+            return source_.number<double>(field, what);
+        const std::string_view whole = field.substr(0, comma).substr(field[0] == '-' ? 1 : 0);
+        const bool may_be_thousands =
+            field.size() - comma == 4 && !whole.empty() && whole.size() <= 3 && whole[0] != '0';
+        if (seen.comma == nullptr) seen.comma = field.data();
+        seen.comma_is_decimal = seen.comma_is_decimal || !may_be_thousands;
+        return source_.number<double>(with_point(field), what, field.data());
+    }
+    Drawing read_block(std::string_view text) {
+        Drawing block;
+        Separators seen;
+        for (Fields fields; !text.empty();) {
+            split(geo::take_line(text), separator_, fields);
+            if (fields.empty()) continue;
+            block.points.push_back({number(fields, 0, seen), number(fields, 1, seen)});
+            if (columns_.size() > 2) block.attributes.push_back(number(fields, 2, seen));
+        }
+        const std::lock_guard<std::mutex> guard(mutex_);
+        if (comma_ == nullptr || (seen.comma != nullptr && seen.comma < comma_))
+            comma_ = seen.comma;
+        comma_is_decimal_ = comma_is_decimal_ || seen.comma_is_decimal;
+        has_point_ = has_point_ || seen.has_point;
+        return block;
+    }
+
+    const geo::Source& source_;
+    std::vector<size_t> columns_; // of x, y and perhaps z, from 0
+    char separator_ = ' ';
+    std::mutex mutex_; // guards what the blocks have seen:
+    const char* comma_ = nullptr;
+    bool comma_is_decimal_ = false, has_point_ = false;
+};
+
+// Turns the points, lines and polygons of GeoJSON and WKT into a drawing. Each polygon, also each
+// member of a multipolygon, gets the next number.
+class FeatureBuilder {
+public:
+    enum class Kind { point, line, polygon };
+
+    explicit FeatureBuilder(const geo::Source& source) : source_(source) {}
+
+    // The kind of a type's parts, and whether it has several; nothing if the type is none of the
+    // six.
+    static std::optional<std::pair<Kind, bool>> kind_of(const std::string& lower_type) {
+        const bool is_multi = lower_type.rfind("multi", 0) == 0;
+        const std::string part = lower_type.substr(is_multi ? 5 : 0);
+        if (!geo::is_one_of(part, {"point", "linestring", "polygon"})) return std::nullopt;
+        return std::pair(
+            part == "point" ? Kind::point : (part == "polygon" ? Kind::polygon : Kind::line),
+            is_multi);
+    }
+    uint32_t mark() const { return uint32_t(drawing_.points.size()); }
+    void add_position(Point point, std::optional<double> height) {
+        if (mark() == detail::max_points)
+            throw source_.error(
+                geo::join("there are more than ", mark(), " points, which is the limit"));
+        drawing_.points.push_back(point);
+        drawing_.attributes.push_back(height.value_or(0));
+        if (height) drawing_.attribute_count = 1;
+    }
+    // Joins the positions since `first`. A ring's repeat of its first position is dropped.
+    void end_path(uint32_t first, Kind kind, const char* place) {
+        std::vector<Point>& points = drawing_.points;
+        if (mark() == first) return;
+        const bool is_ring = kind == Kind::polygon;
+        if (is_ring && mark() > first + 1 && points[first].x == points.back().x &&
+            points[first].y == points.back().y) {
+            points.pop_back();
+            drawing_.attributes.pop_back();
+        }
+        if (is_ring && mark() < first + 3)
+            throw source_.error("a ring has fewer than three corners", place);
+        for (uint32_t i = first; i + uint32_t(!is_ring) < mark(); ++i) {
+            drawing_.segments.push_back({i, i + 1 == mark() ? first : i + 1});
+            drawing_.polygons.push_back(is_ring ? polygon_count_ : geo::none);
+        }
+        if (is_ring) drawing_.domain = Domain::polygons;
+    }
+    void end_polygon() { ++polygon_count_; }
+    Drawing finish() {
+        if (drawing_.attribute_count == 0) drawing_.attributes.clear();
+        return std::move(drawing_);
+    }
+
+private:
+    const geo::Source& source_;
+    Drawing drawing_;
+    uint32_t polygon_count_ = 0;
+};
+
+// RFC 7946. Several objects may follow each other, as in line-delimited files.
+class GeoJsonReader : FeatureBuilder {
+public:
+    explicit GeoJsonReader(const geo::Source& source)
+        : FeatureBuilder(source), in_(source, source.text()) {}
+
+    Drawing read() {
+        while (in_.peek() != '\0') read_object(geo::Json(in_));
+        return finish();
+    }
+
+private:
+    void read_object(const geo::Json& object) {
+        const auto members = object.members("a feature or a geometry");
+        const auto member = [&](const char* name) {
+            if (members.count(name) == 0)
+                throw object.error(geo::join("this object has no \"", name, '"'));
+            return members.at(name);
+        };
+        const std::string type = geo::lower_case(member("type").string("the type"));
+        if (type == "featurecollection" || type == "geometrycollection") {
+            const char* name = type[0] == 'f' ? "features" : "geometries";
+            for (const geo::Json& part : member(name).elements(name)) read_object(part);
+        } else if (type == "feature") {
+            if (members.count("geometry") > 0) read_object(member("geometry"));
+        } else if (const auto kind = kind_of(type)) {
+            const geo::Json coordinates = member("coordinates");
+            for (const geo::Json& part : kind->second ? coordinates.elements("the coordinates")
+                                                      : std::vector{coordinates}) {
+                read_part(part, kind->first);
+            }
+        } else {
+            throw object.error(geo::join("the type ",
+                                         member("type").string("the type").substr(0, 40),
+                                         " is not one of GeoJSON's"));
+        }
+    }
+    void read_part(const geo::Json& part, Kind kind) {
+        if (kind == Kind::point) return read_position(part);
+        for (const geo::Json& path :
+             kind == Kind::polygon ? part.elements("a polygon") : std::vector{part}) {
+            const uint32_t first = mark();
+            for (const geo::Json& position : path.elements("a line or a ring"))
+                read_position(position);
+            end_path(first, kind, path.place());
+        }
+        if (kind == Kind::polygon) end_polygon();
+    }
+    void read_position(const geo::Json& position) {
+        const std::vector<geo::Json> numbers = position.elements("a position");
+        if (numbers.empty()) return;
+        if (numbers.size() == 1) throw position.error("a position needs x and y");
+        add_position(
+            {numbers[0].number<double>("x"), numbers[1].number<double>("y")},
+            numbers.size() > 2 ? std::optional(numbers[2].number<double>("z")) : std::nullopt);
+    }
+
+    geo::Tokens in_;
+};
+
+// Well-known text, also as PostGIS writes it. Geometries may follow each other, perhaps quoted.
+class WktReader : FeatureBuilder {
+public:
+    explicit WktReader(const geo::Source& source)
+        : FeatureBuilder(source), in_(source, without_header(source.text())) {}
+
+    Drawing read() {
+        while (in_.peek() != '\0') {
+            if (!in_.take('"') && !in_.take(';') && !in_.take(',')) read_geometry();
+        }
+        return finish();
+    }
+
+private:
+    // Skips what a query or a spreadsheet puts above the line of the first geometry.
+    static std::string_view without_header(std::string_view text) {
+        const size_t type_end = text.substr(0, text.find('(')).find_last_not_of(" \t\r\n");
+        const size_t line_start = text.substr(0, type_end).find_last_of("\r\n");
+        return line_start == std::string_view::npos ? text : text.substr(line_start);
+    }
+    bool starts_word() { return std::isalpha(static_cast<unsigned char>(in_.peek())) != 0; }
+    template <class Item>
+    void read_list(const Item& item) {
+        if (starts_word() && geo::lower_case(geo::Tokens(in_).word()) == "empty") {
+            in_.word();
+            return;
+        }
+        in_.expect('(');
+        in_.items(')', item);
+    }
+    void read_geometry() {
+        if (!starts_word()) throw in_.unexpected("a geometry's type");
+        std::string_view name = in_.word();
+        if (geo::lower_case(name) == "srid") {
+            in_.expect('=');
+            in_.word();
+            in_.expect(';');
+            name = in_.word();
+        }
+        std::string type = geo::lower_case(name);
+        const size_t stem = type.find_last_not_of("zm") + 1;
+        std::string dimensions = type.substr(stem);
+        type.resize(stem);
+        if (geo::is_one_of(geo::lower_case(geo::Tokens(in_).word()), {"z", "m", "zm"}))
+            dimensions = geo::lower_case(in_.word());
+        if (type == "geometrycollection") return read_list([&] { read_geometry(); });
+        const auto kind = kind_of(type);
+        if (!kind)
+            throw in_.error(
+                geo::join(name.substr(0, 40),
+                          " is not read; only points, lines and polygons with straight edges are"));
+        third_is_height_ = dimensions != "m";
+        if (!kind->second) return read_part(kind->first);
+        read_list([&] {
+            kind->first == Kind::point&& in_.peek() != '(' && !starts_word()
+                ? read_position()
+                : read_part(kind->first);
+        });
+    }
+    void read_part(Kind kind) {
+        if (kind != Kind::polygon) return read_path(kind);
+        read_list([&] { read_path(kind); });
+        end_polygon();
+    }
+    void read_path(Kind kind) {
+        const uint32_t first = mark();
+        read_list([&] { read_position(); });
+        if (kind != Kind::point) end_path(first, kind, in_.place());
+    }
+    void read_position() {
+        const auto number = [&](const char* what) {
+            const std::string_view word = in_.word();
+            if (word.empty()) throw in_.unexpected(what);
+            return in_.source.number<double>(word, what);
+        };
+        const auto has_more = [&] { return in_.peek() != ',' && in_.peek() != ')'; };
+        const Point point{number("x"), number("y")};
+        const std::optional<double> third = has_more() ? std::optional(number("z")) : std::nullopt;
+        if (has_more()) in_.word(); // the measure
+        add_position(point, third_is_height_ ? third : std::nullopt);
+    }
+
+    geo::Tokens in_;
+    bool third_is_height_ = true;
+};
+
+// How far each pixel is into the shape, which is what is opaque, or in an opaque image what differs
+// from most of the border. The outline is at zero, halfway between the extremes.
+class Silhouette {
+public:
+    explicit Silhouette(geo::GreyImage image) : image_(std::move(image)) {
+        for (channel_ = 1;; channel_ = 0) {
+            int low = 255, high = 0;
+            for (size_t i = 0; i < size_t(image_.width) * image_.height; ++i) {
+                low = std::min<int>(low, image_.pixels[2 * i + channel_]);
+                high = std::max<int>(high, image_.pixels[2 * i + channel_]);
+            }
+            level_ = ((low + high) >> 1) + 0.5; // no pixel is on it
+            if (channel_ == 0 || (low < 128 && high > low)) break;
+        }
+        int bright = 0;
+        for (int x = 0; x < width(); ++x)
+            bright += geo::sign(depth(x, 0)) + geo::sign(depth(x, height() - 1));
+        for (int y = 0; y < height(); ++y)
+            bright += geo::sign(depth(0, y)) + geo::sign(depth(width() - 1, y));
+        if (channel_ == 0 && bright >= 0) sign_ = -1;
+    }
+
+    int width() const { return image_.width; }
+    int height() const { return image_.height; }
+    bool holds(int x, int y) const { return x >= 0 && y >= 0 && x < width() && y < height(); }
+    // y counts up from the bottom row.
+    double depth(int x, int y) const {
+        if (!holds(x, y)) return -1;
+        return sign_ *
+               (image_.pixels[2 * (size_t(height() - 1 - y) * width() + x) + channel_] - level_);
+    }
+
+private:
+    geo::GreyImage image_;
+    int channel_ = 1, sign_ = 1;
+    double level_ = 0;
+};
+
+// Marching squares between the pixels' centres. A pixel is one unit, and the origin is at the
+// bottom left.
+inline Drawing trace_image(const geo::Source& source) {
+    const Silhouette shape(geo::read_image(source));
+    Drawing drawing;
+    drawing.domain = Domain::polygons;
+    const auto crossing = [&](int x, int y, int dx, int dy) {
+        const double from = shape.depth(x, y), to = shape.depth(x + dx, y + dy);
+        if ((from > 0) == (to > 0)) return geo::none;
+        const double t =
+            shape.holds(x, y) && shape.holds(x + dx, y + dy) ? from / (from - to) : 0.5;
+        drawing.points.push_back({x + 0.5 + t * dx, y + 0.5 + t * dy});
+        return uint32_t(drawing.points.size() - 1);
+    };
+    std::vector<uint32_t> below(shape.width() + 1, geo::none);
+    for (int y = -1; y < shape.height(); ++y) {
+        uint32_t left = geo::none;
+        for (int x = -1; x < shape.width(); ++x) {
+            const uint32_t right = crossing(x + 1, y, 0, 1), top = crossing(x, y + 1, 1, 0);
+            std::array<uint32_t, 4> around{below[x + 1], right, top, left};
+            // At a saddle, the two corners of the shape stay joined.
+            if (shape.depth(x, y) < 0)
+                std::rotate(around.begin(), around.begin() + 1, around.end());
+            const auto count =
+                std::remove(around.begin(), around.end(), geo::none) - around.begin();
+            for (int k = 0; k < count; k += 2)
+                drawing.segments.push_back({around[k], around[k + 1]});
+            below[x + 1] = top;
+            left = right;
+        }
+    }
     return drawing;
 }
 
-inline void write_node(geo::Writer& out, const Drawing& drawing) {
-    const size_t width = drawing.attribute_count;
-    out.put(drawing.points.size(), " 2 ", width, drawing.markers.empty() ? " 0\n" : " 1\n");
-    for (size_t i = 0; i < drawing.points.size(); ++i) {
-        out.put(i + drawing.base, ' ', drawing.points[i].x, ' ', drawing.points[i].y);
-        for (size_t k = 0; k < width; ++k) out.put(' ', drawing.attributes[i * width + k]);
-        if (!drawing.markers.empty()) out.put(' ', drawing.markers[i]);
-        out.put('\n');
+// For standard input, which has no extension.
+inline std::string guess_format(const geo::Source& source) {
+    if (source.bytes().substr(0, 4) == "\x89PNG" || source.bytes().substr(0, 2) == "\xff\xd8")
+        return ".png";
+    geo::Tokens tokens(source, source.text());
+    if (tokens.peek() == '{') return ".geojson";
+    std::string start = geo::lower_case(source.text().substr(0, 256));
+    start.erase(std::remove_if(start.begin(), start.end(),
+                               [](char c) { return geo::is_blank(c) || c == 'z' || c == 'm'; }),
+                start.end());
+    for (const char* opening : {"point(", "linestring(", "polygon(", "collection("}) {
+        if (start.find(opening) != std::string::npos) return ".wkt";
     }
+    // Triangle's files have a header "count 2 ...", and then rows that are numbered in order.
+    geo::Scanner in(source);
+    size_t count = 0, first = 0, number = 0;
+    const auto next_number = [&](size_t& value) {
+        return TriangleReader::next_row(in) &&
+               geo::Source::parse(in.field(""), value) == std::errc();
+    };
+    if (!next_number(count) || count == 0 || (in.fields_left() > 0 && in.peek() != "2"))
+        return ".csv";
+    for (size_t row = 0; row < count; ++row) {
+        if (!next_number(number)) return row >= 2 && in.rest().empty() ? ".node" : ".csv";
+        if (row == 0) first = number;
+        if (first > 1 || number != first + row || in.fields_left() < 2)
+            return row >= 2 ? ".node" : ".csv";
+    }
+    return TriangleReader::next_row(in) ? ".poly" : ".node";
 }
 
-inline void write_ele(geo::Writer& out, const Drawing& drawing, const Result& result) {
-    const uint32_t base = drawing.base;
-    out.put(result.triangles.size(), " 3 0\n");
-    size_t number = base;
-    for (const Triangle& t : result.triangles) {
-        out.put(number++, ' ', t.a + base, ' ', t.b + base, ' ', t.c + base, '\n');
-    }
+constexpr const char* input_formats =
+    ".node .poly .csv .tsv .txt .xyz .geojson .json .wkt .png .jpg .jpeg";
+
+// `columns` are those of x, y and perhaps z in a table, from 0; if empty, the table shows which.
+// `base` is the number of the first point, unless the file has its own.
+inline Drawing read_drawing(const geo::Source& source, const std::string& format,
+                            const std::vector<size_t>& columns, uint32_t base) {
+    if (format == ".node") return TriangleReader(source, base).read_node();
+    if (format == ".poly") return TriangleReader(source, base).read_poly();
+    if (!geo::lists(input_formats, format))
+        throw source.error(geo::join("unknown format; the input formats are ", input_formats));
+    Drawing drawing;
+    if (geo::is_one_of(format, {".csv", ".tsv", ".txt", ".xyz"}))
+        drawing = TableReader(source, columns).read();
+    if (geo::is_one_of(format, {".geojson", ".json"})) drawing = GeoJsonReader(source).read();
+    if (format == ".wkt") drawing = WktReader(source).read();
+    if (geo::is_one_of(format, {".png", ".jpg", ".jpeg"})) drawing = trace_image(source);
+    drawing.base = base;
+    return drawing;
 }
 
-// Viewers keep coordinates as floats, so the picture has its own: 1000 along the longer side.
-inline void write_svg(geo::Writer& out, const Drawing& drawing, const Result& result) {
-    Point low = drawing.points.empty() ? Point{0, 0} : drawing.points[0], high = low;
-    for (const Point& p : drawing.points) {
-        low = {std::min(low.x, p.x), std::min(low.y, p.y)};
-        high = {std::max(high.x, p.x), std::max(high.y, p.y)};
+// ---- Writing files -----------------------------------------------------------------------------
+
+// The switches of Shewchuk's Triangle that gcdt has, as letters.
+struct Switches {
+    std::string letters;
+
+    bool operator[](char letter) const { return letters.find(letter) != std::string::npos; }
+};
+
+// A drawing and its triangulation, in each output format.
+class Exporter {
+public:
+    static constexpr const char* formats =
+        ".node .ele .neigh .edge .poly .obj .off .ply .vtk .geojson .json .svg .png";
+
+    // Whether a format needs Options::topology and Options::subsegments.
+    static bool needs_edges(const std::string& format, const Switches& switches) {
+        return geo::is_one_of(format, {".neigh", ".edge", ".poly"}) ||
+               (format == ".node" && !switches['B']);
     }
-    const double half_side = std::max({high.x / 2 - low.x / 2, high.y / 2 - low.y / 2, DBL_MIN});
-    const auto pixels = [&](double from, double to) {
-        return geo::rounded(10 + (to / 2 - from / 2) / half_side * 1000, 1000);
+
+    // The crossings join the drawing's points.
+    Exporter(Drawing& drawing, const Result& result, const Switches& switches)
+        : drawing_(drawing), result_(result), switches_(switches), base_(drawing.base) {
+        add_crossings();
+        if (result.edges.size() > 0) mark_boundaries();
+        if (switches['j']) drop_unused_points();
+    }
+
+    // A .poly holds its points only if no .node goes with it.
+    void write(geo::Writer& out, const std::string& format, bool has_node_file) const {
+        if (format == ".node") write_points(out);
+        if (format == ".ele") write_ele(out);
+        if (format == ".neigh") write_neigh(out);
+        if (format == ".edge") write_edge(out);
+        if (format == ".poly") write_poly(out, has_node_file);
+        if (geo::is_one_of(format, {".node", ".ele", ".neigh", ".edge", ".poly"}))
+            out.put("# Generated by gcdt\n");
+        if (format == ".obj") write_lists(out, "", "v ", "", "f", 1);
+        if (format == ".off")
+            write_lists(out, geo::join("OFF\n", point_count(), ' ', triangle_count(), " 0\n"), "",
+                        "", "3", 0);
+        if (format == ".ply") write_ply(out);
+        if (format == ".vtk") write_vtk(out);
+        if (format == ".geojson" || format == ".json") write_geojson(out);
+        if (format == ".svg") write_svg(out);
+        if (format == ".png") write_png(out);
+    }
+
+private:
+    using Spot = geo::Canvas::Spot;
+    static constexpr uint32_t none = geo::none;
+
+    void add_crossings() {
+        const size_t width = drawing_.attribute_count;
+        std::vector<double>& values = drawing_.attributes;
+        for (const Crossing& crossing : result_.crossings) {
+            const auto [a, b] = drawing_.segments[crossing.segment];
+            drawing_.points.push_back(crossing.point);
+            for (size_t k = 0; k < width; ++k) {
+                const double from = values[a * width + k], to = values[b * width + k];
+                values.push_back(from == to ? from
+                                            : geo::multiply(1 - crossing.t, from) +
+                                                  geo::multiply(crossing.t, to));
+            }
+        }
+    }
+
+    // Triangle's rule: an edge or a point has its own marker, else that of a segment along it, else
+    // 1 on a boundary.
+    void mark_boundaries() {
+        std::vector<int64_t>& markers = drawing_.point_markers;
+        markers.resize(drawing_.points.size());
+        edge_markers_.resize(result_.edges.size());
+        const auto mark = [](int64_t& marker, int64_t value) {
+            marker = marker != 0 ? marker : value;
+        };
+        for (const Subsegment& piece : result_.subsegments) {
+            const int64_t marker =
+                drawing_.segment_markers.empty() ? 0 : drawing_.segment_markers[piece.segment];
+            mark(markers[piece.a], marker);
+            mark(markers[piece.b], marker);
+            if (piece.edge != none) mark(edge_markers_[piece.edge], marker);
+        }
+        for (size_t e = 0; e < result_.edges.size(); ++e) {
+            const Edge edge = result_.edges[e];
+            if (edge.right != none) continue;
+            for (int64_t* marker : {&edge_markers_[e], &markers[edge.a], &markers[edge.b]})
+                mark(*marker, 1);
+        }
+    }
+
+    void drop_unused_points() {
+        new_number_.assign(drawing_.points.size(), none);
+        for (const Triangle& t : result_.triangles)
+            new_number_[t.a] = new_number_[t.b] = new_number_[t.c] = 0;
+        for (uint32_t& number : new_number_) number = number == none ? none : used_count_++;
+    }
+
+    size_t point_count() const {
+        return new_number_.empty() ? drawing_.points.size() : used_count_;
+    }
+    size_t triangle_count() const { return result_.triangles.size(); }
+    uint32_t number(uint32_t i) const { return new_number_.empty() ? i : new_number_[i]; }
+    double height(uint32_t i) const {
+        return drawing_.attribute_count > 0 ? drawing_.attributes[i * drawing_.attribute_count] : 0;
+    }
+    bool has_regions() const { return result_.regions.size() > 0; }
+    uint32_t region(size_t t) const { return has_regions() ? result_.regions[t] : 0; }
+    double region_value(size_t t) const {
+        return region(t) == 0 || drawing_.region_seeds.empty()
+                   ? region(t)
+                   : drawing_.region_values[region(t) - 1][0];
+    }
+    template <class Put>
+    void for_each_point(const Put& put) const {
+        for (uint32_t i = 0; i < drawing_.points.size(); ++i) {
+            if (number(i) != none) put(i, drawing_.points[i]);
+        }
+    }
+    void put_corners(geo::Writer& out, Triangle t, uint32_t base) const {
+        out.put(' ', number(t.a) + base, ' ', number(t.b) + base, ' ', number(t.c) + base);
+    }
+    int marker_count() const { return int(!switches_['B']); }
+
+    void write_points(geo::Writer& out) const {
+        const size_t width = drawing_.attribute_count;
+        out.put(point_count(), " 2 ", width, ' ', marker_count(), '\n');
+        for_each_point([&](uint32_t i, Point p) {
+            out.put(number(i) + base_, ' ', p.x, ' ', p.y);
+            for (size_t k = 0; k < width; ++k) out.put(' ', drawing_.attributes[i * width + k]);
+            if (marker_count() > 0)
+                out.put(' ', i < drawing_.point_markers.size() ? drawing_.point_markers[i] : 0);
+            out.put('\n');
+        });
+    }
+    void write_ele(geo::Writer& out) const {
+        out.put(triangle_count(), " 3 ", int(switches_['A']), '\n');
+        for (size_t t = 0; t < triangle_count(); ++t) {
+            out.put(t + base_);
+            put_corners(out, result_.triangles[t], base_);
+            if (switches_['A']) out.put(' ', region_value(t));
+            out.put('\n');
+        }
+    }
+    void write_neigh(geo::Writer& out) const {
+        const auto name = [&](uint32_t t) { return t == none ? -1 : int64_t(t) + base_; };
+        out.put(triangle_count(), " 3\n");
+        for (size_t t = 0; t < triangle_count(); ++t) {
+            const auto [a, b, c] = result_.neighbours[t];
+            out.put(t + base_, ' ', name(a), ' ', name(b), ' ', name(c), '\n');
+        }
+    }
+    template <class IsWanted>
+    void put_edges(geo::Writer& out, const IsWanted& is_wanted) const {
+        out.put(std::count_if(result_.edges.begin(), result_.edges.end(), is_wanted), ' ',
+                marker_count(), '\n');
+        for (size_t e = 0, row = base_; e < result_.edges.size(); ++e) {
+            if (!is_wanted(result_.edges[e])) continue;
+            out.put(row++, ' ', number(result_.edges[e].a) + base_, ' ',
+                    number(result_.edges[e].b) + base_);
+            if (marker_count() > 0) out.put(' ', edge_markers_[e]);
+            out.put('\n');
+        }
+    }
+    void write_edge(geo::Writer& out) const {
+        put_edges(out, [](const Edge&) { return true; });
+    }
+    void write_poly(geo::Writer& out, bool has_node_file) const {
+        has_node_file ? out.put("0 2 ", drawing_.attribute_count, ' ', marker_count(), '\n')
+                      : write_points(out);
+        put_edges(out, [](const Edge& edge) { return edge.segment != none || edge.right == none; });
+        const auto put_seed = [&](size_t k, Point p) { out.put(k + base_, ' ', p.x, ' ', p.y); };
+        out.put(drawing_.holes.size(), '\n');
+        for (size_t k = 0; k < drawing_.holes.size(); ++k)
+            put_seed(k, drawing_.holes[k]), out.put('\n');
+        if (!drawing_.region_seeds.empty()) out.put(drawing_.region_seeds.size(), '\n');
+        for (size_t k = 0; k < drawing_.region_seeds.size(); ++k) {
+            put_seed(k, drawing_.region_seeds[k]);
+            out.put(' ', drawing_.region_values[k][0], ' ', drawing_.region_values[k][1], '\n');
+        }
+    }
+
+    // The shape that OBJ, OFF and VTK share.
+    void write_lists(geo::Writer& out, const std::string& header, const char* before_point,
+                     const std::string& between, const char* before_triangle, uint32_t base) const {
+        out.put(header);
+        for_each_point([&](uint32_t i, Point p) {
+            out.put(before_point, p.x, ' ', p.y, ' ', height(i), '\n');
+        });
+        out.put(between);
+        for (const Triangle& t : result_.triangles) {
+            out.put(before_triangle);
+            put_corners(out, t, base);
+            out.put('\n');
+        }
+    }
+    void write_vtk(geo::Writer& out) const {
+        write_lists(
+            out,
+            geo::join("# vtk DataFile Version 3.0\ngcdt\nASCII\nDATASET UNSTRUCTURED_GRID\nPOINTS ",
+                      point_count(), " double\n"),
+            "", geo::join("CELLS ", triangle_count(), ' ', 4 * triangle_count(), '\n'), "3", 0);
+        out.put("CELL_TYPES ", triangle_count(), '\n');
+        for (size_t t = 0; t < triangle_count(); ++t) out.put("5\n");
+        if (!has_regions()) return;
+        out.put("CELL_DATA ", triangle_count(),
+                "\nSCALARS region double 1\nLOOKUP_TABLE default\n");
+        for (size_t t = 0; t < triangle_count(); ++t) out.put(region_value(t), '\n');
+    }
+    void write_ply(geo::Writer& out) const {
+        out.put("ply\nformat binary_little_endian 1.0\nelement vertex ", point_count(),
+                "\nproperty double x\nproperty double y\nproperty double z\nelement face ",
+                triangle_count(), "\nproperty list uchar int vertex_indices\n",
+                has_regions() ? "property double region\n" : "", "end_header\n");
+        for_each_point([&](uint32_t i, Point p) {
+            out.put_bytes(std::array{p.x, p.y, height(i)});
+        });
+        for (size_t t = 0; t < triangle_count(); ++t) {
+            const auto [a, b, c] = result_.triangles[t];
+            out.put('\3');
+            out.put_bytes(std::array{number(a), number(b), number(c)});
+            if (has_regions()) out.put_bytes(region_value(t));
+        }
+    }
+    void write_geojson(geo::Writer& out) const {
+        out.put(R"({"type":"FeatureCollection","features":[)");
+        for (size_t t = 0; t < triangle_count(); ++t) {
+            out.put(t == 0 ? "\n" : ",\n", R"({"type":"Feature","properties":{)");
+            if (has_regions()) out.put(R"("region":)", region_value(t));
+            out.put(R"(},"geometry":{"type":"Polygon","coordinates":[)");
+            const auto [a, b, c] = result_.triangles[t];
+            const char* opening = "[[";
+            for (const uint32_t i : {a, b, c, a}) {
+                out.put(std::exchange(opening, "],["), drawing_.points[i].x, ',',
+                        drawing_.points[i].y);
+                if (drawing_.attribute_count > 0) out.put(',', height(i));
+            }
+            out.put("]]]}}");
+        }
+        out.put("\n]}\n");
+    }
+
+    // Pictures have coordinates of their own, 1000 along the longer side, since viewers keep
+    // floats.
+    struct View {
+        Point low{0, 0}, high{0, 0};
+
+        double pixels(double from, double to) const {
+            const double half_side =
+                std::max({high.x / 2 - low.x / 2, high.y / 2 - low.y / 2, DBL_MIN});
+            return geo::rounded(10 + (to / 2 - from / 2) / half_side * 1000, 1000);
+        }
+        Spot spot(Point p) const { return {pixels(low.x, p.x), pixels(p.y, high.y)}; }
+        int width() const { return int(pixels(low.x, high.x)) + 11; }
+        int height() const { return int(pixels(low.y, high.y)) + 11; }
     };
-    const auto put_point = [&](char command, uint32_t i) {
-        out.put(command, pixels(low.x, drawing.points[i].x), ' ',
-                pixels(drawing.points[i].y, high.y));
-    };
-    const double stroke =
-        geo::rounded(std::min(1.0, 40 / std::sqrt(double(drawing.points.size()) + 1)), 1000);
-    out.put(R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 )", pixels(low.x, high.x) + 10,
-            ' ', pixels(low.y, high.y) + 10,
-            "\" stroke-linejoin=\"round\" stroke-linecap=\"round\">\n",
-            R"(<g fill="#e3edf7" stroke="#41698f" stroke-width=")", stroke, "\">\n");
-    for (const Triangle& t : result.triangles) {
-        out.put("<path d=\"");
-        put_point('M', t.a);
-        put_point('L', t.b);
-        put_point('L', t.c);
-        out.put("Z\"/>\n");
+    static constexpr geo::Colour edge_colour{65, 105, 143}, segment_colour{194, 54, 43};
+
+    View view() const {
+        View view;
+        if (!drawing_.points.empty()) view = {drawing_.points[0], drawing_.points[0]};
+        for (const Point& p : drawing_.points) {
+            view = {{std::min(view.low.x, p.x), std::min(view.low.y, p.y)},
+                    {std::max(view.high.x, p.x), std::max(view.high.y, p.y)}};
+        }
+        return view;
     }
-    out.put("</g>\n<g stroke=\"#c2362b\" stroke-width=\"", 2 * stroke, "\">\n");
-    for (const Segment& segment : drawing.segments) {
-        out.put("<path d=\"");
-        put_point('M', segment.a);
-        put_point('L', segment.b);
-        out.put("\"/>\n");
+    geo::Colour fill_colour(size_t t) const {
+        geo::Colour colour = geo::colour_of(
+            std::max(region(t), 1U) - uint32_t(drawing_.region_seeds.empty() || region(t) == 0));
+        for (uint8_t& channel : colour) channel = uint8_t(170 + channel / 3);
+        return colour;
     }
-    out.put("</g>\n</svg>\n");
-}
+    void write_svg(geo::Writer& out) const {
+        const View frame = view();
+        const auto rgb = [](geo::Colour c) {
+            return geo::join("\"rgb(", int(c[0]), ',', int(c[1]), ',', int(c[2]), ")\"");
+        };
+        const auto put_path = [&](std::initializer_list<uint32_t> corners) {
+            const char* opening = "<path d=\"M";
+            for (const uint32_t i : corners) {
+                const Spot spot = frame.spot(drawing_.points[i]);
+                out.put(std::exchange(opening, "L"), spot.x, ' ', spot.y);
+            }
+        };
+        const double stroke =
+            geo::rounded(std::min(1.0, 40 / std::sqrt(double(drawing_.points.size()) + 1)), 1000);
+        out.put(R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 )", frame.width(), ' ',
+                frame.height(),
+                "\" stroke-linejoin=\"round\" stroke-linecap=\"round\">\n<g stroke=",
+                rgb(edge_colour), " stroke-width=\"", stroke, "\">\n");
+        for (size_t t = 0; t < triangle_count(); ++t) {
+            put_path({result_.triangles[t].a, result_.triangles[t].b, result_.triangles[t].c});
+            out.put("Z\" fill=", rgb(fill_colour(t)), "/>\n");
+        }
+        out.put("</g>\n<g stroke=", rgb(segment_colour), " stroke-width=\"", 2 * stroke, "\">\n");
+        for (const Segment& segment : drawing_.segments)
+            put_path({segment.a, segment.b}), out.put("\"/>\n");
+        out.put("</g>\n</svg>\n");
+    }
+    void write_png(geo::Writer& out) const {
+        const View frame = view();
+        geo::Canvas canvas(frame.width(), frame.height());
+        const auto spot = [&](uint32_t i, double depth) {
+            const Spot flat = frame.spot(drawing_.points[i]);
+            return Spot{flat.x, flat.y, depth};
+        };
+        for (size_t t = 0; t < triangle_count(); ++t) {
+            const auto [a, b, c] = result_.triangles[t];
+            canvas.triangle(spot(a, 2), spot(b, 2), spot(c, 2), fill_colour(t));
+            for (const Segment edge : {Segment{a, b}, {b, c}, {c, a}})
+                canvas.line(spot(edge.a, 1), spot(edge.b, 1), edge_colour, 1);
+        }
+        for (const Segment& segment : drawing_.segments)
+            canvas.line(spot(segment.a, 0), spot(segment.b, 0), segment_colour, 3);
+        canvas.write(out);
+    }
+
+    Drawing& drawing_;
+    const Result& result_;
+    Switches switches_;
+    uint32_t base_;
+    std::vector<int64_t> edge_markers_;
+    std::vector<uint32_t> new_number_; // by point, under -j
+    uint32_t used_count_ = 0;
+};
 
 // ---- The program -------------------------------------------------------------------------------
 
 constexpr const char* usage =
-    "usage: gcdt INPUT [-o OUTPUT]... [options]\n"
-    "The constrained Delaunay triangulation of a .node or .poly file.\n\n"
-    "  -o FILE             write a .node, .ele or .svg; may be repeated. Without -o, --check\n"
-    "                      or --json, a.poly gives a.1.node and a.1.ele\n"
-    "  -c                  keep the whole convex hull, not only what the segments enclose\n";
+    "usage: gcdt [-pcAenzjIOBNEPQV] INPUT [-o OUTPUT]... [options]\n"
+    "The constrained Delaunay triangulation of points, segments and polygons.\n\n"
+    "  INPUT               .node .poly .csv .tsv .txt .xyz .geojson .json .wkt .png .jpg, or -\n"
+    "  -o FILE             .node .ele .neigh .edge .poly .obj .off .ply .vtk .geojson .svg .png, "
+    "or -\n"
+    "                      Without -o, --check or --json, a.poly gives a.1.node, a.1.ele, "
+    "a.1.poly\n"
+    "  --from, --to FORMAT the format of the input, and of standard output (default obj)\n"
+    "  --columns X,Y[,Z]   a table's columns, counted from 1\n"
+    "  --even-odd          a .poly's segments are rings, filled by even-odd depth\n"
+    "Triangle's switches:\n"
+    "  -p  read the .poly             -c  keep the convex hull        -A  write regions in the "
+    ".ele\n"
+    "  -e  write the .edge            -n  write the .neigh            -z  count from 0\n"
+    "  -j  drop unused points         -I  no iteration number         -O  ignore hole seeds\n"
+    "  -B  write no markers           -N, -E, -P  write no .node, .ele, .poly\n"
+    "  -Q  print errors only          -V  print the time of each phase\n";
 
-// Triangle's rule: a.poly gives a.1, and a.7.poly gives a.8.
-inline std::string next_iteration(const std::string& input) {
-    const std::filesystem::path stem = std::filesystem::path(input).replace_extension();
-    const std::string suffix = stem.extension().string();
-    const bool is_numbered = suffix.size() > 1 && suffix.size() < 10 &&
-                             suffix.find_first_not_of("0123456789", 1) == std::string::npos;
-    if (!is_numbered) return stem.string() + ".1";
-    return geo::join(std::filesystem::path(stem).replace_extension().string(), '.',
-                     std::stoi(suffix.substr(1)) + 1);
-}
-
-inline void run_command(const geo::Arguments& arguments) {
-    bool whole_hull = false;
-    geo::Command command(arguments, [&](const std::string& word, geo::Arguments&) {
-        whole_hull = whole_hull || word == "-c";
-        return word == "-c";
-    });
-    if (command.answers("gcdt", usage)) return;
-    if (command.wants_default_outputs()) {
-        command.outputs = {next_iteration(command.input) + ".node",
-                           next_iteration(command.input) + ".ele"};
+// What the command line asks for.
+class Job {
+public:
+    explicit Job(const geo::Arguments& arguments)
+        : command_(arguments, [this](const std::string& word, geo::Arguments& rest) {
+              return take_option(word, rest);
+          }) {
+        command_.quiet = command_.quiet || switches_['Q'];
     }
-    const std::vector<std::string> formats = {".node", ".ele", ".svg"};
-    command.vet_outputs(formats, command.input);
 
-    geo::Progress progress(command);
-    const Drawing drawing = read_drawing(command.input);
-    command.vet_outputs(formats, drawing.node_path);
-    Options options;
-    options.keep_carved = command.check;
-    if (geo::extension_of(command.input) == ".poly" && !whole_hull)
-        options.domain = Domain::enclosed;
+    void run() {
+        if (command_.answers("gcdt", usage)) return;
+        name_input();
+        vet_outputs("");
+        geo::Progress progress(command_);
+        geo::Runner runner(command_);
+        const geo::Source source(command_.input);
+        Drawing drawing = read(source);
 
-    progress.begin("triangulating");
-    const auto compute = [&](geo::Context& context) {
-        try {
-            return triangulate(context, drawing.input(), options);
-        } catch (const CrossingError& crossing) {
-            throw CrossingError(crossing.first, crossing.second, drawing.base);
+        progress.begin("triangulating");
+        Input input = drawing.input();
+        if (switches_['O']) input.hole_count = 0;
+        const Options options = options_for(drawing);
+        const Result result =
+            runner.run([&](geo::Context& context) { return triangulate(context, input, options); },
+                       [&](uint32_t s) { return source.line_at(drawing.segment_places.at(s)); });
+        progress.begin("checking");
+        if (command_.check) check(input, options.domain, result);
+        progress.begin("writing");
+        write(Exporter(drawing, result, switches_));
+        progress.end();
+        report(input, result);
+    }
+
+private:
+    bool take_option(const std::string& word, geo::Arguments& rest) {
+        if (word == "--from" || word == "--to") {
+            const std::string name = geo::lower_case(rest.value_of(word));
+            (word == "--from" ? format_ : piped_format_) = name[0] == '.' ? name : '.' + name;
+        } else if (word == "--columns") {
+            std::istringstream list(rest.value_of(word));
+            for (std::string column; std::getline(list, column, ',');)
+                columns_.push_back(geo::Arguments::number(word, column, 1, 10000) - 1);
+            if (columns_.size() < 2 || columns_.size() > 3)
+                throw geo::UsageError("--columns takes X,Y or X,Y,Z");
+        } else if (word == "--even-odd") {
+            even_odd_ = true;
+        } else if (word.size() > 1 && word[0] == '-' && word[1] != '-') {
+            for (const char letter : word.substr(1)) take_switch(letter);
+        } else {
+            return false;
         }
-    };
-    const Result result =
-        geo::compute_for(command, compute, [&](uint32_t s) { return drawing.segment_lines[s]; });
-    progress.begin("checking");
-    if (command.check) check(drawing.input(), options.domain, result);
-    progress.begin("writing");
-    geo::write_files(command.outputs, [&](geo::Writer& out, const std::string& format) {
-        if (format == ".node") write_node(out, drawing);
-        if (format == ".ele") write_ele(out, drawing, result);
-        if (format == ".svg") write_svg(out, drawing, result);
-    });
-    progress.end();
-
-    if (result.triangles.size() == 0 && !command.quiet) {
-        std::fprintf(stderr, "%s: no triangles: %s\n", command.input.c_str(),
-                     result.collinear
-                         ? "there are no three points that are not on one line"
-                         : "the segments enclose nothing but holes; -c keeps the convex hull");
+        return true;
     }
-    geo::report(command, result.statistics,
-                {{"points", geo::join(drawing.points.size())},
-                 {"distinct", geo::join(result.distinct_points)},
-                 {"segments", geo::join(drawing.segments.size())},
-                 {"triangles", geo::join(result.triangles.size())}});
-}
+    void take_switch(char letter) {
+        const std::pair<const char*, const char*> refused[] = {
+            {"qaurDsSY", "refinement, which adds points"},
+            {"o", "six-node triangles (-o2); -o FILE takes a blank"},
+            {"v", "the Voronoi diagram"},
+            {"g", "an OFF file; use -o FILE.off"},
+            {"C", "a self-check; use --check"},
+            {"X", "inexact arithmetic"},
+            {"iFl", "a choice of algorithm"}};
+        for (const auto& [letters, meaning] : refused) {
+            if (std::strchr(letters, letter) != nullptr)
+                throw geo::UsageError(
+                    geo::join("gcdt does not have -", letter, ", Triangle's switch for ", meaning));
+        }
+        if (std::strchr("pcAenzjIOBNEPQV", letter) == nullptr)
+            throw geo::UsageError(geo::join("unknown switch -", letter));
+        switches_.letters += letter;
+    }
+
+    // As in Triangle, "a" means a.node, and with -p "a" and "a.node" mean a.poly.
+    void name_input() {
+        std::string& path = command_.input;
+        const std::string extension = geo::extension_of(path);
+        if (path == "-" || !format_.empty()) return;
+        if (extension == ".node" && switches_['p']) path = TriangleReader::sibling(path, ".poly");
+        std::error_code missing;
+        const std::string completed = path + (switches_['p'] ? ".poly" : ".node");
+        if (!geo::lists(input_formats, extension) &&
+            (extension.empty() || std::filesystem::exists(completed, missing)))
+            path = completed;
+        format_ = geo::extension_of(path);
+    }
+
+    // As in Triangle, a.poly gives a.1, and a.7.poly gives a.8.
+    std::string output_stem() const {
+        std::filesystem::path stem = std::filesystem::path(command_.input).replace_extension();
+        if (switches_['I']) return stem.string();
+        const std::string suffix = stem.extension().string();
+        uint32_t iteration = 0;
+        if (suffix.size() > 1 && geo::Source::parse(suffix.substr(1), iteration) == std::errc())
+            stem.replace_extension();
+        return geo::join(stem.string(), '.', uint64_t(iteration) + 1);
+    }
+    void name_outputs(const Drawing& drawing) {
+        std::vector<std::string>& outputs = command_.outputs;
+        const bool by_default = command_.wants_default_outputs();
+        if (by_default && command_.input == "-") outputs = {"-"};
+        const std::string stem =
+            outputs.empty() ? output_stem()
+                            : std::filesystem::path(outputs[0]).replace_extension().string();
+        const auto add = [&](const char* extension, bool is_wanted) {
+            if (is_wanted && stem == "-")
+                throw geo::UsageError(
+                    geo::join("the ", extension, " needs a file; name one with -o"));
+            if (is_wanted && std::count(outputs.begin(), outputs.end(), stem + extension) == 0)
+                outputs.push_back(stem + extension);
+        };
+        if (by_default && stem != "-") {
+            add(".node", !switches_['N'] && !(switches_['I'] &&
+                                              (format_ == ".node" || !drawing.node_path.empty())));
+            add(".ele", !switches_['E']);
+            add(".poly",
+                (format_ == ".poly" || switches_['c']) && !switches_['P'] && !switches_['I']);
+        }
+        add(".edge", switches_['e']);
+        add(".neigh", switches_['n']);
+        names_as_triangle_ = by_default && stem != "-";
+    }
+    std::string format_of(const std::string& path) const {
+        return path == "-" || path.rfind("/dev/", 0) == 0 ? piped_format_ : geo::extension_of(path);
+    }
+    void vet_outputs(const std::string& second_input) const {
+        for (const std::string& path : command_.outputs)
+            geo::vet_format(path, format_of(path), Exporter::formats);
+        geo::vet_outputs(command_.outputs, {command_.input, second_input});
+        if (command_.json &&
+            std::count(command_.outputs.begin(), command_.outputs.end(), "-") > 0) {
+            throw geo::UsageError("--json and -o - both need standard output");
+        }
+    }
+
+    Drawing read(const geo::Source& source) {
+        if (format_.empty()) format_ = guess_format(source);
+        Drawing drawing = read_drawing(source, format_, columns_, switches_['z'] ? 0 : 1);
+        name_outputs(drawing);
+        vet_outputs(drawing.node_path);
+        return drawing;
+    }
+    Options options_for(const Drawing& drawing) const {
+        Options options;
+        options.domain =
+            switches_['c'] ? Domain::hull
+                           : (even_odd_ && format_ == ".poly" ? Domain::polygons : drawing.domain);
+        for (const std::string& path : command_.outputs) {
+            options.topology =
+                options.topology || Exporter::needs_edges(format_of(path), switches_);
+        }
+        options.subsegments = options.topology || command_.check;
+        options.keep_carved = command_.check;
+        return options;
+    }
+    void write(const Exporter& exporter) const {
+        const std::vector<std::string>& outputs = command_.outputs;
+        geo::Delivery delivery;
+        for (const std::string& path : outputs) {
+            const bool has_node_file =
+                names_as_triangle_ || std::count(outputs.begin(), outputs.end(),
+                                                 TriangleReader::sibling(path, ".node")) > 0;
+            delivery.add(path, [&](geo::Writer& out) {
+                exporter.write(out, format_of(path), has_node_file);
+            });
+        }
+        delivery.commit();
+    }
+    void report(const Input& input, const Result& result) const {
+        if (result.triangles.size() == 0 && !command_.quiet) {
+            std::fprintf(
+                stderr, "%s: no triangles: %s\n", command_.input.c_str(),
+                result.collinear
+                    ? "there are no three points that are not on one line"
+                    : "the segments enclose nothing, or only holes; -c keeps the convex hull");
+        }
+        geo::report(command_, result.statistics,
+                    {{"points", geo::join(input.point_count)},
+                     {"distinct", geo::join(result.distinct_points)},
+                     {"segments", geo::join(input.segment_count)},
+                     {"crossings", geo::join(result.crossings.size())},
+                     {"triangles", geo::join(result.triangles.size())}});
+        if (!switches_['V'] || command_.quiet) return;
+        for (const auto& [phase, ms] : result.statistics.ms_phases)
+            std::fprintf(stderr, "  %-10s %9.3f ms\n", phase.c_str(), ms);
+        std::fprintf(stderr, "  %-10s %9zu bytes\n", "peak", result.statistics.peak_bytes);
+    }
+
+    Switches switches_;
+    std::string format_, piped_format_ = ".obj";
+    std::vector<size_t> columns_;
+    bool even_odd_ = false, names_as_triangle_ = false;
+    geo::Command command_; // last, since reading it sets the others
+};
 
 } // namespace gcdt
 
 #ifndef GCDT_NO_MAIN
 int main(int argc, char** argv) {
-    return geo::run_program("gcdt", [&] { gcdt::run_command({argc, argv}); });
+    return geo::run_program("gcdt", [&] { gcdt::Job({argc, argv}).run(); });
 }
 #endif

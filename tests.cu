@@ -170,6 +170,8 @@ struct Test {
     bool needs_gpu;
 };
 
+struct Skip {}; // thrown by a test that cannot run here
+
 std::vector<Test> all_tests;
 std::filesystem::path build_directory;
 
@@ -348,6 +350,10 @@ void add_gcdt_checker_tests() {
         gcdt::Result result;
         result.triangles = kept;
         result.carved = carved;
+        std::vector<gcdt::Subsegment> whole_segments;
+        for (const auto [a, b] : drawing.segments)
+            whole_segments.push_back({a, b, uint32_t(whole_segments.size()), geo::none});
+        result.subsegments = whole_segments;
         return error_of([&] { gcdt::check(drawing.input(), domain, result); });
     };
     const std::vector<Point> kite = {{0, 0}, {4, -1}, {8, 0}, {4, 1}};
@@ -376,6 +382,28 @@ void add_gcdt_checker_tests() {
         EXPECT(contains(verdict(half, delaunay, {}, gcdt::Domain::enclosed), "domain"));
         EXPECT(contains(verdict(half, {{0, 1, 3}}, {{1, 2, 3}}), "domain"));
     });
+    add("gcdt checker: rejects wrong crossings, regions, neighbours and edges", [] {
+        Drawing bow;
+        add_ring(bow, {{0, 0}, {6, 4}, {6, 0}, {0, 4}});
+        const auto corrupted = [&](auto member, const auto& corrupt) {
+            gcdt::Result result = gcdt::triangulate(cpu_context(), bow.input(),
+                                                    {gcdt::Domain::polygons, true, true, true});
+            auto items = items_of(result.*member);
+            corrupt(items);
+            result.*member = items;
+            return error_of([&] { gcdt::check(bow.input(), gcdt::Domain::polygons, result); });
+        };
+        using gcdt::Result;
+        EXPECT(corrupted(&Result::edges, [](auto&) {}).empty());
+        EXPECT(contains(corrupted(&Result::crossings, [](auto& c) { c[0].point.x += 1e-11; }),
+                        "off segment"));
+        EXPECT(contains(corrupted(&Result::subsegments, [](auto& s) { s.erase(s.begin()); }),
+                        "no chain"));
+        EXPECT(contains(corrupted(&Result::regions, [](auto& r) { r[1] = 2; }), "wrong region"));
+        EXPECT(contains(corrupted(&Result::neighbours, [](auto& n) { n[0].a = 1; }), "neighbours"));
+        EXPECT(contains(corrupted(&Result::edges, [](auto& e) { e[0].segment = geo::none; }),
+                        "is wrong"));
+    });
 }
 
 // ---- gcdt: triangulations ----------------------------------------------------------------------
@@ -383,11 +411,15 @@ void add_gcdt_checker_tests() {
 // Triangulates, checks, and compares the bytes with the CPU's.
 template <class Backend>
 gcdt::Result triangulated(Backend& backend, const Drawing& drawing, gcdt::Options options = {}) {
-    options.keep_carved = true;
+    options.keep_carved = options.topology = options.subsegments = true;
     gcdt::Result result = gcdt::detail::triangulate_on(backend, drawing.input(), options);
     gcdt::check(drawing.input(), options.domain, result);
-    EXPECT(same_bytes(result.triangles,
-                      gcdt::triangulate(cpu_context(), drawing.input(), options).triangles));
+    const gcdt::Result reference = gcdt::triangulate(cpu_context(), drawing.input(), options);
+    EXPECT(same_bytes(result.triangles, reference.triangles) &&
+           same_bytes(result.crossings, reference.crossings) &&
+           same_bytes(result.regions, reference.regions) &&
+           same_bytes(result.edges, reference.edges) &&
+           same_bytes(result.subsegments, reference.subsegments));
     return result;
 }
 
@@ -400,9 +432,14 @@ TriangleSet set_of(const gcdt::Result& result) {
     return set;
 }
 
-double area_of(const Drawing& drawing, const gcdt::Result& result) {
+// Of one region, or of all.
+double area_of(Drawing drawing, const gcdt::Result& result, uint32_t region = geo::none) {
+    for (const gcdt::Crossing& crossing : result.crossings)
+        drawing.points.push_back(crossing.point);
     double area = 0;
-    for (const auto [a, b, c] : result.triangles) {
+    for (size_t t = 0; t < result.triangles.size(); ++t) {
+        if (region != geo::none && result.regions[t] != region) continue;
+        const auto [a, b, c] = result.triangles[t];
         area += twice_area([](double x) { return x; }, drawing.points[a], drawing.points[b],
                            drawing.points[c]) /
                 2;
@@ -550,26 +587,215 @@ void add_constraint_tests() {
         for (uint32_t i = 0; i < 3000; ++i) wheel.segments.push_back({3000, i});
         EXPECT(triangulated(backend, wheel).triangles.size() == 3000);
     });
-    add_on_every_back_end("gcdt: crossing segments are named", [](auto& backend) {
-        int named = 0;
-        for (uint32_t seed = 0; seed < 200; ++seed) {
+}
+
+using Rings = std::vector<std::vector<Point>>;
+
+// Each list of rings is one polygon. The lines bound nothing.
+Drawing features(const std::vector<Rings>& polygons,
+                 const std::vector<std::array<Point, 2>>& lines = {}) {
+    Drawing drawing;
+    for (uint32_t p = 0; p < polygons.size(); ++p) {
+        for (const std::vector<Point>& ring : polygons[p]) add_ring(drawing, ring);
+        drawing.polygons.resize(drawing.segments.size(), p);
+    }
+    for (const auto& [a, b] : lines) {
+        drawing.segments.push_back(
+            {uint32_t(drawing.points.size()), uint32_t(drawing.points.size() + 1)});
+        drawing.points.insert(drawing.points.end(), {a, b});
+        drawing.polygons.push_back(geo::none);
+    }
+    return drawing;
+}
+
+template <class Backend>
+gcdt::Result filled(Backend& backend, const Drawing& drawing, size_t triangles, double area,
+                    size_t crossings = 0) {
+    gcdt::Result result = triangulated(backend, drawing, {gcdt::Domain::polygons});
+    EXPECT(result.triangles.size() == triangles && is_near(area_of(drawing, result), area, 1e-12) &&
+           result.crossings.size() == crossings);
+    return result;
+}
+
+void add_domain_tests() {
+    add_on_every_back_end("gcdt: rings fill by even-odd depth", [](auto& backend) {
+        filled(backend,
+               features({{rectangle(0, 0, 12, 10),
+                          {{0, 0}, {5, 2}, {2, 5}},
+                          {{5, 2}, {9, 3}, {8, 6}},
+                          {{6, 10}, {4, 7}, {8, 7}}}}),
+               12, 97);
+        filled(backend, features({{rectangle(0, 0, 9, 6), rectangle(3, 0, 5, 2)}}), 6, 50);
+        for (int turn = 0; turn < 16; ++turn) {
+            Rings rings;
+            for (int k = 0; k < 4; ++k) {
+                const double inset = 2 * ((k + turn) % 4);
+                rings.push_back(rectangle(inset, inset, 14 - inset, 14 - inset));
+                if ((turn >> k & 1) != 0) std::reverse(rings.back().begin(), rings.back().end());
+            }
+            filled(backend, features({rings}), 16, 128);
+        }
+    });
+    add_on_every_back_end(
+        "gcdt: polygons that share borders keep their numbers", [](auto& backend) {
+            const Drawing map = features(
+                {{rectangle(0, 0, 4, 6)}, {rectangle(4, 0, 9, 2)}, {rectangle(4, 2, 7, 6)}});
+            const gcdt::Result result = filled(backend, map, 8, 46);
+            const auto count = [&](uint32_t region) {
+                return std::count(result.regions.begin(), result.regions.end(), region);
+            };
+            EXPECT(count(1) == 3 && count(2) == 3 && count(3) == 2);
+            EXPECT(area_of(map, result, 1) == 24 && area_of(map, result, 2) == 10 &&
+                   area_of(map, result, 3) == 12);
+            const Drawing lake =
+                features({{rectangle(0, 0, 4, 4), rectangle(1, 1, 3, 3)}, {rectangle(1, 1, 3, 3)}});
+            EXPECT(area_of(lake, filled(backend, lake, 10, 16), 2) == 4);
+        });
+    add_on_every_back_end("gcdt: an edge is traced to all its segments", [](auto& backend) {
+        const Drawing drawing =
+            features({{rectangle(0, 0, 10, 4)}},
+                     {{{{1, 2}, {6, 2}}}, {{{4, 2}, {9, 2}}}, {{{6, 2}, {1, 2}}}});
+        const gcdt::Result result = filled(backend, drawing, 10, 40);
+        EXPECT(std::count_if(result.edges.begin(), result.edges.end(),
+                             [](gcdt::Edge e) { return e.segment != geo::none; }) == 7);
+        std::vector<uint32_t> sources;
+        for (const gcdt::Subsegment& piece : result.subsegments) {
+            const gcdt::Edge edge = result.edges[piece.edge];
+            if (std::min(edge.a, edge.b) == 5 && std::max(edge.a, edge.b) == 6)
+                sources.push_back(piece.segment);
+        }
+        EXPECT(sources == std::vector<uint32_t>({4, 5, 6}));
+    });
+    add_on_every_back_end("gcdt: open lines bound nothing", [](auto& backend) {
+        Drawing field = features({{rectangle(0, 0, 10, 6)}}, {{{{1, 3}, {9, 3}}}});
+        field.points.insert(field.points.end(), {{5, 2}, {5, 4}});
+        filled(backend, field, 10, 60);
+        const Drawing fence = drawing_of(rectangle(0, 0, 10, 6), {{0, 1}, {1, 2}, {2, 3}});
+        EXPECT(triangulated(backend, fence, {gcdt::Domain::enclosed}).triangles.size() == 0);
+        EXPECT(area_of(fence, triangulated(backend, fence)) == 60);
+        EXPECT(contains(error_of([&] { triangulated(backend, fence, {gcdt::Domain::polygons}); }),
+                        "not closed"));
+    });
+    add_on_every_back_end("gcdt: seeded polygons that overlap and cross", [](auto& backend) {
+        for (uint32_t seed = 0; seed < 60; ++seed) {
+            Random random(seed);
+            const std::vector<Point> pool = random_drawing(seed).points;
+            std::vector<Rings> polygons(1 + seed % 4,
+                                        Rings(1 + seed % 3, std::vector<Point>(3 + seed % 5)));
+            for (Rings& rings : polygons) {
+                for (std::vector<Point>& ring : rings)
+                    std::generate(ring.begin(), ring.end(),
+                                  [&] { return pool[random.below(pool.size())]; });
+            }
+            Drawing drawing = features(polygons, {{pool[0], pool[1]}});
+            if (seed % 3 == 0)
+                drawing.region_seeds = {{pool[0].x, pool[1].y}, pool[2], {pool[1].x, pool[2].y}};
+            const gcdt::Result result = triangulated(backend, drawing, {gcdt::Domain::polygons});
+            EXPECT(result.regions.size() == result.triangles.size());
+        }
+    });
+}
+
+// Whether no double is nearer than p to the crossing of ab and cd, on either axis.
+bool is_nearest_to_crossing(Point p, Point a, Point b, Point c, Point d) {
+    const auto passes_midway = [&](double Point::*axis, double towards) {
+        return turn_sign(c, d, a) * geo::sign(towards) * geo::exact_sign([&](auto n) {
+                   const auto twice_midway = n(p.*axis) + n(std::nextafter(p.*axis, towards));
+                   return twice_area(n, c, d, a) * (n(2) * n(b.*axis) - twice_midway) -
+                          twice_area(n, c, d, b) * (n(2) * n(a.*axis) - twice_midway);
+               }) >
+               0;
+    };
+    return !passes_midway(&Point::x, DBL_MAX) && !passes_midway(&Point::x, -DBL_MAX) &&
+           !passes_midway(&Point::y, DBL_MAX) && !passes_midway(&Point::y, -DBL_MAX);
+}
+
+// Segments through one point, as nearly as their rounded ends allow, and within `spread` radians.
+Drawing pencil(uint32_t count, Point centre, double spread) {
+    Random random(count);
+    std::vector<std::array<Point, 2>> lines(count);
+    for (std::array<Point, 2>& line : lines) {
+        const double angle = 0.5 + spread * random.unit();
+        const auto at = [&](double r) {
+            return Point{centre.x + r * std::cos(angle), centre.y + r * std::sin(angle)};
+        };
+        line = {at(1 + random.unit()), at(-1 - random.unit())};
+    }
+    return features({}, lines);
+}
+
+void add_crossing_tests() {
+    add("gcdt crossings: the new point is the nearest double", [] {
+        Random random(5);
+        int crossings = 0;
+        for (int trial = 0; trial < 40000; ++trial) {
+            const double scale = std::array{1.0, 0.1, 1e-300, 1e300, 5e-324, 8e307}[trial % 6];
+            const Drawing d = shapes::points(
+                4, [&](size_t) { return awkward_point(random, scale, trial % 5 == 0); });
+            if (!cross(d, {0, 1}, {2, 3})) continue;
+            const Point p = gcdt::detail::nearest_to_crossing(d.points[0], d.points[1], d.points[2],
+                                                              d.points[3]);
+            const Point q = gcdt::detail::nearest_to_crossing(d.points[3], d.points[2], d.points[0],
+                                                              d.points[1]);
+            EXPECT(is_nearest_to_crossing(p, d.points[0], d.points[1], d.points[2], d.points[3]) &&
+                   p.x == q.x && p.y == q.y);
+            ++crossings;
+        }
+        EXPECT(crossings > 3000);
+    });
+    add_on_every_back_end(
+        "gcdt crossings: a bow tie, and three lines through no double", [](auto& backend) {
+            const gcdt::Result bow =
+                filled(backend, features({{{{0, 0}, {6, 4}, {6, 0}, {0, 4}}}}), 2, 12, 1);
+            const gcdt::Crossing middle = bow.crossings[0];
+            EXPECT(middle.point.x == 3 && middle.point.y == 2 && middle.segment == 0 &&
+                   middle.t == 0.5);
+            EXPECT(set_of(bow) == TriangleSet({{0, 4, 3}, {1, 4, 2}}));
+            const Drawing star =
+                features({{rectangle(-3, -3, 4, 4)}},
+                         {{{{0, 0}, {1, 1}}}, {{{1, 0}, {-1, 1}}}, {{{0, 1}, {1, -1}}}});
+            EXPECT(filled(backend, star, 16, 49, 1).crossings[0].point.x == 1.0 / 3);
+        });
+    add_on_every_back_end(
+        "gcdt crossings: nearly parallel, and rounded onto an end", [](auto& backend) {
+            const Rings outline = {rectangle(-1, -1, 11, 5)};
+            const Drawing close = features(
+                {outline},
+                {{{{0, 1}, {10, 3}}}, {{{0, 1.0000000000000002}, {10, 2.9999999999999996}}}});
+            const Point p = filled(backend, close, 12, 72, 1).crossings[0].point;
+            EXPECT(p.x == 10.0 / 3 && p.y == 5.0 / 3);
+            const gcdt::Result touch =
+                filled(backend, features({outline}, {{{{0, 0}, {9, 3}}}, {{{0.9, 4}, {0.9, 0.3}}}}),
+                       10, 72);
+            EXPECT(touch.subsegments.size() == 7);
+        });
+    add_on_every_back_end("gcdt crossings: many at or near one point", [](auto& backend) {
+        for (const Point centre : {Point{0, 0}, {1.0 / 3, 0.7}, {1, 1}, {612345.678, 5432109.1}}) {
+            for (const double spread : {3.0, 1e-7, 1e-14})
+                EXPECT(triangulated(backend, pencil(40, centre, spread)).segments_crossed);
+        }
+    });
+    add_on_every_back_end("gcdt crossings: seeded drawings", [](auto& backend) {
+        for (uint32_t seed = 0; seed < 120; ++seed) {
             Drawing drawing = random_drawing(seed);
             Random random(seed);
-            for (uint32_t k = 0; k <= seed % 3 * 5; ++k) {
+            for (uint32_t k = 0; k <= seed % 4 * 5; ++k) {
                 drawing.segments.push_back(
                     {random.below(drawing.points.size()), random.below(drawing.points.size())});
             }
             gcdt::Options options;
             if (seed % 4 == 1) options.crossings_per_batch = 20;
-            try {
-                triangulated(backend, drawing, options);
-            } catch (const gcdt::CrossingError& error) {
-                EXPECT(
-                    cross(drawing, drawing.segments[error.first], drawing.segments[error.second]));
-                ++named;
+            const gcdt::Result result = triangulated(backend, drawing, options);
+            size_t pairs = 0;
+            for (size_t s = 0; s < drawing.segments.size(); ++s) {
+                for (size_t t = 0; t < s; ++t)
+                    pairs += size_t(cross(drawing, drawing.segments[s], drawing.segments[t]));
             }
+            const bool is_general = seed % 9 == 3;
+            EXPECT(result.crossings.size() <= pairs &&
+                   (!is_general || result.segments_crossed == (pairs > 0)));
         }
-        EXPECT(named > 100);
+        EXPECT(triangulated(backend, shapes::sticks(3000, 0.1)).crossings.size() > 20000);
     });
 }
 
@@ -818,7 +1044,7 @@ void add_geometry_component_tests() {
                                              [&](Cell c) { return filled[c[0] + 1][c[1] + 1]; });
             const acd::Plane plane{{0, 0, cells_per_unit / 4, 0}, {0, 0, 1 << acd::unit_bits}};
             const std::vector<double> got =
-                on_solid(backend, shapes::turned(maze, {0, 0, 1}, seed / 4 * 17), CutSolid{plane});
+                on_solid(backend, shapes::turned(maze, {0, 0, 1}, seed % 3 * 17), CutSolid{plane});
             EXPECT(is_near(got[1], area / 4, 1e-4) && is_near(got[2], 2 * area + rim / 4, 1e-3));
         }
     });
@@ -1017,7 +1243,7 @@ public:
         std::ofstream(path_ / name, std::ios::binary) << text;
     }
     std::string read(const std::string& name) const {
-        return geo::read_file((path_ / name).string());
+        return std::string(geo::Source((path_ / name).string()).bytes());
     }
     size_t file_count() const {
         return size_t(std::distance(std::filesystem::directory_iterator(path_),
@@ -1068,63 +1294,249 @@ constexpr const char* kite_segments = "4 0\n1 1 2\n2 2 3\n3 3 1\n4 1 4\n0\n";
 constexpr const char* tetrahedron_obj =
     "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 2 3 4\nf 3 1 4\n";
 
-void add_gcdt_file_tests() {
+// Without its closing comment.
+std::string table_of(const Desk& desk, const std::string& name) {
+    return replaced(desk.read(name), "# Generated by gcdt\n", "");
+}
+
+using Refusals = std::vector<std::pair<std::string, std::string>>; // a file's text, and its error
+
+void expect_refusals(const std::string& program, const std::string& name, const Refusals& cases) {
+    Desk desk;
+    for (const auto& [text, message] : cases) {
+        desk.write(name, text);
+        EXPECT(desk.refuses(geo::join(program, ' ', name), geo::join(name, ':', message)));
+    }
+}
+
+// The mesh of a file, as OBJ.
+std::string mesh_of_file(const std::string& name, const std::string& text,
+                         const std::string& options = "") {
+    Desk desk;
+    desk.write(name, text);
+    return desk.run(geo::join("gcdt --device cpu --check -o - ", options, ' ', name)) == 0
+               ? desk.out
+               : desk.err;
+}
+
+void add_triangle_file_tests() {
     const std::string kite_poly = std::string(kite_node) + kite_segments;
-    add("gcdt files: names, numbering, domain and round trip", [=] {
+    add("gcdt Triangle files: names, numbering and round trip", [=] {
         Desk desk;
-        desk.write("a.7.POLY", kite_poly);
-        EXPECT(desk.run("gcdt a.7.POLY --device cpu") == 0 && desk.read("a.8.node") == kite_node);
-        EXPECT(desk.read("a.8.ele") == "1 3 0\n1 2 3 1\n");
-        desk.write("b.poly", std::string("0 2 0 0\n") + kite_segments);
-        desk.write("b.node", kite_node);
-        EXPECT(desk.run("gcdt b.poly -c --check --json --repeat 2 -o b.svg -o b.ele") == 0);
-        EXPECT(contains(desk.out, "\"triangles\":2,") && contains(desk.out, "\"ms_compute\":") &&
-               contains(desk.read("b.svg"), "</svg>"));
-        desk.write("c.node", "3\n0 0 0\n1 1 1\n2 2 2\n");
-        EXPECT(desk.run("gcdt c.node --check") == 0 && contains(desk.err, "no triangles"));
+        desk.write("a.009.POLY", kite_poly);
+        EXPECT(desk.run("gcdt a.009.POLY") == 0 &&
+               table_of(desk, "a.10.ele") == "1 3 0\n1 2 3 1\n");
+        EXPECT(table_of(desk, "a.10.node") ==
+               "4 2 1 1\n1 0 0 0.1 7\n2 4 -1 2 1\n3 8 0 1e+300 1\n4 4 1.0000000000000002 4 0\n");
+        EXPECT(table_of(desk, "a.10.poly") == "0 2 1 1\n3 1\n1 2 3 1\n2 3 1 1\n3 1 2 1\n0\n");
+        EXPECT(desk.run("gcdt -pczj a.10") == 0 && contains(desk.read("a.11.ele"), "2 3 0\n1 "));
+        EXPECT(desk.run("gcdt -pjBP a.10.node -V") == 0 && contains(desk.err, "flip") &&
+               contains(desk.read("a.11.node"), "3 2 1 0\n"));
+        desk.write("b.v2.node", "3\n5 0 0\n6 1 0\n7 0 1\n");
+        EXPECT(desk.run("gcdt -zQ b.v2") == 0 && desk.err.empty() &&
+               table_of(desk, "b.v2.1.ele") == "1 3 0\n0 2 0 1\n");
+        const size_t files = desk.file_count();
+        EXPECT(desk.run("gcdt -I b.v2.node") == 0 && contains(desk.read("b.v2.ele"), "1 3 1 2") &&
+               desk.file_count() == files + 1);
     });
-    add("gcdt files: as people save them", [=] {
+    add("gcdt Triangle files: regions, holes, markers, edges and neighbours", [] {
         Desk desk;
-        for (const std::string& text : as_people_save(kite_poly)) {
-            desk.write("a.poly", text);
-            EXPECT(desk.run("gcdt a.poly --device cpu") == 0 &&
-                   desk.read("a.1.node") == kite_node &&
-                   desk.read("a.1.ele") == "1 3 0\n1 2 3 1\n");
+        desk.write("a.poly",
+                   "4 2 1 0\n0 0 0 0\n1 6 0 2\n2 6 4 10\n3 0 4 8\n5 1\n0 0 1 0\n1 1 2 0\n2 2 3 "
+                   "0\n3 0 2 5\n4 1 3 0\n"
+                   "1\n0 3 3.5\n2\n0 3 0.5 1.5\n1 3 1 -2.5 9\n");
+        EXPECT(desk.run("gcdt -pAenQ a.poly") == 0 && desk.err.empty());
+        EXPECT(table_of(desk, "a.1.node") ==
+               "5 2 1 1\n0 0 0 0 5\n1 6 0 2 1\n2 6 4 10 5\n3 0 4 8 0\n4 3 2 5 5\n");
+        EXPECT(table_of(desk, "a.1.ele") == "2 3 1\n0 4 0 1 -2.5\n1 1 2 4 0\n");
+        EXPECT(table_of(desk, "a.1.neigh") == "2 3\n0 -1 1 -1\n1 -1 0 -1\n");
+        EXPECT(table_of(desk, "a.1.edge") == "5 1\n0 4 0 5\n1 0 1 1\n2 1 4 0\n3 1 2 1\n4 2 4 5\n");
+        EXPECT(contains(desk.read("a.1.poly"), "1\n0 3 3.5\n2\n0 3 0.5 1.5 1.5\n1 3 1 -2.5 9\n"));
+        for (const auto& [switches, count] : {std::pair("-O", "3,"), {"-c", "3,"}, {"-cO", "4,"}}) {
+            EXPECT(desk.run(geo::join("gcdt a.poly --json --check ", switches)) == 0 &&
+                   contains(desk.out, geo::join("\"triangles\":", count)));
         }
+        EXPECT(desk.run("gcdt -pq30 a.poly") == 2 &&
+               contains(desk.err, "-q, Triangle's switch for refinement"));
+        EXPECT(desk.refuses("gcdt a.poly --even-odd",
+                            "a.poly:8: a ring is not closed at an end of this segment"));
     });
-    add("gcdt files: bad input gets one line and leaves nothing", [=] {
+    add("gcdt Triangle files: as people save them", [=] {
+        const std::string clean = mesh_of_file("a.poly", kite_poly);
+        EXPECT(contains(clean, "\nf 2 3 1\n") && mesh_of_file("a.poly", kite_poly, "- <") == clean);
+        EXPECT(mesh_of_file("a.poly", "Kite, 2nd draft\n" + replaced(kite_poly, "\n3 8 0",
+                                                                     "\n3 +0.8E+1 0")) == clean);
+        for (const std::string& text : as_people_save(kite_poly))
+            EXPECT(mesh_of_file("a.poly", text) == clean);
+        EXPECT(contains(mesh_of_file("a.poly", "3\n1 0 0\n2 1 0\n3 0 1\n1\n1 1 2\n0\n", "--json"),
+                        "standard output"));
+    });
+    add("gcdt Triangle files: bad input gets one line and leaves nothing", [=] {
+        EXPECT(Desk().refuses("gcdt a.poly", "a.poly: cannot read: No such file or directory"));
+        expect_refusals(
+            "gcdt", "a.poly",
+            {{"", "1: the file is empty"},
+             {kite_poly.substr(0, 31), "3: the file ends after 2 of 4 points"},
+             {"4 2 0 0\n1 0\n", "2: the line ends before y"},
+             {replaced(kite_poly, "4 -1", "4 nan"), "3: y is 'nan', which is not finite"},
+             {replaced(kite_poly, "4 -1", "4,5 -1"), "3: x is '4,5', which is not a number"},
+             {replaced(kite_poly, "2 2 3", "2 2 9"),
+              "8: segment 2 names point 9; the points are 1 to 4"},
+             {replaced(kite_poly, "4 0\n1 1 2", "3 0\n1 1 2"),
+              "10: there are more segments than their number says"}});
+        expect_refusals(
+            "gcdt", "a.node",
+            {{"200000000 2 0 0\n1 0 0\n", "2: the file ends after 1 of 200000000 points"},
+             {replaced(kite_node, "4 2 1 1", "3 2 1 1"),
+              "5: there are more points than their number says"}});
+    });
+}
+
+void add_table_tests() {
+    const std::string clean = "0.5 0 1\n4 -1.25 2\n8 0 3\n4 1000 4\n";
+    add("gcdt tables: as people and spreadsheets save them", [=] {
+        const std::string wanted = mesh_of_file("a.xyz", clean);
+        EXPECT(wanted.rfind("v 0.5 0 1\nv 4 -1.25 2\nv 8 0 3\nv 4 1000 4\nf ", 0) == 0 &&
+               mesh_of_file("a", clean, "- <") == wanted);
+        std::vector<std::string> texts = as_people_save(clean);
+        texts.insert(texts.end(),
+                     {"Survey 2024, plot 7\n\nx,y,z\n" + replaced(clean, " ", ",") + ",,\n",
+                      "4\n" + replaced(clean, "1000", "1E+3"),
+                      replaced(replaced(clean, " ", ";"), ".", ","), replaced(clean, ".", ","),
+                      "Id;Northing (m);Easting (m);Note;Elevation\n1;0;0.5;;1\n2;-1.25;4;a "
+                      "b;2\n3;0;8;\"c;d\";3\n4;1000;4;#9;4\n",
+                      "# id x y z\n1 0.5 0 1\n2 4 -1.25 2\n3 8 0 3\n4 4 1000 4\n",
+                      "old oak\t0.5\t0\t1\nwell\t4\t-1.25\t2\ngate 2\t8\t0\t3\npost\t4\t1000\t4\n",
+                      "\"0.5\",\"0\",\"1\",255\n\"4\",\"-1.25\",\"2\",0\n\"8\",\"0\",\"3\","
+                      "9\n\"4\",\"1000\",\"4\",7\n"});
+        for (const std::string& text : texts) EXPECT(mesh_of_file("a.CSV", text) == wanted);
+        EXPECT(mesh_of_file("a.txt", "1 0.5 0 1\n2 4 -1.25 2\n3 8 0 3\n4 4 1000 4\n",
+                            "--columns 2,3,4") == wanted);
+    });
+    add("gcdt tables: what is ambiguous or broken is named", [] {
+        expect_refusals("gcdt", "a.csv",
+                        {{"1,0,0\n2,4,1\n3,8,0\n",
+                          "1: column 1 counts up, and may be x or a row number; name the columns "
+                          "in a header, or say --columns 2,3"},
+                         {"5;0\n1,250;3\n7;9\n",
+                          "2: a comma in a number may be a decimal or a thousands separator here; "
+                          "write numbers like 1234.5"},
+                         {"0.5,O\n4,1\n8,0\n", "1: y is 'O', which is not a number"},
+                         {"x,y,z\n0,0,1\n4,1,\n8,0,2\n", "3: z is '', which is not a number"},
+                         {"x,y\n#DIV/0!,0\n4,1\n8,0\n", "2: x is '#DIV/0!', which is not a number"},
+                         {"x,y\n", "1: there is no row with two numbers side by side"}});
+    });
+    add("gcdt tables: a long one is read in blocks", [] {
+        std::string text;
+        for (int i = 0; i < 160000; ++i) text += geo::join(i % 400, ".125,", i / 400, ".625\r\n");
         Desk desk;
-        EXPECT(desk.refuses("gcdt a.poly", "a.poly: cannot read: No such file or directory"));
-        const std::pair<std::string, std::string> cases[] = {
-            {"", "1: the file is empty"},
-            {kite_poly.substr(0, 31), "3: the file ends after 2 of 4 points"},
-            {"200000000 2 0 0\n1 0 0\n", "2: the file ends after 1 of 200000000 points"},
-            {"4 2 0 0\n1 0\n", "2: the line ends before y"},
-            {replaced(kite_poly, "4 -1", "4 nan"), "3: y is nan, not a finite number"},
-            {replaced(kite_poly, "4 -1", "4,5 -1"), "3: x is '4,5', which is not a number"},
-            {replaced(kite_poly, "2 2 3", "2 2 9"),
-             "8: segment 2 names point 9; the points are 1 to 4"},
-            {replaced(kite_poly, "4 0\n1 1 2", "3 0\n1 1 2"),
-             "10: there are more segments than their number says"},
-            {replaced(kite_poly, "4 1 4", "4 2 4"),
-             "10: segments 3 and 4 cross; add a point where they meet"}};
-        for (const auto& [text, message] : cases) {
-            desk.write("a.poly", text);
-            EXPECT(desk.refuses("gcdt a.poly", "a.poly:" + message));
-        }
+        desk.write("a.csv", text);
+        EXPECT(desk.run("gcdt a.csv --json") == 0 && contains(desk.out, "\"triangles\":318402,"));
+        expect_refusals("gcdt", "a.csv",
+                        {{text + "Total,7\n", "160001: x is 'Total', which is not a number"}});
     });
-    add("gcdt files: outputs are all or nothing, and spare the input", [] {
+}
+
+void add_feature_file_tests() {
+    const std::string bow = "POLYGON Z ((0 0 0, 6 4 10, 6 0 2, 0 4 8, 0 0 0))";
+    add("gcdt GeoJSON and WKT: a crossing gets a height", [=] {
+        const std::string wanted =
+            "v 0 0 0\nv 6 4 10\nv 6 0 2\nv 0 4 8\nv 3 2 5\nf 3 2 5\nf 4 1 5\n";
+        for (const std::string& text : std::vector<std::string>{
+                 bow, "geom\r\n\"SRID=4326;" + replaced(bow, "POLYGON Z ", "polygon") + "\"\r\n",
+                 "GeometryCollection(POINT EMPTY, MultiPolygon ZM (EMPTY, ((0 0 0 1,6 4 10 1,6 0 2 "
+                 "1,0 4 8 1))))"}) {
+            EXPECT(mesh_of_file("a.wkt", text) == wanted &&
+                   mesh_of_file("a", text, "- <") == wanted);
+        }
+        const std::string json =
+            R"({"features": [{"geometry": null, "type": "Feature"}, {"type": "Feature", "bbox": [0, 0, 6, 4],
+            "properties": {"name": "a \"]\" b", "type": "Point", "coordinates": [9, 9]}, "geometry": {"coordinates":
+            [[[0, 0, 0], [6, 4, 1E+1, 7], [6, 0, 2], [0, 4, 8], [0, 0, 0]]], "type": "Polygon"}}], "type": "FeatureCollection"})";
+        EXPECT(mesh_of_file("a.GeoJSON", "\xef\xbb\xbf" + json) == wanted &&
+               mesh_of_file("a", json, "- <") == wanted);
+        const std::string flat = "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 3 1 2\n";
+        EXPECT(mesh_of_file("a.wkt", "MULTIPOINT (0 0, (1 0))\nPOINTM(0 1 5)") == flat);
+        EXPECT(mesh_of_file("a.wkt", "POINT EMPTY\nLINESTRING M (0 0 3, 1 0 4, 0 1 5)") == flat);
+    });
+    add("gcdt GeoJSON and WKT: bad input is named", [=] {
+        expect_refusals("gcdt", "a.wkt",
+                        {{bow.substr(0, 20), "1: the file ends where there should be y"},
+                         {"POINT (0 0)\nCIRCULARSTRING (0 0, 1 1, 2 0)",
+                          "2: CIRCULARSTRING is not read; only points, lines and polygons with "
+                          "straight edges are"},
+                         {"POLYGON ((0 0, 1 1, 0 0))", "1: a ring has fewer than three corners"}});
+        expect_refusals(
+            "gcdt", "a.json",
+            {{"{\"type\": \"Point\",\n\"coordinates\": [1, 2",
+              "2: the file ends where there should be ']'"},
+             {R"({"type": "Point", "coordinates": [1, NaN]})",
+              "1: y is 'NaN', which is not finite"},
+             {R"({"type": "Topology"})", "1: the type Topology is not one of GeoJSON's"},
+             {std::string(100000, '['), "1: brackets nest more than 100 deep"}});
+    });
+    add("gcdt images: a picture is drawn, and its silhouette traced", [] {
+        Desk desk;
+        desk.write("a.wkt", "POLYGON ((0 0, 10 0, 10 5, 0 5), (1 1, 3 1, 3 2, 1 2))");
+        if (desk.run("gcdt a.wkt -o a.png") != 0 && contains(desk.err, "without stb")) throw Skip();
+        EXPECT(desk.run("gcdt a.png --check --json -o a.poly") == 0 &&
+               !contains(desk.out, "\"triangles\":0,"));
+        // A dark pixel at (1, 2), counted from the bottom left of a white 3 x 4 image.
+        const char dot[] =
+            "\x89\x50\x4e\x47\x0d\x0a\x1a\x0a\x00\x00\x00\x0d\x49\x48\x44\x52\x00\x00\x00\x03\x00"
+            "\x00\x00\x04\x08\x00\x00\x00\x00\x6e\x46\xda\xdb\x00\x00\x00\x11\x49\x44\x41\x54\x78"
+            "\x9c\x63\xf8\xff\xff\x3f\x03\x18\xfe\x07\x63\x00\x55\xba\x0a\xf6\x90\xa9\x55\x13\x00"
+            "\x00\x00\x00\x49\x45\x4e\x44\xae\x42\x60\x82";
+        desk.write("dot.png", std::string(dot, sizeof dot - 1));
+        EXPECT(desk.run("gcdt dot.png -o -") == 0 &&
+               desk.out.rfind("v 1.5 2 0\nv 1 2.5 0\nv 2 2.5 0\nv 1.5 3 0\nf ", 0) == 0);
+        desk.write("cut.png", std::string(dot, 40));
+        EXPECT(desk.run("gcdt cut.png") == 1 &&
+               contains(desk.err, "cut.png: cannot read the image"));
+    });
+}
+
+void add_gcdt_output_tests() {
+    add("gcdt output: every format", [] {
+        const auto as = [](const char* format) {
+            return mesh_of_file("a.wkt", "POLYGON ((0 0 7, 0.1 0 8, 0 1e-300 9))",
+                                geo::join("--to ", format));
+        };
+        const std::string points = "0 0 7\n0.1 0 8\n0 1e-300 9\n";
+        EXPECT(as("off") == "OFF\n3 1 0\n" + points + "3 2 0 1\n");
+        EXPECT(contains(as("vtk"), "POINTS 3 double\n" + points +
+                                       "CELLS 1 4\n3 2 0 1\nCELL_TYPES 1\n5\nCELL_DATA 1\n"));
+        EXPECT(contains(
+            as("geojson"),
+            R"({"region":1},"geometry":{"type":"Polygon","coordinates":[[[0,1e-300,9],[0,0,7],[0.1,0,8],[0,1e-300,9]]]})"));
+        EXPECT(contains(as("svg"), "<path d=\"M10 10L10 10L1010 10Z\""));
+        EXPECT(mesh_of_file("b.poly", as("poly")) == as("obj"));
+        const std::string ply = as("ply"), body = ply.substr(ply.find("end_header\n") + 11);
+        double x = 0;
+        std::memcpy(&x, &body.at(24), sizeof x);
+        EXPECT(body.size() == 3 * 24 + 13 + 8 && x == 0.1 && body[72] == 3 && body[73] == 2);
+    });
+    add("gcdt output: all or nothing, and never over the input", [] {
         Desk desk;
         desk.write("a.node", kite_node);
-        EXPECT(desk.refuses("gcdt a.node -o ./a.node",
+        desk.write("a.poly", geo::join("0 2 0 0\n", kite_segments));
+        EXPECT(desk.refuses("gcdt a.poly -o ./a.node",
                             "./a.node: the output would replace the input"));
         EXPECT(desk.refuses("gcdt a.node -o a.ele -o nowhere/a.svg",
                             "nowhere/a.svg: cannot write: No such file or directory"));
+        EXPECT(desk.refuses("gcdt a.node -o a.ele -o /dev/full",
+                            "/dev/full: cannot write: No space left on device"));
         for (const char* misuse :
              {"", "a.node -o a.doc", "a.node --fast", "a.node --repeat x", "a.node -o"}) {
             EXPECT(desk.run(geo::join("gcdt ", misuse)) == 2);
         }
         EXPECT(desk.run("gcdt --help") == 0 && contains(desk.out, "--device"));
+        desk.write("c.node", "3\n0 0 0\n1 1 1\n2 2 2\n");
+        EXPECT(desk.run("gcdt c.node --check --repeat 2") == 0 &&
+               contains(desk.err, "no triangles: there are no three points"));
+        desk.write("d.poly", "4\n0 0 0\n1 10 0\n2 10 6\n3 0 6\n3\n0 0 1\n1 1 2\n2 2 3\n0\n");
+        EXPECT(desk.run("gcdt d.poly") == 0 &&
+               contains(desk.err, "no triangles: the segments enclose nothing"));
     });
 }
 
@@ -1155,22 +1567,18 @@ void add_cuacd_file_tests() {
         EXPECT(desk.run("cuacd l.obj --check --json") == 0 && contains(desk.out, "\"hulls\":2,"));
     });
     add("cuacd files: bad input gets one line and leaves nothing", [] {
-        Desk desk;
         const std::string good = tetrahedron_obj;
-        const std::pair<std::string, std::string> cases[] = {
-            {"", "1: the file is empty"},
-            {good.substr(0, 32), "4: the file ends without a face"},
-            {good.substr(0, 61), "8: the face has 2 corners; it needs from 3 to 10000"},
-            {good.substr(0, 56),
-             "5: the mesh is not closed: an edge of this face has no neighbour, or one that is "
-             "wound the other way"},
-            {replaced(good, "v 1 0 0", "v inf 0 0"), "2: x is inf, not a finite number"},
-            {replaced(good, "f 2 3 4", "f 2 3 5"),
-             "7: the face names vertex 5; there are 4, counted from 1"}};
-        for (const auto& [text, message] : cases) {
-            desk.write("a.obj", text);
-            EXPECT(desk.refuses("cuacd a.obj", "a.obj:" + message));
-        }
+        expect_refusals(
+            "cuacd", "a.obj",
+            {{"", "1: the file is empty"},
+             {good.substr(0, 32), "4: the file ends without a face"},
+             {good.substr(0, 61), "8: the face has 2 corners; it needs from 3 to 10000"},
+             {good.substr(0, 56),
+              "5: the mesh is not closed: an edge of this face has no neighbour, or one that is "
+              "wound the other way"},
+             {replaced(good, "v 1 0 0", "v inf 0 0"), "2: x is 'inf', which is not finite"},
+             {replaced(good, "f 2 3 4", "f 2 3 5"),
+              "7: the face names vertex 5; there are 4, counted from 1"}});
     });
     add("both programs: too little device memory", [] {
         Desk desk;
@@ -1199,6 +1607,8 @@ int run_tests(const std::string& filter) {
             test.body();
             std::printf("ok    %s\n", test.name.c_str());
             ++passed;
+        } catch (const Skip&) {
+            ++skipped;
         } catch (const std::exception& error) {
             std::printf("FAIL  %s\n      %s\n", test.name.c_str(), error.what());
             ++failed;
@@ -1216,9 +1626,10 @@ int main(int argc, char** argv) {
     build_directory = std::filesystem::absolute(argc > 1 ? argv[1] : "build");
     for (const auto add_tests :
          {add_common_tests, add_predicate_tests, add_gcdt_checker_tests, add_exactness_tests,
-          add_constraint_tests, add_gcdt_library_tests, add_memory_and_sort_tests,
-          add_geometry_component_tests, add_cuacd_checker_tests, add_decomposition_tests,
-          add_gcdt_file_tests, add_cuacd_file_tests}) {
+          add_constraint_tests, add_domain_tests, add_crossing_tests, add_gcdt_library_tests,
+          add_memory_and_sort_tests, add_geometry_component_tests, add_cuacd_checker_tests,
+          add_decomposition_tests, add_triangle_file_tests, add_table_tests, add_feature_file_tests,
+          add_gcdt_output_tests, add_cuacd_file_tests}) {
         add_tests();
     }
     return run_tests(argc > 2 ? argv[2] : "");

@@ -61,6 +61,21 @@ inline gcdt::Drawing with_segments(gcdt::Drawing drawing, size_t count, double l
     return drawing;
 }
 
+// Segments of one length, thrown on the unit square. About (count x length)^2 / pi pairs cross.
+inline gcdt::Drawing sticks(size_t count, double length, uint64_t seed = 3) {
+    Random random(seed);
+    gcdt::Drawing drawing;
+    for (uint32_t s = 0; s < count; ++s) {
+        const gcdt::Point start{random.unit(), random.unit()};
+        const double angle = 2 * M_PI * random.unit();
+        drawing.points.push_back(start);
+        drawing.points.push_back(
+            {start.x + length * std::cos(angle), start.y + length * std::sin(angle)});
+        drawing.segments.push_back({2 * s, 2 * s + 1});
+    }
+    return drawing;
+}
+
 // ---- Meshes ----
 
 // Every quad has vertices of its own; the decomposer welds them.

@@ -8,8 +8,6 @@
 #include "../../gcdt.cu"
 #include "../shapes.cuh"
 
-#include <future>
-
 namespace {
 
 constexpr int runs = 5;
@@ -24,12 +22,18 @@ public:
         const auto result = median(
             [&](geo::Context& context) { return gcdt::triangulate(context, drawing->input()); });
         print(result->statistics, result->triangles.size(), "triangles");
-        check_later([=] { gcdt::check(drawing->input(), gcdt::Domain::hull, *result); });
+        gcdt::Options options;
+        options.subsegments = true; // for the checker only, so it is not in the timed runs
+        const auto traced = drawing->segments.empty() ? result : median([&](geo::Context& context) {
+            return gcdt::triangulate(context, drawing->input(), options);
+        });
+        check_later([=] { gcdt::check(drawing->input(), gcdt::Domain::hull, *traced); });
     }
 
     void decompose(const std::filesystem::path& path) {
         if (!begin_row("cuacd " + path.filename().string())) return;
-        const auto mesh = std::make_shared<cuacd::Mesh>(cuacd::read_mesh(path.string()));
+        const auto mesh =
+            std::make_shared<cuacd::Mesh>(cuacd::read_mesh(geo::Source(path.string())));
         cuacd::Options options;
         options.keep_pieces = true;
         const auto result = median([&](geo::Context& context) {
@@ -59,7 +63,7 @@ private:
     }
     template <class Compute>
     std::shared_ptr<std::invoke_result_t<Compute, geo::Context&>> median(const Compute& compute) {
-        auto result = geo::compute_for(command_, compute, [](uint32_t) { return 0; });
+        auto result = runner_.run(compute, [](uint32_t) { return 0; });
         return std::make_shared<decltype(result)>(std::move(result));
     }
     // The checks take far longer than the runs, so they all run at the end, side by side.
@@ -76,6 +80,7 @@ private:
 
     std::string filter_, device_;
     geo::Command command_;
+    geo::Runner runner_{command_};
     std::vector<std::function<void()>> checks_;
     int meshes_ = 0;
     double hulls_ = 0, mesh_ms_ = 0;
@@ -94,6 +99,7 @@ void run(const std::string& directory, const std::string& filter) {
                       [] { return with_segments(uniform(800'000), 100'000, 0.01); });
     bench.triangulate("1M, 1K long segments",
                       [] { return with_segments(uniform(998'000), 1000, 1); });
+    bench.triangulate("100K segments that cross", [] { return sticks(100'000, 0.018); });
     std::vector<std::filesystem::path> meshes;
     for (const auto& entry : std::filesystem::directory_iterator(directory)) {
         if (geo::extension_of(entry.path().string()) == ".obj") meshes.push_back(entry.path());
