@@ -2,6 +2,7 @@
 # make demo       runs both on data/, into build/demo/
 # make test       builds and runs the tests
 # make bench      times both programs; MESHES=DIR picks the meshes
+# make engines    loads cuacd's output in MuJoCo and trimesh, which PYTHON= must have
 # make lint       clang-format and clang-tidy
 # make sanitize   the tests as plain C++, under ASan and UBSan
 #
@@ -30,8 +31,9 @@ PROGRAMS := $(BUILD)/gcdt $(BUILD)/cuacd
 PRODUCT := common.cuh gcdt.cu cuacd.cu
 HELPERS := data/shapes.cuh
 MESHES ?= data
+PYTHON ?= python3
 
-.PHONY: all demo test bench lint sanitize clean FORCE
+.PHONY: all demo test bench engines lint sanitize clean FORCE
 all: $(PROGRAMS)
 
 # Holds the compiler's command line, so that a change of ARCH or of flags builds again.
@@ -83,6 +85,9 @@ sanitize: $(BUILD)/tests-sanitized $(PROGRAMS)
 
 bench: $(BUILD)/bench
 	$(BUILD)/bench $(MESHES)
+
+engines: $(BUILD)/cuacd
+	$(PYTHON) data/engines.py $(BUILD)
 
 lint:
 	clang-format --dry-run --Werror $(PRODUCT) $(HELPERS) tests.cu data/bench/bench.cu

@@ -306,6 +306,7 @@ template <class T, class Index = uint32_t>
 struct Span {
     T* data = nullptr;
     uint32_t size = 0;
+    uint32_t unused = 0; // leaves no padding, which a copy would read uninitialised
 
     GEO_HD T& operator[](Index i) const {
         GEO_ASSERT(data != nullptr && uint32_t(i) < size);
@@ -387,6 +388,18 @@ public:
         if (limit_ == SIZE_MAX) find_hole(padded(bytes));
     }
 
+    // Frees the slabs that are wholly unused.
+    void trim() {
+        const std::lock_guard<std::mutex> guard(mutex_);
+        for (size_t k = 0; k < slabs_.size(); ++k) {
+            const auto hole = holes_.find({k, 0});
+            if (hole == holes_.end() || hole->second != slab_sizes_[k]) continue;
+            held_ -= hole->second;
+            holes_.erase(hole);
+            slabs_[k].reset();
+        }
+    }
+
     void restart_peak() { peak_ = used_; }
     size_t peak() const { return peak_; }
     size_t used() const { return used_; }
@@ -414,6 +427,7 @@ private:
                      allowed ? "free some, or choose another device" : "raise the memory limit"));
         }
         slabs_.push_back(std::move(slab));
+        slab_sizes_.push_back(size);
         held_ += size;
         return holes_.insert({{slabs_.size() - 1, 0}, size}).first;
     }
@@ -427,6 +441,7 @@ private:
 
     std::function<Slab(size_t)> new_slab_;
     std::vector<Slab> slabs_;
+    std::vector<size_t> slab_sizes_;
     Holes holes_;
     std::map<char*, std::pair<Place, size_t>> taken_;
     std::mutex mutex_; // a result may be dropped on another thread than its context's
@@ -962,10 +977,12 @@ private:
 };
 
 inline int gpu_count() { return Gpu::count(); }
+inline Stream thread_stream() { return cudaStreamPerThread; }
 #else
 using Stream = void*;
 
 inline int gpu_count() { return 0; }
+inline Stream thread_stream() { return nullptr; }
 #endif
 
 // ---- Contexts and results ----------------------------------------------------------------------
@@ -1497,6 +1514,24 @@ public:
         if (text_[0] != '"') throw error(join(what, " must be a string"));
         return text_.substr(1, text_.size() - 2);
     }
+    // With its escapes undone. Those beyond the basic plane are not.
+    std::string unescaped(const char* what) const {
+        const std::string_view raw = string(what);
+        std::string text;
+        for (size_t k = 0; k < raw.size(); ++k) {
+            uint32_t code = 0;
+            if (raw.substr(k, 2) != "\\u" || k + 6 > raw.size()) {
+                text += raw[k += size_t(raw[k] == '\\')];
+                continue;
+            }
+            std::from_chars(&raw[k + 2], &raw[k + 2] + 4, code, 16);
+            text +=
+                std::filesystem::path(std::u32string(1, char32_t(code / 2048 == 27 ? '?' : code)))
+                    .string();
+            k += 5;
+        }
+        return text;
+    }
     template <class T>
     T number(const char* what) const {
         std::string_view text = text_;
@@ -1534,6 +1569,44 @@ private:
 };
 
 // ---- Writing files -----------------------------------------------------------------------------
+
+// Calls escape(c) for each ASCII character. UTF-8 passes, and any other byte becomes U+FFFD.
+template <class Escape>
+std::string escaped(std::string_view raw, const Escape& escape) {
+    std::string text;
+    for (size_t k = 0; k < raw.size();) {
+        const auto lead = uint8_t(raw[k]), second = uint8_t(k + 1 < raw.size() ? raw[k + 1] : 0);
+        const std::string_view letter = raw.substr(k, lead < 0xe0 ? 2 : (lead < 0xf0 ? 3 : 4));
+        const auto follows = [](char c) { return (c & 0xc0) == 0x80; };
+        const bool is_utf8 = lead >= 0xc2 && lead <= 0xf4 &&
+                             std::count_if(letter.begin(), letter.end(), follows) ==
+                                 1 + int(lead >= 0xe0) + int(lead >= 0xf0) &&
+                             !(lead == 0xe0 && second < 0xa0) && !(lead == 0xed && second > 0x9f) &&
+                             !(lead == 0xf0 && second < 0x90) && !(lead == 0xf4 && second > 0x8f);
+        text += lead < 0x80 ? escape(raw[k]) : std::string(is_utf8 ? letter : "\xef\xbf\xbd");
+        k += is_utf8 ? letter.size() : 1;
+    }
+    return text;
+}
+
+// With its quotes.
+inline std::string json_text(std::string_view raw) {
+    const auto escape = [](char c) {
+        return c < ' ' ? join("\\u00", c / 16, "0123456789abcdef"[c % 16])
+                       : join(c == '"' || c == '\\' ? "\\" : "", c);
+    };
+    return '"' + escaped(raw, escape) + '"';
+}
+
+// For an attribute. XML has no way to write most control characters.
+inline std::string xml_text(std::string_view raw) {
+    return escaped(raw, [](char c) {
+        const std::map<char, const char*> names = {{'&', "&amp;"},  {'<', "&lt;"},  {'>', "&gt;"},
+                                                   {'"', "&quot;"}, {'\t', "&#9;"}, {'\n', "&#10;"},
+                                                   {'\r', "&#13;"}};
+        return names.count(c) > 0 ? std::string(names.at(c)) : std::string(1, c < ' ' ? '_' : c);
+    });
+}
 
 // A file that takes its name only at commit(). Until then it has a temporary one, and is removed
 // if anything fails. "-" is standard output; it and other devices are written directly.
@@ -1778,6 +1851,7 @@ struct Command {
     Command(Arguments arguments, const OwnOption& own_option) {
         while (!arguments.empty()) {
             const std::string word = arguments.take();
+            if (word == "-i" && own_option(word, arguments)) continue;
             if (take_option(word, arguments) || own_option(word, arguments)) continue;
             if (word.size() > 1 && word[0] == '-') throw UsageError("unknown option " + word);
             if (!input.empty()) throw UsageError("a second input, " + word + "; outputs need -o");
@@ -1801,7 +1875,9 @@ private:
                                                     {"-h", &help},       {"--version", &version}};
         if (flags.count(word) != 0) {
             *flags.at(word) = true;
-        } else if (word == "-o") {
+        } else if (word == "-i" || word == "--input") {
+            input = arguments.value_of(word);
+        } else if (word == "-o" || word == "--output") {
             outputs.push_back(arguments.value_of(word));
         } else if (word == "--repeat") {
             repeat = Arguments::number(word, arguments.value_of(word), 1, 1000000);
@@ -1864,6 +1940,12 @@ public:
         activity_ = activity;
         changed_.notify_one();
     }
+    // From now on the line shows the count, and the time left.
+    void count(size_t done, size_t total) {
+        const std::lock_guard<std::mutex> guard(mutex_);
+        done_ = done;
+        total_ = total;
+    }
     void end() {
         begin(nullptr);
         if (thread_.joinable()) thread_.join();
@@ -1875,7 +1957,12 @@ private:
         const auto ended = [&] { return activity_ == nullptr; };
         int seconds = 0;
         while (!changed_.wait_for(guard, std::chrono::seconds(1), ended)) {
-            std::fprintf(stderr, "\r%s, %d s\033[K", activity_, ++seconds);
+            ++seconds;
+            const std::string state = done_ == 0
+                                          ? activity_
+                                          : join(done_, " of ", total_, ", ",
+                                                 seconds * (total_ - done_) / done_, " s left");
+            std::fprintf(stderr, "%s, %d s so far\033[K\r", state.c_str(), seconds);
         }
         if (seconds > 0) std::fputs("\r\033[K", stderr);
     }
@@ -1883,25 +1970,33 @@ private:
     std::mutex mutex_;
     std::condition_variable changed_;
     const char* activity_ = "reading";
+    size_t done_ = 0, total_ = 0;
     std::thread thread_;
 };
 
 // Starts the device at once, which can take as long as reading a large file, and later runs on it.
 class Runner {
 public:
-    explicit Runner(const Command& command)
-        : command_(command), context_(std::async(std::launch::async, [device = command.device] {
-              return std::make_shared<Context>(device);
+    explicit Runner(Device device)
+        : context_(std::async(std::launch::async, [device] {
+              return std::make_shared<Context>(device, thread_stream());
           })) {}
+
+    // Gives the device's memory back if more than `bytes` are held.
+    void trim_to(size_t bytes) {
+        context_.get()->run([&](auto& backend) {
+            if (backend.pool->held() > bytes) backend.pool->trim();
+        });
+    }
 
     // Runs compute(context) as often as asked, and returns the result with the median run's times.
     // line_of(item) is the line of the input that holds the item which an error blames, or 0.
     template <class Compute, class LineOf>
-    auto run(const Compute& compute, const LineOf& line_of) {
+    auto run(const Command& command, const Compute& compute, const LineOf& line_of) {
         try {
             Context& context = *context_.get();
             std::vector<Statistics> runs;
-            for (int run = 1; run < command_.repeat; ++run)
+            for (int run = 1; run < command.repeat; ++run)
                 runs.push_back(compute(context).statistics);
             auto result = compute(context);
             runs.push_back(result.statistics);
@@ -1911,13 +2006,12 @@ public:
             result.statistics = runs[(runs.size() - 1) / 2];
             return result;
         } catch (const Error& error) {
-            throw file_error(command_.input, error.item() == none ? 0 : line_of(error.item()),
+            throw file_error(command.input, error.item() == none ? 0 : line_of(error.item()),
                              error.what());
         }
     }
 
 private:
-    const Command& command_;
     std::shared_future<std::shared_ptr<Context>> context_;
 };
 
@@ -1928,7 +2022,8 @@ inline double rounded(double value, double per_unit) {
 // Prints the summary line on stderr, and with --json the same and more on stdout.
 inline void report(const Command& command, const Statistics& statistics,
                    const std::vector<std::pair<const char*, std::string>>& figures) {
-    std::string summary = command.input + ": ", json = "{";
+    std::string summary = command.input + ": ",
+                json = join("{\"input\":", json_text(command.input), ',');
     for (const auto& [name, value] : figures) {
         summary += join(name, ' ', value, ", ");
         json += join('"', name, "\":", value, ',');
@@ -1946,6 +2041,7 @@ inline void report(const Command& command, const Statistics& statistics,
     if (!command.quiet) std::fprintf(stderr, "%s\n", summary.c_str());
     if (command.json) {
         std::printf("%s},\"peak_device_bytes\":%zu}\n", json.c_str(), statistics.peak_bytes);
+        std::fflush(stdout);
     }
 }
 

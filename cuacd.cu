@@ -1,15 +1,16 @@
 // cuacd: approximate convex decomposition of a triangle mesh, on the GPU.
 //
-// In:   a closed triangle mesh, and a threshold.
+// In:   a triangle mesh, and a threshold.
 // Out:  convex hulls in the mesh's own units and place. Each is closed, exactly convex, faces
 //       outward and has volume. Together they cover the mesh, to 10^-6 of its size, and the
-//       concavity of each is within the threshold. The result is the same on every run and on
-//       every back end.
+//       concavity of each is within the threshold, unless a limit in the options prevents it. The
+//       result is the same on every run and on every back end.
 // Concavity is CoACD's. With the mesh scaled so that the longest side of its box is 2, it is the
 // greater of Rv, 0.3 times the radius of a ball with the volume that the hull adds, and Hb, the
 // Hausdorff distance between the surfaces of the hull and of the solid that it stands for.
-// Vertices at one place count as one, and a mesh may be inside out or have cavities and several
-// shells. An open edge, a bad index or a coordinate that is not finite is a geo::Error.
+// Vertices at one place count as one, and faces may wind either way. If the mesh is then open or
+// passes through itself, that solid is a remesh of it. A bad index or a coordinate that is not
+// finite is a geo::Error.
 //
 //     #define CUACD_NO_MAIN
 //     #include "cuacd.cu"
@@ -40,12 +41,15 @@
 //   Connected components
 //   Hausdorff distance
 //   Preparing the mesh
+//   Remesh
+//   Hulls that engines accept
 //   Look-ahead search
 //   Merge
 //   Output
 //   The pipeline
 //   The checker
-//   File formats
+//   Reading files
+//   Writing files
 //   The program
 
 #include "common.cuh"
@@ -70,10 +74,22 @@ struct Input {
 
 constexpr double least_threshold = 0.001, greatest_threshold = 1;
 
+// 129 vertices make at most 254 triangles, which suits PhysX and Unity.
+constexpr uint32_t default_max_vertices = 129, least_max_vertices = 8;
+
+enum class Remesh { if_needed, always, never };
+
 struct Options {
     double threshold = 0.05;
-    bool merge = true;                      // join neighbouring hulls where the threshold allows
-    bool keep_pieces = false;               // also return the solids that the hulls stand for
+    bool merge = true;        // join neighbouring hulls where the threshold allows
+    bool keep_pieces = false; // also return the solids that the hulls stand for
+    double tolerance = 0;     // if positive, the threshold as a length in the mesh's units
+    Remesh remesh = Remesh::if_needed;
+    // Hard limits; 0 sets none. They go before the threshold, which the default number of vertices
+    // does not: a piece is cut further until that many are enough.
+    uint32_t max_hulls = 0;
+    uint32_t max_vertices = 0;
+    double max_slenderness = 0; // a hull's length over the radius of the largest ball in it
     geo::Memory output = geo::Memory::host; // where the result's arrays go
 };
 
@@ -93,6 +109,9 @@ struct Shapes {
 struct Result {
     Shapes hulls, pieces;
     double concavity = 0; // the greatest of any hull
+    double threshold = 0; // as given, or as the tolerance came to
+    double remesh_offset =
+        0; // how far the pieces stand off the mesh, scaled like concavity; 0 without a remesh
     geo::Statistics statistics;
 };
 
@@ -113,7 +132,8 @@ constexpr size_t max_triangles = 20'000'000;
 constexpr size_t max_vertices = 3 * max_triangles;
 constexpr int grid_bits = 28;       // derived: the longest side is at most 2^28 cells; see Vec
 constexpr int least_grid_bits = 23; // derived: keeps the rounding of cuts within the coverage
-constexpr int unit_bits = 30;       // the length of a plane's normal is 2^30
+constexpr int32_t greatest_coordinate = 3 << (grid_bits - 2); // derived: a rise fits 63 bits
+constexpr int unit_bits = 30; // the length of a plane's normal is 2^30
 
 constexpr uint32_t axis_planes = 60;    // the paper's pool: 20 along each axis,
 constexpr uint32_t crease_planes = 34;  // and these through concave edges
@@ -124,17 +144,31 @@ constexpr uint32_t stall_limit = 3;     // cuts in a row that may leave a piece 
 constexpr uint32_t search_rounds = 48;  // after these, pieces are only halved
 constexpr double crease_cosine = 0.97;  // faces that turn by more than 14 degrees form a crease
 
-constexpr size_t heap_bytes_per_warp = size_t(192) << 10; // the heap doubles if these fall short
+constexpr uint32_t small_hole_ratio =
+    16; // a hole is patched if its shell has this many times its area
+constexpr uint32_t most_searched_triangles = 200'000; // a finer mesh is searched through its remesh
+constexpr uint32_t most_exact_points = 30'000; // above it, a hull is enclosed without being built
+constexpr uint32_t cargo_chunk = 2048, condensed_chunk = 32; // triangles, before and after
+constexpr uint32_t condensers_per_piece = 256;
+constexpr uint32_t forced_neighbours = 6; // the groups that one may join to meet a hull limit
+
+constexpr size_t heap_bytes_per_warp = size_t(128) << 10; // the heap grows if these fall short
 constexpr size_t heap_bytes_per_triangle = 4096;
+constexpr size_t pool_bytes_per_cargo = 128;
 
 // Lengths in cells and volumes as in Volume, all derived from the mesh's size and the threshold.
 struct Tolerances {
-    int64_t threshold;    // the greatest Hb
-    int64_t excess;       // the greatest volume that a hull may add: Rv as a volume
-    int64_t on_plane;     // a vertex this near a plane is on it; files round their flat faces
-    int64_t trial_hull;   // the hull of a trial cut leaves out points this near to it
-    int64_t contact;      // pieces this near touch: CoACD's 0.01
-    int64_t sample_reach; // a measured Hb has a sample this near to every point: CoACD's density
+    int64_t threshold;       // the greatest Hb
+    int64_t excess;          // the greatest volume that a hull may add: Rv as a volume
+    int64_t on_plane;        // a vertex this near a plane is on it; files round their flat faces
+    int64_t trial_hull;      // the hull of a trial cut leaves out points this near to it
+    int64_t contact;         // pieces this near touch: CoACD's 0.01
+    int64_t sample_reach;    // a measured Hb has a sample this near to every point: CoACD's density
+    int64_t lattice_spacing; // of the remesh
+    int64_t thickening;      // what a flat hull gains on each side
+    int64_t least_half_side; // a hull has at least the volume of such a cube
+    int64_t quantum;         // a power of two; hull vertices are multiples of it, and so fit floats
+    bool for_remesh, has_own_limits;
 };
 
 // ---- Integer geometry --------------------------------------------------------------------------
@@ -224,6 +258,7 @@ GEO_HD uint32_t cube_root(Volume volume) {
 struct Plane {
     Point origin;
     Step normal;
+    uint32_t unused = 0; // leaves no padding
 
     GEO_HD bool exists() const { return (normal.x | normal.y | normal.z) != 0; }
     GEO_HD int64_t height(Point p) const { return dot(normal, p - origin); }
@@ -273,6 +308,17 @@ struct Solid {
     Span<Face> faces;
 };
 
+struct Corners {
+    Point a, b, c;
+
+    GEO_HD Box box() const { return Box{a, a}.with(b).with(c); }
+};
+
+GEO_HD Corners corners_of(const Solid& solid, uint32_t f) {
+    const Face face = solid.faces[f];
+    return {solid.points[face.v[0]], solid.points[face.v[1]], solid.points[face.v[2]]};
+}
+
 // ---- Device heap -------------------------------------------------------------------------------
 //
 //   pool:  | header  payload | header  (free) | header  payload | ... | end |
@@ -280,7 +326,7 @@ struct Solid {
 // As in the paper, one block is split into 64 pools, and a warp starts at the pool that its job
 // number picks. Free blocks sit in bins by size, a mask marks the bins in use, and freed neighbours
 // merge. The paper takes most of the card; we size the heap to the job, and if it runs out the call
-// is done again with twice as much.
+// is done again with more.
 
 // A block's header, and the unit of sizes and offsets.
 struct alignas(16) Block {
@@ -351,20 +397,20 @@ struct HeapPool {
 };
 
 struct Heap {
-    static constexpr uint32_t pool_count = 64;
-    Span<PoolState> states; // [pool_count]
+    static constexpr uint32_t most_pools = 64;
+    Span<PoolState> states; // by pool
     Span<Block> blocks;
     uint32_t* exhausted;
 
-    GEO_HD uint32_t pool_size() const { return blocks.size / pool_count; }
+    GEO_HD uint32_t pool_size() const { return blocks.size / states.size; }
     GEO_HD HeapPool pool(uint32_t p) const { return {states[p], &blocks[p * pool_size()]}; }
 
     // Returns null, and marks the heap as exhausted, if no pool has room.
     GEO_OUT_OF_LINE void* allocate(size_t bytes, uint32_t first_pool) const {
         const size_t size = geo::greater(size_t(3), bytes / sizeof(Block) + 2);
-        for (uint32_t k = 0; k < pool_count && size < pool_size(); ++k) {
+        for (uint32_t k = 0; k < states.size && size < pool_size(); ++k) {
             Block* payload = nullptr;
-            locked((first_pool + k) % pool_count,
+            locked((first_pool + k) % states.size,
                    [&](HeapPool p) { payload = p.take(uint32_t(size)); });
             if (payload != nullptr) return payload;
         }
@@ -501,12 +547,13 @@ class Workshop {
 public:
     Backend& backend;
 
-    Workshop(Backend& backend, size_t bytes)
+    // The fewer the pools, the larger a block can be.
+    Workshop(Backend& backend, size_t bytes, uint32_t pool_count = Heap::most_pools)
         : backend(backend),
-          states_(backend, Heap::pool_count, 0),
-          blocks_(backend, bytes / sizeof(Block)),
+          states_(backend, pool_count, 0),
+          blocks_(backend, bytes / sizeof(Block), 0), // records are copied with their padding
           exhausted_(backend, 1, 0) {
-        backend.for_each(Heap::pool_count, FormatPools{heap()});
+        backend.for_each(pool_count, FormatPools{heap()});
     }
 
     // Runs job(crew, i) for every i < count.
@@ -515,7 +562,7 @@ public:
         backend.for_each_warp(count, WithCrew<Job>{heap(), job});
         if (geo::read(backend, exhausted_.data()) != 0) throw HeapExhausted();
     }
-    bool is_empty() { return backend.select(Heap::pool_count, IsPoolInUse{heap()}).size() == 0; }
+    bool is_empty() { return backend.select(states_.size(), IsPoolInUse{heap()}).size() == 0; }
 
 private:
     Heap heap() const { return {states_, blocks_, exhausted_.data()}; }
@@ -680,6 +727,8 @@ struct alignas(16) Facet {
 
     static constexpr int rise_shift = 24;
     GEO_HD bool is_live() const { return anchor.tag == none; }
+    // Scaled like a rise, and rounded down.
+    GEO_HD double depth(Point p) const { return -double(rise(p)); }
     // The height above the facet, rounded up, so it is positive exactly if the point is outside.
     GEO_HD int64_t rise(Point p) const { return -int64_t(dot(normal, anchor - p) >> rise_shift); }
 };
@@ -696,6 +745,40 @@ public:
           facets_(crew, 0, 768),
           tolerance_(tolerance) {
         if (!crew.failed) build(int32_t(thickness));
+    }
+
+    // The hull of at most `limit` of the points, which span a volume. They are added one by one,
+    // each time the one that would take the most stretching from `centre` to reach.
+    GEO_HD HullBuilder(Crew& crew, List<Point, Crew>& points, Point centre, uint32_t limit)
+        : crew_(crew),
+          points_(points),
+          corners_(crew, 0, 256),
+          facets_(crew, 0, 768),
+          tolerance_(0) {
+        if (!crew.failed && start()) build_greedily(centre, limit);
+    }
+
+    GEO_HD Span<const Point> corners() const { return corners_.span(); }
+    GEO_HD bool holds_strictly(Point p) const {
+        return !crew_.any_of(facets_.size, [&](uint32_t f) {
+            return facets_[f].is_live() && facets_[f].depth(p) <= 0;
+        });
+    }
+    // For one lane. If p is outside, calls visit(corner, stretch) for the corners of the facet
+    // through which the ray from the centre to p leaves, and of those in the same plane.
+    template <class Visit>
+    GEO_HD void for_corners_towards(Point centre, Point p, const Visit& visit) const {
+        if (locate(p, 0, 4) == none) return;
+        const auto stretch = [&](const Facet& f) {
+            return f.is_live() && f.rise(p) > 0 ? 1 + double(f.rise(p)) / f.depth(centre) : 0;
+        };
+        double greatest = 1;
+        for (uint32_t f = 0; f < facets_.size; ++f)
+            greatest = geo::greater(greatest, stretch(facets_[f]));
+        for (uint32_t f = 0; f < facets_.size; ++f) {
+            if (stretch(facets_[f]) < greatest * (1 - 1e-7)) continue;
+            for (const uint32_t v : facets_[f].v) visit(v, greatest);
+        }
     }
 
     GEO_HD Volume volume() const {
@@ -753,7 +836,8 @@ private:
             if (crew_.failed || !start()) return;
         }
         for (uint32_t first = 0; points_.size > 0 && !crew_.failed;) {
-            assign_points(first == 0);
+            assign_points(first == 0,
+                          [&](Point p, uint32_t from, uint32_t to) { return locate(p, from, to); });
             const uint32_t end = facets_.size;
             for (; first < end && !crew_.failed; first += geo::lesser(Crew::width, end - first)) {
                 const uint32_t f = first + crew_.lane();
@@ -762,6 +846,22 @@ private:
                     add_eye_of(first + geo::lowest_bit(with_eyes));
                 }
             }
+        }
+    }
+
+    GEO_OUT_OF_LINE void build_greedily(Point centre, uint32_t limit) {
+        for (bool first_time = true; corners_.size < limit && !crew_.failed; first_time = false) {
+            crew_.for_each(facets_.size, [&](uint32_t f) { facets_[f].eye = 0; });
+            assign_points(first_time, [&](Point p, uint32_t from, uint32_t to) {
+                return locate_steepest(p, from, to, centre);
+            });
+            const uint32_t best = crew_.best_of(facets_.size, [&](uint32_t f) {
+                if (facets_[f].eye == 0) return int64_t(-1);
+                const double rise = geo::bit_cast<float>(geo::high_half(facets_[f].eye));
+                return geo::bit_cast<int64_t>(rise / geo::greater(facets_[f].depth(centre), 1.0));
+            });
+            if (best == none) return;
+            add_eye_of(best);
         }
     }
 
@@ -829,13 +929,30 @@ private:
         return none;
     }
 
-    GEO_HD void assign_points(bool first_time) {
+    // For one lane: of a family and its neighbours, the facet that must stretch most to reach p.
+    GEO_HD uint32_t locate_steepest(Point p, uint32_t first, uint32_t end, Point centre) const {
+        uint32_t best = none;
+        double steepest = 0;
+        for (uint32_t k = 2 * first; k < 2 * end; ++k) {
+            const uint32_t f = k % 2 == 0 ? k / 2 : facets_[k / 2].twin[0] / 4;
+            const double stretch =
+                double(facets_[f].rise(p)) / geo::greater(facets_[f].depth(centre), 1.0);
+            if (stretch <= steepest) continue;
+            steepest = stretch;
+            best = f;
+        }
+        return best;
+    }
+
+    // find(point, first, end) picks a facet for a point whose own has given way to that family.
+    template <class Find>
+    GEO_HD void assign_points(bool first_time, const Find& find) {
         uint32_t kept = 0;
         crew_.for_each_together(points_.size, [&](uint32_t i, bool live) {
             Point p = live ? points_[i] : Point{0, 0, 0, none};
-            if (live) {
+            if (live && (first_time || !facets_[p.tag].is_live())) {
                 const uint32_t first = first_time ? 0 : facets_[p.tag].anchor.tag;
-                p.tag = locate(p, first, first_time ? 4 : facets_[first].family_end);
+                p.tag = find(p, first, first_time ? 4 : facets_[first].family_end);
             }
             crew_.sync(); // the points are packed in place, behind the reads
             const uint32_t outside = crew_.ballot(p.tag != none),
@@ -1281,7 +1398,8 @@ struct Piece {
     Volume hull_volume; // a slight underestimate, from a trial hull
     int64_t cost;       // how badly it needs cutting; see cost_of
     Box box;
-    uint32_t stalls; // cuts in a row that left it almost as it was
+    uint32_t stalls;     // cuts in a row that left it almost as it was
+    Span<Corners> cargo; // of a remesh: the parts of the input that it holds
 
     GEO_HD Volume excess() const { return geo::greater(hull_volume - volume, Volume(0)); }
 };
@@ -1338,7 +1456,7 @@ public:
             crew_.once([&] {
                 shells_[s].root = pieces.size, shells_[s].point_count = shells_[s].face_count = 0;
             });
-            pieces.push({solid, geo::magnitude(shell.volume()), 0, 0, {}, 0});
+            pieces.push({solid, geo::magnitude(shell.volume()), 0, 0, {}, 0, {}});
         }
         crew_.sync();
         distribute(pieces);
@@ -1454,10 +1572,6 @@ private:
 // farther away than its centre plus its radius. So a piece is not accepted until all of it is known
 // to pass.
 
-struct Corners {
-    Point a, b, c;
-};
-
 GEO_HD double squared_distance(Point p, Point a, Point b) {
     const Step edge = b - a;
     const int64_t along = dot(edge, p - a);
@@ -1489,6 +1603,38 @@ struct Surface {
     Span<Corners> triangles;
     Span<Box> boxes; // [a power of two] the second half are the leaves
 
+    GEO_HD static uint32_t node_count(uint32_t triangle_count) {
+        return 4U << geo::highest_bit((triangle_count - 1) / leaf_size | 1);
+    }
+    GEO_HD Run leaf(uint32_t node) const {
+        const uint32_t first = geo::lesser((node - boxes.size / 2) * leaf_size, triangles.size);
+        return {first, geo::lesser(leaf_size, triangles.size - first)};
+    }
+    // For one lane, once the row below is done.
+    GEO_HD void fit_box(uint32_t node) const {
+        Box box = node < boxes.size / 2 ? boxes[2 * node].with(boxes[2 * node + 1]) : Box::empty();
+        const Run own = node < boxes.size / 2 ? Run{0, 0} : leaf(node);
+        for (uint32_t k = 0; k < own.count; ++k) box = box.with(triangles[own.first + k].box());
+        boxes[node] = box;
+    }
+    // For one lane: whether a triangle whose box meets `box` passes the test.
+    template <class Test>
+    GEO_HD bool any_near(const Box& box, const Test& test) const {
+        for (uint32_t node = 1;;) {
+            const bool meets = boxes[node].squared_gap(box) == 0;
+            if (meets && node < boxes.size / 2) {
+                node *= 2;
+                continue;
+            }
+            for (uint32_t k = 0; meets && k < leaf(node).count; ++k) {
+                const Corners& t = triangles[leaf(node).first + k];
+                if (t.box().squared_gap(box) == 0 && test(t)) return true;
+            }
+            node = (node + 1) >> geo::lowest_bit(node + 1); // the next subtree on the right
+            if (node == 1) return false;
+        }
+    }
+
     // For one lane: the least of `nearest` and the squared distance, or any that is within
     // `enough`.
     GEO_OUT_OF_LINE double approach(Point p, double nearest, double enough) const {
@@ -1505,9 +1651,9 @@ struct Surface {
                 if (geo::greater(left, right) < nearest) waiting[depth++] = node ^ 1;
             }
             if (node_gap >= nearest) continue;
-            const uint32_t first = (node - boxes.size / 2) * leaf_size;
-            for (uint32_t t = first; t < geo::lesser(first + leaf_size, triangles.size); ++t) {
-                nearest = geo::lesser(nearest, squared_distance(p, triangles[t]));
+            for (uint32_t k = 0; k < leaf(node).count; ++k) {
+                nearest =
+                    geo::lesser(nearest, squared_distance(p, triangles[leaf(node).first + k]));
             }
         }
         return nearest;
@@ -1531,8 +1677,9 @@ GEO_HD Box box_of(Crew& crew, Span<const Point> points) {
     return geo::reduce(crew, box, [](const Box& a, const Box& b) { return a.with(b); });
 }
 
-// The first 10 bits of each coordinate within the box, interleaved.
-GEO_HD uint32_t morton_key(Point p, const Box& box) {
+// The first 10 bits of each coordinate of the triangle's middle within the box, interleaved.
+GEO_HD uint32_t morton_key(const Corners& t, const Box& box) {
+    const Point p = midpoint(t.box().low, t.box().high);
     const Step extent = box.high - box.low, offset = p - box.low;
     const int top = geo::greater(geo::highest_bit(extent[longest_axis(extent)] | 1), 9);
     uint32_t key = 0;
@@ -1545,37 +1692,21 @@ GEO_HD uint32_t morton_key(Point p, const Box& box) {
 
 template <class Crew>
 GEO_OUT_OF_LINE Surface build_surface(Crew& crew, const Solid& solid) {
-    const auto corners_of = [&](uint32_t f) {
-        const Face face = solid.faces[f];
-        return Corners{solid.points[face.v[0]], solid.points[face.v[1]], solid.points[face.v[2]]};
-    };
     const uint32_t count = solid.faces.size;
-    const uint32_t leaves = 2U << geo::highest_bit((count - 1) / Surface::leaf_size | 1);
     const Surface surface{crew.template allocate<Corners>(count),
-                          crew.template allocate<Box>(2 * leaves)};
+                          crew.template allocate<Box>(Surface::node_count(count))};
     List<uint64_t, Crew> order(crew, count);
     const Box box = box_of(crew, solid.points);
     crew.for_each(order.size, [&](uint32_t f) {
-        const Corners t = corners_of(f);
-        const Box own = Box{t.a, t.a}.with(t.b).with(t.c);
-        order[f] = geo::pack(morton_key(midpoint(own.low, own.high), box), f);
+        order[f] = geo::pack(morton_key(corners_of(solid, f), box), f);
     });
     warp_sort(crew, order.span());
     if (crew.failed) return {};
-    crew.for_each(leaves, [&](uint32_t leaf) {
-        Box own = Box::empty();
-        for (uint32_t t = leaf * Surface::leaf_size;
-             t < geo::lesser((leaf + 1) * Surface::leaf_size, count); ++t) {
-            const Corners corners = surface.triangles[t] = corners_of(geo::low_half(order[t]));
-            own = own.with(corners.a).with(corners.b).with(corners.c);
-        }
-        surface.boxes[leaves + leaf] = own;
+    crew.for_each(count, [&](uint32_t t) {
+        surface.triangles[t] = corners_of(solid, geo::low_half(order[t]));
     });
-    for (uint32_t row = leaves / 2; row > 0; row /= 2) {
-        crew.for_each(row, [&](uint32_t k) {
-            surface.boxes[row + k] =
-                surface.boxes[2 * (row + k)].with(surface.boxes[2 * (row + k) + 1]);
-        });
+    for (uint32_t row = surface.boxes.size / 2; row > 0; row /= 2) {
+        crew.for_each(row, [&](uint32_t k) { surface.fit_box(row + k); });
     }
     return surface;
 }
@@ -1704,13 +1835,15 @@ GEO_OUT_OF_LINE bool is_hausdorff_within(Crew& crew, const Body& body, const Sol
         });
 }
 
-// Hb, from samples that are within `reach` of every point.
+// Hb, from samples that are within `reach` of every point. `both_ways` false samples the hull
+// alone.
 template <class Crew>
 GEO_OUT_OF_LINE double hausdorff_distance(Crew& crew, const Body& body, const Solid& hull,
-                                          double reach) {
+                                          double reach, bool both_ways = true) {
     double farthest = 0; // of this lane; a search stops once it cannot raise it
     sample_both_ways(crew, body, hull,
                      [&](Point centre, double radius, const Body& target, uint32_t own) {
+                         if (own != none && !both_ways) return Verdict::too_far;
                          if (radius > reach) return Verdict::look_closer;
                          const double distance = target.approach(centre, DBL_MAX, farthest);
                          if (distance > farthest && !body.buries(centre, own)) farthest = distance;
@@ -1722,8 +1855,9 @@ GEO_OUT_OF_LINE double hausdorff_distance(Crew& crew, const Body& body, const So
 // ---- Preparing the mesh ------------------------------------------------------------------------
 //
 // Before: the caller's arrays.
-// After:  one closed solid on the grid, facing outward, with vertices at one place welded, and the
-//         sharp concave edges noted as creases. These steps are one thread per element.
+// After:  the mesh is on the grid, welded and wound alike, and it is known whether it bounds a
+//         solid. Its sharp concave edges are noted as creases. These steps are one thread per
+//         element.
 
 struct Bounds {
     Vertex low, high;
@@ -1758,6 +1892,7 @@ struct Frame {
     Vertex centre;
     double cell;
     double unit; // cells in one unit of concavity, which is half the longest side
+    Box box;
 
     static Frame around(const Bounds& box) {
         const Vertex low = box.low, high = box.high;
@@ -1774,9 +1909,12 @@ struct Frame {
                                        " from the origin, too far for doubles to hold its cuts"));
         }
         const auto middle = [&](double a, double b) { return std::rint((a + b) / 2 / cell); };
-        return {{middle(low.x, high.x), middle(low.y, high.y), middle(low.z, high.z)},
-                cell,
-                side / cell / 2};
+        Frame frame{{middle(low.x, high.x), middle(low.y, high.y), middle(low.z, high.z)},
+                    cell,
+                    side / cell / 2,
+                    {}};
+        frame.box = {frame.snap(low), frame.snap(high)};
+        return frame;
     }
     // A vertex that no triangle uses may be anywhere, and goes to the centre.
     GEO_HD int32_t snap(double world, double middle) const {
@@ -1794,12 +1932,34 @@ struct Frame {
 // Rv in cells is this times the cube root of a Volume: 0.3 (3 / (4 pi) x 2^32 / 6)^(1/3).
 constexpr double rv_per_root = 166.47968874678952;
 
-inline Tolerances tolerances_for(const Frame& frame, double threshold) {
-    const double cells = threshold * frame.unit, root = cells / rv_per_root;
+inline double threshold_for(const Frame& frame, const Options& options) {
+    const double half_side = frame.unit * frame.cell;
+    if (options.tolerance == 0) return options.threshold;
+    if (options.tolerance / half_side >= least_threshold)
+        return std::min(options.tolerance / half_side, greatest_threshold);
+    throw geo::Error(geo::join("the tolerance is ", options.tolerance,
+                               "; for a mesh of this size it must be at least ",
+                               least_threshold * half_side));
+}
+
+inline Tolerances tolerances_for(const Frame& frame, const Options& options) {
+    const double threshold = threshold_for(frame, options),
+                 root = threshold * frame.unit / rv_per_root;
     const auto scaled = [&](double length) { return int64_t(length * frame.unit); };
-    return {int64_t(cells),  int64_t(root * root * root),
-            scaled(0x1p-15), scaled(std::min(threshold, 0.05) / 32),
-            scaled(0.01),    scaled(std::clamp(threshold / 3, 0.004, 0.016))};
+    Tolerances t{};
+    t.threshold = scaled(threshold);
+    t.excess = int64_t(root * root * root);
+    t.on_plane = scaled(0x1p-15);
+    t.trial_hull = scaled(std::min(threshold, 0.05) / 32);
+    t.contact = scaled(0.01);
+    t.sample_reach = scaled(std::clamp(threshold / 3, 0.004, 0.016));
+    t.lattice_spacing = scaled(std::clamp(threshold / 2, 0.01, 0.025));
+    t.thickening = scaled(std::clamp(9 * threshold * threshold * threshold, 0x1p-16,
+                                     0.001)); // Rv allows a full plate
+    t.least_half_side = scaled(std::min(0.0024, threshold / 4));
+    t.quantum = int64_t(1) << (std::ilogb(frame.unit) - 21);
+    t.has_own_limits = options.max_vertices > 0 || options.max_slenderness > 0;
+    return t;
 }
 
 struct SnapVertices {
@@ -1838,55 +1998,224 @@ struct WeldPoints {
     }
 };
 
-// Half-edge 3t + k runs from corner k of triangle t to the next.
+// Triangles over welded points. Half-edge 3t + k runs from corner k of triangle t to the next.
 struct HalfEdges {
     Span<const Point> points;
     Span<const Triangle> triangles;
-    Span<const uint32_t> first_equal;
 
     GEO_HD uint32_t vertex(uint32_t h, uint32_t ahead = 0) const {
         const Triangle t = triangles[h / 3];
         const uint32_t k = (h + ahead) % 3;
-        return first_equal[k == 0 ? t.a : (k == 1 ? t.b : t.c)];
+        return k == 0 ? t.a : (k == 1 ? t.b : t.c);
     }
     GEO_HD Point point(uint32_t h, uint32_t ahead = 0) const { return points[vertex(h, ahead)]; }
+    GEO_HD Corners corners(uint32_t t) const {
+        return {point(3 * t), point(3 * t, 1), point(3 * t, 2)};
+    }
     GEO_HD Vec normal(uint32_t h) const { return normal_of(point(h), point(h, 1), point(h, 2)); }
-    // As a selection: whether triangle t has three different corners.
+    GEO_HD bool rises(uint32_t h) const { return vertex(h) < vertex(h, 1); }
+    GEO_HD uint64_t key(uint32_t h) const {
+        return geo::pack(geo::lesser(vertex(h), vertex(h, 1)),
+                         geo::greater(vertex(h), vertex(h, 1)));
+    }
+};
+
+struct WeldTriangles {
+    Span<const uint32_t> first_equal;
+    Span<Triangle> triangles;
+
+    GEO_HD void operator()(uint32_t t) const {
+        triangles[t] = {first_equal[triangles[t].a], first_equal[triangles[t].b],
+                        first_equal[triangles[t].c]};
+    }
+};
+
+struct HasThreeCorners {
+    Span<const Triangle> triangles;
+
     GEO_HD bool operator()(uint32_t t) const {
-        return vertex(3 * t) != vertex(3 * t, 1) && vertex(3 * t, 1) != vertex(3 * t, 2) &&
-               vertex(3 * t, 2) != vertex(3 * t);
+        const auto [a, b, c] = triangles[t];
+        return a != b && b != c && c != a;
     }
 };
 
 struct KeyEdges : HalfEdges {
     Span<uint64_t> keys;
 
-    GEO_HD void operator()(uint32_t h) const {
-        keys[h] =
-            geo::pack(geo::lesser(vertex(h), vertex(h, 1)), geo::greater(vertex(h), vertex(h, 1)));
-    }
+    GEO_HD void operator()(uint32_t h) const { keys[h] = key(h); }
+};
+
+// The first half-edge with each kind of flaw, or none.
+struct Flaws {
+    uint32_t open;    // its edge is not used equally often in both directions
+    uint32_t doubled; // another face on its edge lies flat on its own
 };
 
 // One thread per sorted half-edge; the first on each edge does the work.
 struct PairEdges : HalfEdges {
+    static constexpr uint32_t most_faces = 16; // on one edge of a sound mesh
     Span<const uint64_t> keys;
     Span<const uint32_t> order;
-    Span<uint32_t> twin; // stays none unless exactly two half-edges share the edge
-    uint32_t* first_open;
+    int64_t on_plane;
+    Span<uint32_t>
+        twin; // the half-edge itself if it is alone on its edge; none if there are over two
+    Flaws* flaws;
 
+    // The normals of slivers mean little, so they do not count.
+    GEO_HD bool lie_flat(uint32_t h, uint32_t g) const {
+        const double cosine =
+            double(dot(direction_of(normal(h)), direction_of(normal(g)))) * 0x1p-60;
+        return (rises(h) == rises(g) ? cosine : -cosine) > 1 - 1e-8 &&
+               geo::lesser(length(normal(h)), length(normal(g))) >
+                   double(on_plane) * length(point(h, 1) - point(h));
+    }
     GEO_HD void operator()(uint32_t i) const {
         if (i > 0 && keys[i - 1] == keys[i]) return;
         int balance = 0;
         uint32_t end = i;
         for (; end < keys.size && keys[end] == keys[i]; ++end) {
-            balance += geo::compare(vertex(order[end]), vertex(order[end], 1));
+            balance += rises(order[end]) ? 1 : -1;
+            bool is_doubled = end - i >= most_faces;
+            for (uint32_t j = i; j < end && !is_doubled; ++j)
+                is_doubled = lie_flat(order[j], order[end]);
+            if (is_doubled) geo::atomic_min(flaws->doubled, order[i]);
         }
-        if (balance != 0) geo::atomic_min(*first_open, order[i]);
-        if (end - i != 2) return;
-        twin[order[i]] = order[i + 1];
-        twin[order[i + 1]] = order[i];
+        if (balance != 0) geo::atomic_min(flaws->open, order[i]);
+        if (end - i > 2) return;
+        twin[order[i]] = order[end - 1];
+        twin[order[end - 1]] = order[i];
     }
 };
+
+struct Adjacency {
+    Buffer<uint64_t> keys; // of all half-edges, sorted
+    Buffer<uint32_t> twin;
+    Flaws flaws;
+};
+
+template <class Backend>
+Adjacency pair_edges(Backend& backend, const HalfEdges& edges, int64_t on_plane) {
+    const uint32_t count = 3 * edges.triangles.size;
+    Adjacency adjacency{{backend, count}, {backend, count, 0xff}, {}};
+    Buffer<uint32_t> order = geo::indices(backend, count);
+    const Buffer<Flaws> flaws(backend, 1, 0xff);
+    backend.for_each(count, KeyEdges{edges, adjacency.keys});
+    backend.sort_by_key(adjacency.keys, order, 64);
+    backend.for_each(
+        count, PairEdges{edges, adjacency.keys, order, on_plane, adjacency.twin, flaws.data()});
+    adjacency.flaws = geo::read(backend, flaws.data());
+    return adjacency;
+}
+
+// One thread per half-edge. Element 2t is triangle t as it is, and 2t + 1 is it turned over; the
+// sets are the ways of turning a shell so that neighbours agree.
+struct UniteWindings : HalfEdges {
+    Span<const uint32_t> twin;
+    geo::DisjointSets windings;
+
+    GEO_HD void operator()(uint32_t h) const {
+        if (twin[h] <= h || twin[h] == none) return;
+        const auto disagree = uint32_t(rises(h) == rises(twin[h]));
+        for (uint32_t k = 0; k < 2; ++k)
+            windings.unite(h / 3 * 2 + k, twin[h] / 3 * 2 + (k ^ disagree));
+    }
+};
+
+// Each triangle comes to agree with the first of its shell.
+struct TurnTriangles {
+    geo::DisjointSets windings;
+    Span<Triangle> triangles;
+
+    GEO_HD void operator()(uint32_t t) const {
+        if (windings.find(2 * t) % 2 == 1) geo::swap_values(triangles[t].a, triangles[t].b);
+    }
+};
+
+struct MarkUsed : HalfEdges {
+    Span<uint32_t> is_used;
+
+    GEO_HD void operator()(uint32_t h) const { geo::store(is_used[vertex(h)], 1U); }
+};
+
+// Whether a triangle that has collapsed to an edge or a point is on no proper one.
+struct IsStray : HalfEdges {
+    Span<const uint64_t> proper_keys;
+    Span<const uint32_t> is_used;
+
+    GEO_HD bool operator()(uint32_t t) const {
+        if (HasThreeCorners{triangles}(t)) return false;
+        const uint32_t h = vertex(3 * t) != vertex(3 * t, 1) ? 3 * t : 3 * t + 1;
+        if (vertex(h) == vertex(h, 1)) return is_used[vertex(h)] == 0;
+        const uint32_t at = lower_bound(proper_keys, key(h));
+        return at == proper_keys.size || proper_keys[at] != key(h);
+    }
+};
+
+struct KeyCorners : HalfEdges {
+    Box box;
+    Span<uint64_t> keys;
+
+    GEO_HD void operator()(uint32_t t) const { keys[t] = morton_key(corners(t), box); }
+};
+
+struct SortCorners : HalfEdges {
+    Span<const uint32_t> order;
+    Span<Corners> sorted;
+
+    GEO_HD void operator()(uint32_t i) const { sorted[i] = corners(order[i]); }
+};
+
+struct FitBoxes {
+    Surface surface;
+    uint32_t first_node;
+
+    GEO_HD void operator()(uint32_t k) const { surface.fit_box(first_node + k); }
+};
+
+// Whether an edge of a triangle passes through another, by more than rounding.
+struct PassesThrough {
+    Surface surface;
+    int64_t on_plane;
+
+    GEO_HD bool pierces(Point p, Point q, const Corners& t, const Plane& plane) const {
+        if (plane.holds(0, p, on_plane) * plane.holds(0, q, on_plane) >= 0) return false;
+        const int turns = geo::sign(cone_volume(p, q, t.a, t.b)) +
+                          geo::sign(cone_volume(p, q, t.b, t.c)) +
+                          geo::sign(cone_volume(p, q, t.c, t.a));
+        return geo::magnitude(turns) >= 2; // inside, or through an edge
+    }
+    GEO_HD bool operator()(uint32_t i) const {
+        const Corners own = surface.triangles[i];
+        return surface.any_near(own.box(), [&](const Corners& t) {
+            const Plane plane{t.a, direction_of(normal_of(t.a, t.b, t.c))};
+            return pierces(own.a, own.b, t, plane) || pierces(own.b, own.c, t, plane) ||
+                   pierces(own.c, own.a, t, plane);
+        });
+    }
+};
+
+template <class Backend>
+Buffer<uint32_t> morton_order(Backend& backend, const HalfEdges& edges, const Box& box) {
+    Buffer<uint64_t> keys(backend, edges.triangles.size);
+    Buffer<uint32_t> order = geo::indices(backend, keys.size());
+    backend.for_each(keys.size(), KeyCorners{edges, box, keys});
+    backend.sort_by_key(keys, order, 32);
+    return order;
+}
+
+template <class Backend>
+bool passes_through_itself(Backend& backend, const HalfEdges& edges, const Box& box,
+                           int64_t on_plane) {
+    const uint32_t count = edges.triangles.size;
+    const Buffer<uint32_t> order = morton_order(backend, edges, box);
+    const Buffer<Corners> sorted(backend, count);
+    const Buffer<Box> boxes(backend, Surface::node_count(count));
+    const Surface surface{sorted, boxes};
+    backend.for_each(count, SortCorners{edges, order, sorted});
+    for (uint32_t row = boxes.size() / 2; row > 0; row /= 2)
+        backend.for_each(row, FitBoxes{surface, row});
+    return geo::find_first(backend, count, PassesThrough{surface, on_plane}) != none;
+}
 
 struct SumVolume : HalfEdges {
     GEO_HD Volume operator()(uint32_t t) const {
@@ -1908,16 +2237,15 @@ struct Crease {
 
 // One thread per face. It is turned so that its weightiest crease is its first edge.
 struct MakeFaces : HalfEdges {
-    Span<const uint32_t> kept; // the triangles that have three different corners
     Span<const uint32_t> twin;
     bool inside_out;
     Span<Face> faces;
     Span<Crease> creases; // [face count]
 
     GEO_HD void operator()(uint32_t f) const {
-        uint32_t first = 3 * kept[f];
+        uint32_t first = 3 * f;
         int64_t heaviest = 0;
-        for (uint32_t h = 3 * kept[f]; h < 3 * kept[f] + 3; ++h) {
+        for (uint32_t h = 3 * f; h < 3 * f + 3; ++h) {
             if (twin[h] == none) continue;
             const int128 rise = dot(normal(h), point(twin[h], 2) - point(h));
             const Crease crease{direction_of(normal(h)), direction_of(normal(twin[h]))};
@@ -1933,13 +2261,6 @@ struct MakeFaces : HalfEdges {
                      vertex(first, 2)},
                     heaviest > 0 ? f : none};
     }
-};
-
-struct Model {
-    Frame frame;
-    Buffer<Point> points;
-    Buffer<Face> faces;
-    Buffer<Crease> creases;
 };
 
 template <class Backend>
@@ -1959,7 +2280,7 @@ Frame frame_of(Backend& backend, const Buffer<Vertex>& vertices,
 }
 
 template <class Backend>
-Buffer<uint32_t> weld(Backend& backend, const Buffer<Point>& points) {
+void weld(Backend& backend, const Buffer<Point>& points, const Buffer<Triangle>& triangles) {
     Buffer<uint32_t> order = geo::indices(backend, points.size()),
                      first_equal(backend, points.size());
     Buffer<uint64_t> keys(backend, points.size());
@@ -1968,41 +2289,664 @@ Buffer<uint32_t> weld(Backend& backend, const Buffer<Point>& points) {
         backend.sort_by_key(keys, order, by_z ? 32 : 64);
     }
     backend.for_each(points.size(), WeldPoints{points, order, first_equal});
-    return first_equal;
+    backend.for_each(triangles.size(), WeldTriangles{first_equal, triangles});
 }
 
 template <class Backend>
-Buffer<uint32_t> pair_edges(Backend& backend, const HalfEdges& edges) {
-    const uint32_t count = 3 * edges.triangles.size;
-    Buffer<uint32_t> order = geo::indices(backend, count), twin(backend, count, 0xff);
-    Buffer<uint64_t> keys(backend, count);
-    const Buffer<uint32_t> first_open(backend, 1, 0xff);
-    backend.for_each(count, KeyEdges{edges, keys});
-    backend.sort_by_key(keys, order, 64);
-    backend.for_each(count, PairEdges{edges, keys, order, twin, first_open.data()});
-    const uint32_t open = geo::read(backend, first_open.data());
-    if (open == none) return twin;
-    throw geo::Error(
-        "the mesh is not closed: an edge of this face has no neighbour, or one that is wound "
-        "the other way",
-        open / 3);
+Adjacency orient(Backend& backend, const Buffer<Point>& points, const Buffer<Triangle>& triangles,
+                 int64_t on_plane) {
+    const HalfEdges edges{points, triangles};
+    Adjacency adjacency = pair_edges(backend, edges, on_plane);
+    if (adjacency.flaws.open == none) return adjacency;
+    const Buffer<uint32_t> windings = geo::indices(backend, 2 * size_t(triangles.size()));
+    backend.for_each(3 * triangles.size(), UniteWindings{edges, adjacency.twin, {windings}});
+    backend.for_each(triangles.size(), TurnTriangles{{windings}, triangles});
+    return pair_edges(backend, edges, on_plane);
 }
 
 template <class Backend>
-Model prepare(Backend& backend, const Buffer<Vertex>& vertices, const Buffer<Triangle>& triangles) {
-    Model model{frame_of(backend, vertices, triangles), {backend, vertices.size()}, {}, {}};
+bool has_strays(Backend& backend, const HalfEdges& all, const HalfEdges& proper,
+                const Adjacency& adjacency) {
+    if (all.triangles.size == proper.triangles.size) return false;
+    const Buffer<uint32_t> is_used(backend, all.points.size, 0);
+    backend.for_each(3 * proper.triangles.size, MarkUsed{proper, is_used});
+    return geo::find_first(backend, all.triangles.size, IsStray{all, adjacency.keys, is_used}) !=
+           none;
+}
+
+// ---- Remesh ------------------------------------------------------------------------------------
+//
+//     . . o o o o . .       The nodes of a lattice are walls (o) if the input is within an offset
+//     of . o-o-o-o-o-o .       them, outside (.) if they can be reached from afar past the walls,
+//     and . o | # # | o .       else core (#). The remesh runs between the outside and the rest, at
+//     the . o-o-o-o-o-o .       offset. So a sheet gets two sides, and an open box stays hollow.
+//
+// The remesh only tells the search what is inside. The input's own triangles travel with the pieces
+// as their cargo, and each hull is fitted to its cargo in the end, so nothing comes out fatter.
+//
+// A hole that is small for its shell gets a patch, so that a scan stays a solid. A patch that turns
+// out to seal nothing in, as in a sheet, is taken away again.
+
+enum class Cell : uint32_t { free, wall, outside, core };
+
+struct Lattice {
+    Point corner;
+    int32_t spacing;
+    Step size;
+    Span<Cell> nodes; // empty if there is no remesh
+
+    // Above sqrt(3) / 2 of the spacing, so that every point of the input has a wall.
+    GEO_HD double offset() const { return 0.9 * spacing; }
+    GEO_HD uint32_t stride(uint32_t axis) const {
+        return axis == 0 ? 1 : (axis == 1 ? size.x : size.x * size.y);
+    }
+    GEO_HD int32_t place(uint32_t node, uint32_t axis) const {
+        return int32_t(node / stride(axis)) % size[axis];
+    }
+    GEO_HD Point point(uint32_t node) const {
+        return {corner.x + place(node, 0) * spacing, corner.y + place(node, 1) * spacing,
+                corner.z + place(node, 2) * spacing, 0};
+    }
+    GEO_HD bool is_outside(uint32_t node) const { return nodes[node] == Cell::outside; }
+    GEO_HD bool has_next(uint32_t node, uint32_t axis) const {
+        return place(node, axis) + 1 < size[axis];
+    }
+    GEO_HD bool is_crossed(uint32_t node, uint32_t axis) const {
+        return has_next(node, axis) && is_outside(node) != is_outside(node + stride(axis));
+    }
+    // Whether the nearest node is core, which proves p inside the input.
+    GEO_HD bool is_deep(Point p) const {
+        uint32_t node = 0;
+        for (uint32_t axis = 0; axis < 3; ++axis)
+            node += (p[axis] - corner[axis] + spacing / 2) / spacing * stride(axis);
+        return nodes[node] == Cell::core;
+    }
+
+    // Lanes share the nodes within `reach` of a triangle: visit(node). They stride over its shadow
+    // along its normal's longest axis, and each goes through the few nodes near its plane.
+    template <class Warp, class Visit>
+    GEO_HD void for_each_near(const Warp& warp, const Corners& t, double reach,
+                              const Visit& visit) const {
+        const Vec normal = normal_of(t.a, t.b, t.c);
+        const Box box = t.box();
+        const uint32_t w = longest_axis(normal), u = (w + 1) % 3, v = (w + 2) % 3;
+        const auto first = [&](uint32_t axis, double low) {
+            return geo::greater(0, int32_t(ceil((low - corner[axis]) / spacing)));
+        };
+        const auto end = [&](uint32_t axis, double high) {
+            return geo::lesser(size[axis], int32_t(floor((high - corner[axis]) / spacing)) + 1);
+        };
+        const int32_t u0 = first(u, box.low[u] - reach - 1),
+                      across = end(u, box.high[u] + reach + 1) - u0;
+        const int32_t v0 = first(v, box.low[v] - reach - 1),
+                      along = end(v, box.high[v] + reach + 1) - v0;
+        for (int32_t k = int32_t(warp.lane()); k < across * along; k += Warp::width) {
+            const uint32_t column = (u0 + k % across) * stride(u) + (v0 + k / across) * stride(v);
+            double low = box.low[w] - reach - 1, high = box.high[w] + reach + 1;
+            if (normal[w] != 0) {
+                const Step s = point(column) - t.a;
+                const double level =
+                    t.a[w] -
+                    (double(normal[u]) * s[u] + double(normal[v]) * s[v]) / double(normal[w]);
+                low = geo::greater(low, level - 1.75 * reach);
+                high = geo::lesser(high, level + 1.75 * reach);
+            }
+            for (int32_t i = first(w, low); i < end(w, high); ++i) {
+                if (squared_distance(point(column + i * stride(w)), t) <= reach * reach)
+                    visit(column + i * stride(w));
+            }
+        }
+    }
+};
+
+// The input's triangles, and then the patches: one triangle for each edge of a hole.
+struct Walls {
+    Lattice lattice;
+    Span<const Corners> triangles;
+    Span<const uint32_t> hole_of; // by patch
+    Span<uint32_t> seals;         // by hole: whether its patch stands
+
+    GEO_HD uint32_t first_patch() const { return triangles.size - hole_of.size; }
+    GEO_HD bool stands(uint32_t t) const {
+        return t < first_patch() || seals[hole_of[t - first_patch()]] != 0;
+    }
+};
+
+// One warp per triangle.
+struct RaiseWalls : Walls {
+    template <class Warp>
+    GEO_HD void operator()(Warp warp, uint32_t t) const {
+        if (!stands(t)) return;
+        lattice.for_each_near(warp, triangles[t], lattice.offset(),
+                              [&](uint32_t node) { geo::store(lattice.nodes[node], Cell::wall); });
+    }
+};
+
+// One thread per node.
+struct UniteFreeNodes {
+    Lattice lattice;
+    geo::DisjointSets spaces;
+
+    GEO_HD void operator()(uint32_t node) const {
+        for (uint32_t axis = 0; axis < 3 && lattice.nodes[node] == Cell::free; ++axis) {
+            const uint32_t next = node + lattice.stride(axis);
+            if (lattice.has_next(node, axis) && lattice.nodes[next] == Cell::free)
+                spaces.unite(node, next);
+        }
+    }
+};
+
+// One thread per node. Node 0 is outside.
+struct ClassifyNodes : UniteFreeNodes {
+    GEO_HD void operator()(uint32_t node) const {
+        if (lattice.nodes[node] == Cell::free)
+            lattice.nodes[node] = spaces.find(node) == 0 ? Cell::outside : Cell::core;
+    }
+};
+
+// One warp per patch.
+struct FindSeals : Walls {
+    template <class Warp>
+    GEO_HD void operator()(Warp warp, uint32_t patch) const {
+        lattice.for_each_near(warp, triangles[first_patch() + patch], 2.0 * lattice.spacing,
+                              [&](uint32_t node) {
+                                  if (lattice.nodes[node] == Cell::core)
+                                      geo::store(seals[hole_of[patch]], 1U);
+                              });
+    }
+};
+
+// One warp per triangle. On each lattice edge from an outside node it finds where the distance to
+// the triangle falls to the offset; the least over all triangles is where the remesh crosses.
+struct LocateCrossings : Walls {
+    Span<uint32_t>
+        reach; // [3 x nodes] by an edge's lower node and axis: cells from its outside end
+
+    GEO_HD void bisect(const Corners& t, uint32_t from, uint32_t to, uint32_t edge) const {
+        const Point a = lattice.point(from), b = lattice.point(to);
+        const auto excess = [&](double at) {
+            return sqrt(squared_distance(between(a, b, at), t)) - lattice.offset();
+        };
+        double low = 0, high = 1, low_excess = 1, high_excess = excess(1);
+        if (high_excess > 1) return;
+        low_excess = geo::greater(excess(0), 1.0);
+        for (int step = 0; step < 4; ++step) {
+            const double middle = (low + high) / 2, middle_excess = excess(middle);
+            (middle_excess > 1 ? low : high) = middle;
+            (middle_excess > 1 ? low_excess : high_excess) = middle_excess;
+        }
+        const double at =
+            low + (high - low) * low_excess / geo::greater(low_excess - high_excess, low_excess);
+        geo::atomic_min(reach[edge], uint32_t(at * lattice.spacing));
+    }
+    template <class Warp>
+    GEO_HD void operator()(Warp warp, uint32_t t) const {
+        if (!stands(t)) return;
+        lattice.for_each_near(warp, triangles[t], lattice.offset(), [&](uint32_t wall) {
+            for (uint32_t axis = 0; axis < 3; ++axis) {
+                const uint32_t before = wall - lattice.stride(axis),
+                               after = wall + lattice.stride(axis);
+                if (lattice.is_outside(before))
+                    bisect(triangles[t], before, wall, 3 * before + axis);
+                if (lattice.is_outside(after)) bisect(triangles[t], after, wall, 3 * wall + axis);
+            }
+        });
+    }
+};
+
+// Edge 3 node + axis.
+struct IsCrossedEdge {
+    Lattice lattice;
+
+    GEO_HD bool operator()(uint32_t edge) const { return lattice.is_crossed(edge / 3, edge % 3); }
+};
+
+// A cube goes by its lowest node.
+struct IsCrossedCube {
+    Lattice lattice;
+
+    GEO_HD bool operator()(uint32_t node) const {
+        if (!lattice.has_next(node, 0) || !lattice.has_next(node, 1) || !lattice.has_next(node, 2))
+            return false;
+        uint32_t outside = 0;
+        for (uint32_t k = 0; k < 8; ++k) {
+            outside += uint32_t(lattice.is_outside(node + k % 2 + k / 2 % 2 * lattice.stride(1) +
+                                                   k / 4 * lattice.stride(2)));
+        }
+        return outside % 8 != 0;
+    }
+};
+
+// Surface nets: each crossed cube has a vertex, and each crossed edge a quad between its four
+// cubes.
+struct Net {
+    Lattice lattice;
+    Span<const uint32_t> cubes, edges, reach;
+};
+
+// One thread per crossed cube. Its vertex is the mean of its crossings, so a plane stays flat.
+struct PlaceNetPoints : Net {
+    Span<Point> points;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const Point origin = lattice.point(cubes[i]);
+        int32_t sum[3] = {}, count = 0;
+        for (uint32_t k = 0; k < 12; ++k) {
+            const uint32_t axis = k / 4, u = (axis + 1) % 3, v = (axis + 2) % 3;
+            const uint32_t node =
+                cubes[i] + k % 2 * lattice.stride(u) + k / 2 % 2 * lattice.stride(v);
+            if (!lattice.is_crossed(node, axis)) continue;
+            const auto from_outside =
+                int32_t(geo::lesser(reach[3 * node + axis], uint32_t(lattice.spacing)));
+            sum[axis] += lattice.is_outside(node) ? from_outside : lattice.spacing - from_outside;
+            sum[u] += int32_t(k % 2) * lattice.spacing;
+            sum[v] += int32_t(k / 2 % 2) * lattice.spacing;
+            ++count;
+        }
+        points[i] = {origin.x + sum[0] / count, origin.y + sum[1] / count,
+                     origin.z + sum[2] / count, 0};
+    }
+};
+
+// One thread per crossed edge.
+struct MakeNetTriangles : Net {
+    Span<Triangle> triangles;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const uint32_t node = edges[i] / 3, axis = edges[i] % 3;
+        uint32_t u = lattice.stride((axis + 1) % 3), v = lattice.stride((axis + 2) % 3);
+        if (lattice.is_outside(node)) geo::swap_values(u, v);
+        const auto vertex = [&](uint32_t cube) {
+            return geo::partition_point(cubes.size, [&](uint32_t j) { return cubes[j] < cube; });
+        };
+        triangles[2 * i] = {vertex(node - u - v), vertex(node - v), vertex(node)};
+        triangles[2 * i + 1] = {vertex(node - u - v), vertex(node), vertex(node - u)};
+    }
+};
+
+struct IsAlone {
+    Span<const uint32_t> twin;
+
+    GEO_HD bool operator()(uint32_t h) const { return twin[h] == h; }
+};
+
+// Sums by the first vertex of a shell or of a hole. Areas are doubled, and in units of 2^16 cells.
+struct Tally {
+    uint64_t x, y, z, edge_count, patch_area, shell_area;
+};
+
+struct Holes : HalfEdges {
+    Span<const uint32_t> rim; // the half-edges that are alone on their edges
+    geo::DisjointSets shells, holes;
+    Span<Tally> tallies;
+
+    GEO_HD static uint64_t area_of(const Corners& t) {
+        return uint64_t(length(normal_of(t.a, t.b, t.c)) * 0x1p-16);
+    }
+    GEO_HD uint32_t hole(uint32_t i) const { return holes.find(vertex(rim[i])); }
+    GEO_HD Corners patch(uint32_t i) const {
+        const Tally& sum = tallies[hole(i)];
+        const auto mean = [&](uint64_t total) {
+            return int32_t(int64_t(total) / int64_t(sum.edge_count));
+        };
+        return {point(rim[i], 1), point(rim[i]), {mean(sum.x), mean(sum.y), mean(sum.z), 0}};
+    }
+    // As a selection.
+    GEO_HD bool operator()(uint32_t i) const {
+        return tallies[hole(i)].patch_area * small_hole_ratio <=
+               tallies[shells.find(vertex(rim[i]))].shell_area;
+    }
+};
+
+// One thread per half-edge; three steps, in this order.
+struct UniteHoles : Holes {
+    GEO_HD void operator()(uint32_t h) const {
+        shells.unite(vertex(h), vertex(h, 1));
+        if (h < rim.size) holes.unite(vertex(rim[h]), vertex(rim[h], 1));
+    }
+};
+struct TallyRims : Holes {
+    GEO_HD void operator()(uint32_t h) const {
+        if (h % 3 == 0)
+            geo::atomic_add(tallies[shells.find(vertex(h))].shell_area, area_of(corners(h / 3)));
+        if (h >= rim.size) return;
+        const Point middle = midpoint(point(rim[h]), point(rim[h], 1));
+        Tally& sum = tallies[hole(h)];
+        geo::atomic_add(sum.x, uint64_t(middle.x));
+        geo::atomic_add(sum.y, uint64_t(middle.y));
+        geo::atomic_add(sum.z, uint64_t(middle.z));
+        geo::atomic_add(sum.edge_count, uint64_t(1));
+    }
+};
+struct TallyPatches : Holes {
+    GEO_HD void operator()(uint32_t i) const {
+        geo::atomic_add(tallies[hole(i)].patch_area, area_of(patch(i)));
+    }
+};
+
+// One thread per wall.
+struct ListWalls : Holes {
+    HalfEdges all;
+    Span<const uint32_t> order;   // of all
+    Span<const uint32_t> patched; // places in the rim
+    Span<Corners> walls;
+    Span<uint32_t> hole_of;
+
+    GEO_HD void operator()(uint32_t t) const {
+        const uint32_t k = t - all.triangles.size;
+        walls[t] = t < all.triangles.size ? all.corners(order[t]) : patch(patched[k]);
+        if (t >= all.triangles.size) hole_of[k] = hole(patched[k]);
+    }
+};
+
+// What the search works on.
+struct Model {
+    Frame frame;
+    Tolerances tolerances;
+    Buffer<Point> points;
+    Buffer<Face> faces;
+    Buffer<Crease> creases;
+    Buffer<Corners> cargo; // empty unless the faces are a remesh
+    Buffer<Cell> nodes;
+    Lattice lattice;
+};
+
+// Fills the cargo, in Morton order and with the patches after it, and returns the hole of each
+// patch.
+template <class Backend>
+Buffer<uint32_t> list_walls(Backend& backend, Model& model, const HalfEdges& all,
+                            const HalfEdges& proper, const Adjacency& adjacency) {
+    const Buffer<uint32_t> rim = backend.select(adjacency.twin.size(), IsAlone{adjacency.twin});
+    const uint32_t vertex_count = rim.size() > 0 ? all.points.size : 0,
+                   edge_count = rim.size() > 0 ? adjacency.twin.size() : 0;
+    const Buffer<uint32_t> shell_sets = geo::indices(backend, vertex_count),
+                           hole_sets = geo::indices(backend, vertex_count);
+    const Buffer<Tally> tallies(backend, vertex_count, 0);
+    const Holes holes{proper, rim, {shell_sets}, {hole_sets}, tallies};
+    backend.for_each(edge_count, UniteHoles{holes});
+    backend.for_each(edge_count, TallyRims{holes});
+    backend.for_each(rim.size(), TallyPatches{holes});
+    const Buffer<uint32_t> patched = backend.select(rim.size(), holes);
+    Buffer<uint32_t> hole_of(backend, patched.size());
+    model.cargo = {backend, size_t(all.triangles.size) + patched.size()};
+    const Buffer<uint32_t> order = morton_order(backend, all, model.frame.box);
+    backend.for_each(model.cargo.size(),
+                     ListWalls{holes, all, order, patched, model.cargo, hole_of});
+    return hole_of;
+}
+
+template <class Backend>
+void flood_outside(Backend& backend, const Walls& walls) {
+    const Span<Cell> nodes = walls.lattice.nodes;
+    const Buffer<uint32_t> spaces = geo::indices(backend, nodes.size);
+    backend.fill(nodes.data, 0, nodes.size * sizeof(Cell));
+    backend.for_each_warp(walls.triangles.size, RaiseWalls{walls});
+    backend.for_each(nodes.size, UniteFreeNodes{walls.lattice, {spaces}});
+    backend.for_each(nodes.size, ClassifyNodes{{walls.lattice, {spaces}}});
+}
+
+// Replaces the model's points, and returns the triangles over them.
+template <class Backend>
+Buffer<Triangle> remesh(Backend& backend, Model& model, const HalfEdges& all,
+                        const HalfEdges& proper, const Adjacency& adjacency) {
+    const Buffer<uint32_t> hole_of = list_walls(backend, model, all, proper, adjacency);
+    const auto spacing = int32_t(model.tolerances.lattice_spacing),
+               margin = 2 * spacing + spacing / 3;
+    const Box box = model.frame.box;
+    const auto nodes_along = [&](uint32_t axis) {
+        return (box.high[axis] - box.low[axis]) / spacing + 6;
+    };
+    const Step size{nodes_along(0), nodes_along(1), nodes_along(2)};
+    model.nodes = {backend, size_t(size.x) * size.y * size.z};
+    model.lattice = {{box.low.x - margin, box.low.y - margin, box.low.z - margin, 0},
+                     spacing,
+                     size,
+                     model.nodes};
+
+    const Buffer<uint32_t> seals(backend, hole_of.size() > 0 ? all.points.size : 0, 1);
+    const Walls walls{model.lattice, model.cargo, hole_of, seals};
+    flood_outside(backend, walls);
+    if (hole_of.size() > 0) {
+        backend.fill(seals.data(), 0, seals.size() * sizeof(uint32_t));
+        backend.for_each_warp(hole_of.size(), FindSeals{walls});
+        flood_outside(backend, walls);
+    }
+    const Buffer<uint32_t> reach(backend, 3 * size_t(model.nodes.size()), 0xff);
+    backend.for_each_warp(model.cargo.size(), LocateCrossings{walls, reach});
+    model.cargo.shrink(all.triangles.size);
+
+    const Buffer<uint32_t> cubes = backend.select(model.nodes.size(), IsCrossedCube{model.lattice});
+    const Buffer<uint32_t> edges = backend.select(reach.size(), IsCrossedEdge{model.lattice});
+    const Net net{model.lattice, cubes, edges, reach};
+    model.points = {backend, cubes.size()};
+    Buffer<Triangle> triangles(backend, 2 * size_t(edges.size()));
+    backend.for_each(cubes.size(), PlaceNetPoints{net, model.points});
+    backend.for_each(edges.size(), MakeNetTriangles{net, triangles});
+    return triangles;
+}
+
+// Uses the input as it is if it can, and else its remesh.
+template <class Backend>
+Model prepare(Backend& backend, const Buffer<Vertex>& vertices, const Buffer<Triangle>& input,
+              const Options& options) {
+    Model model{};
+    model.frame = frame_of(backend, vertices, input);
+    model.tolerances = tolerances_for(model.frame, options);
+    const int64_t on_plane = model.tolerances.on_plane;
+    model.points = {backend, vertices.size()};
     backend.for_each(vertices.size(), SnapVertices{vertices, model.frame, model.points});
-    const Buffer<uint32_t> first_equal = weld(backend, model.points);
-    const HalfEdges edges{model.points, triangles, first_equal};
-    const Buffer<uint32_t> twin = pair_edges(backend, edges);
-    const Buffer<uint32_t> kept = backend.select(triangles.size(), edges);
-    if (kept.size() == 0) throw geo::Error("no triangle has three different corners");
+    weld(backend, model.points, input);
+    const Buffer<uint32_t> kept = backend.select(input.size(), HasThreeCorners{input});
+    Buffer<Triangle> triangles = geo::pick(backend, input, kept);
+    Adjacency adjacency = orient(backend, model.points, triangles, on_plane);
+
+    const HalfEdges all{model.points, input}, proper{model.points, triangles};
+    const bool is_closed =
+        adjacency.flaws.open == none && !has_strays(backend, all, proper, adjacency);
+    if (options.remesh == Remesh::never && !is_closed) {
+        const uint32_t open = adjacency.flaws.open;
+        throw geo::Error("the mesh is not closed, and the remesh is turned off",
+                         open == none ? none : geo::read(backend, kept.data() + open / 3));
+    }
+    if (options.remesh == Remesh::always ||
+        (options.remesh == Remesh::if_needed &&
+         (!is_closed || adjacency.flaws.doubled != none ||
+          triangles.size() > most_searched_triangles ||
+          passes_through_itself(backend, proper, model.frame.box, on_plane)))) {
+        triangles = remesh(backend, model, all, proper, adjacency);
+        adjacency = pair_edges(backend, {model.points, triangles}, on_plane);
+        model.tolerances.for_remesh = true;
+    }
+    const HalfEdges edges{model.points, triangles};
     const bool inside_out = backend.reduce(triangles.size(), SumVolume{edges}, Volume(0)) < 0;
-    model.faces = {backend, kept.size()};
-    model.creases = {backend, kept.size()};
-    backend.for_each(kept.size(),
-                     MakeFaces{edges, kept, twin, inside_out, model.faces, model.creases});
+    model.faces = {backend, triangles.size()};
+    model.creases = {backend, triangles.size()};
+    backend.for_each(triangles.size(),
+                     MakeFaces{edges, adjacency.twin, inside_out, model.faces, model.creases});
     return model;
+}
+
+// ---- Hulls that engines accept -----------------------------------------------------------------
+//
+// A hull as it goes out is thick enough to survive 32-bit floats, has few enough vertices, and has
+// them on a grid that floats hold exactly. It only ever grows on the way, so it still covers.
+
+// A piece, or several, that one hull stands for.
+struct Group {
+    Solid hull; // empty while the piece is still to be cut, and once it has joined another group
+    Volume volume, hull_volume;
+    double hull_area;
+};
+
+// Uses up the points.
+template <class Crew>
+GEO_OUT_OF_LINE Group wrap(Crew& crew, List<Point, Crew>& points, int64_t tolerance,
+                           int64_t thickness) {
+    HullBuilder<Crew> builder(crew, points, tolerance, thickness);
+    return {builder.solid(), 0, builder.volume(), builder.area()};
+}
+
+template <class Crew>
+GEO_HD Group wrap(Crew& crew, Span<const Point> first, Span<const Point> second, int64_t tolerance,
+                  int64_t thickness) {
+    List<Point, Crew> points(crew, 0, first.size + second.size);
+    append_points(crew, points, first);
+    append_points(crew, points, second);
+    return wrap(crew, points, tolerance, thickness);
+}
+
+// The weights are whole numbers, so that the sums do not depend on their order.
+template <class Crew>
+GEO_HD Point centroid_of(Crew& crew, const Group& group) {
+    const Solid& hull = group.hull;
+    int64_t total = 0, x = 0, y = 0, z = 0;
+    crew.for_each(hull.faces.size, [&](uint32_t f) {
+        const Corners t = corners_of(hull, f);
+        const Point middle = midpoint(midpoint(hull.points[0], t.a), midpoint(t.b, t.c));
+        const auto cone =
+            double(Volume(cone_volume(hull.points[0], t.a, t.b, t.c) >> volume_shift));
+        const int64_t weight = int64_t(cone / double(group.hull_volume + 1) * 0x1p24) + 1;
+        total += weight, x += weight * middle.x, y += weight * middle.y, z += weight * middle.z;
+    });
+    total = geo::greater(geo::sum(crew, total), int64_t(1));
+    return {int32_t(geo::sum(crew, x) / total), int32_t(geo::sum(crew, y) / total),
+            int32_t(geo::sum(crew, z) / total), 0};
+}
+
+// Appends to `corners` at most `limit` points whose hull holds `points`. They are corners of
+// `rough`, each moved away from the centre as far as the points beyond its own faces need. Returns
+// false if that fails, which only a very low limit can cause.
+template <class Crew>
+GEO_OUT_OF_LINE bool enclose(Crew& crew, Span<const Point> points, const Group& rough,
+                             uint32_t limit, List<Point, Crew>& corners) {
+    const Point centre = centroid_of(crew, rough);
+    List<Point, Crew> candidates(crew, 0, rough.hull.points.size);
+    append_points(crew, candidates, rough.hull.points);
+    HullBuilder<Crew> inner(crew, candidates, centre, limit);
+    List<uint64_t, Crew> stretches(crew, inner.corners().size); // the bits of positive doubles
+    if (crew.failed || !inner.holds_strictly(centre)) return false;
+    crew.for_each(stretches.size, [&](uint32_t v) { stretches[v] = geo::bit_cast<uint64_t>(1.0); });
+    crew.for_each(points.size, [&](uint32_t i) {
+        inner.for_corners_towards(centre, points[i], [&](uint32_t v, double stretch) {
+            geo::atomic_max(stretches[v], geo::bit_cast<uint64_t>(stretch));
+        });
+    });
+    bool in_range = true;
+    crew.for_each_together(stretches.size, [&](uint32_t v, bool live) {
+        const double stretch = live ? geo::bit_cast<double>(stretches[v]) : 1;
+        const Point p = between(centre, inner.corners()[live ? v : 0], geo::lesser(stretch, 4.0));
+        const Step reach = p - Point{};
+        in_range = in_range && stretch <= 4 &&
+                   geo::magnitude(reach[longest_axis(reach)]) <= greatest_coordinate;
+        corners.push_if(live, p);
+    });
+    return crew.ballot(!in_range) == 0;
+}
+
+template <class Crew>
+GEO_HD void append_box(Crew& crew, List<Point, Crew>& points, const Box& box) {
+    crew.for_each_together(8, [&](uint32_t k, bool live) {
+        points.push_if(
+            live, {(k & 1) != 0 ? box.high.x : box.low.x, (k & 2) != 0 ? box.high.y : box.low.y,
+                   (k & 4) != 0 ? box.high.z : box.low.z, 0});
+    });
+}
+
+// Adds points around a hull that is too thin or too small, and says whether it was.
+template <class Crew>
+GEO_HD bool thicken(Crew& crew, List<Point, Crew>& points, const Group& rough,
+                    const Tolerances& tolerances, double slenderness) {
+    const Box box = box_of(crew, rough.hull.points);
+    const double volume = double(rough.hull_volume) * (0x1p32 / 6),
+                 side = 2.0 * double(tolerances.least_half_side);
+    // The largest ball inside has a radius above volume / area, and an octahedron's is 0.577 of its
+    // reach.
+    const double wanted_radius = length(box.high - box.low) / slenderness;
+    const bool is_thin =
+        volume < rough.hull_area * geo::greater(double(tolerances.thickening) / 5, wanted_radius);
+    const auto reach = int32_t(geo::greater(double(tolerances.thickening), 1.85 * wanted_radius));
+    const bool is_small = volume + (is_thin ? rough.hull_area * reach / 2 : 0) < side * side * side;
+    const Span<const Point> corners = rough.hull.points;
+    crew.for_each_together(is_thin ? 6 * corners.size : 0, [&](uint32_t k, bool live) {
+        const Point p = corners[live ? k / 6 : 0];
+        const int32_t move = k % 2 == 0 ? reach : -reach;
+        points.push_if(live, {p.x + (k % 6 / 2 == 0 ? move : 0), p.y + (k % 6 / 2 == 1 ? move : 0),
+                              p.z + (k % 6 / 2 == 2 ? move : 0), 0});
+    });
+    if (is_small) {
+        const Point c = centroid_of(crew, rough);
+        const auto r = int32_t(tolerances.least_half_side);
+        append_box(crew, points, {{c.x - r, c.y - r, c.z - r, 0}, {c.x + r, c.y + r, c.z + r, 0}});
+    }
+    return is_thin || is_small;
+}
+
+struct Limits {
+    uint32_t vertices = default_max_vertices;
+    double slenderness = HUGE_VAL;
+};
+
+// Uses up the points.
+template <class Crew>
+GEO_OUT_OF_LINE Group finish_hull(Crew& crew, List<Point, Crew>& points,
+                                  const Tolerances& tolerances, Limits limits) {
+    // An exact hull of very many points would be slow, and would be reduced in any case.
+    const int64_t tolerance = points.size > most_exact_points ? tolerances.trial_hull / 4 : 0;
+    Group rough = wrap(crew, points, {}, tolerance, tolerances.on_plane);
+    if (!crew.failed && thicken(crew, points, rough, tolerances, limits.slenderness)) {
+        crew.free(rough.hull);
+        rough = wrap(crew, points, {}, tolerance, tolerances.on_plane);
+    }
+    List<Point, Crew> corners(crew, 0, 256);
+    if (crew.failed) return {};
+    if (tolerance == 0 && rough.hull.points.size <= limits.vertices) {
+        append_points(crew, corners, rough.hull.points);
+    } else if (!enclose(crew, tolerance == 0 ? rough.hull.points : points.span(), rough,
+                        limits.vertices, corners)) {
+        corners.size = 0;
+        append_box(crew, corners, box_of(crew, points));
+    }
+    crew.free(rough.hull);
+    const auto snap = [quantum = int32_t(tolerances.quantum)](int32_t x) {
+        return (x + quantum / 2) & -quantum;
+    };
+    crew.for_each(corners.size, [&](uint32_t v) {
+        corners[v] = {snap(corners[v].x), snap(corners[v].y), snap(corners[v].z), 0};
+    });
+    return wrap(crew, corners, 0, tolerances.on_plane);
+}
+
+// The hull by which the search and the merge judge. That of a remesh does not go out, and need not
+// be exact.
+template <class Crew>
+GEO_HD Group group_around(Crew& crew, Span<const Point> first, Span<const Point> second,
+                          Volume volume, const Tolerances& tolerances) {
+    Group group = wrap(crew, first, second, tolerances.for_remesh ? tolerances.trial_hull / 4 : 0,
+                       tolerances.on_plane);
+    group.volume = volume;
+    return group;
+}
+
+// The threshold must hold for the hull as it will go out under the default limits.
+template <class Crew>
+GEO_OUT_OF_LINE bool is_concavity_within(Crew& crew, const Group& group,
+                                         Span<const Surface> members,
+                                         const Tolerances& tolerances) {
+    const auto adds_little = [&](const Group& g) {
+        return !crew.failed && geo::magnitude(g.hull_volume - group.volume) <= tolerances.excess;
+    };
+    if (!adds_little(group)) return false;
+    Group judged = group;
+    if (!tolerances.for_remesh && !tolerances.has_own_limits) {
+        List<Point, Crew> points(crew, 0, group.hull.points.size);
+        append_points(crew, points, group.hull.points);
+        judged = finish_hull(crew, points, tolerances, {});
+    }
+    const bool passes =
+        adds_little(judged) && is_hausdorff_within(crew, {members, double(tolerances.on_plane)},
+                                                   judged.hull, double(tolerances.threshold));
+    if (judged.hull.faces.data != group.hull.faces.data) crew.free(judged.hull);
+    return passes;
 }
 
 // ---- Look-ahead search -------------------------------------------------------------------------
@@ -2019,16 +2963,11 @@ Model prepare(Backend& backend, const Buffer<Vertex>& vertices, const Buffer<Tri
 // same Hb. We take the mean of the sum over its pieces, and weigh each by its thinness, so slicing
 // only loses.
 
-// A piece, or several, that one hull stands for.
-struct Group {
-    Solid hull; // empty while the piece is still to be cut, and once it has joined another group
-    Volume volume, hull_volume;
-};
-
 // What the search knows of a piece that it will not cut again.
 struct Settled {
     Group group;
     Surface surface;
+    bool is_void; // a sliver of a remesh with nothing of the input in it
 };
 
 // The volume that the hull adds, times the square root of area^(3/2) / volume of the hull.
@@ -2057,51 +2996,78 @@ GEO_OUT_OF_LINE Span<Piece> make_pieces(Crew& crew, const Solid& solid,
     return pieces;
 }
 
+// Gives each triangle to the piece whose surface is nearest, which is the one that it is in.
+template <class Crew>
+GEO_OUT_OF_LINE void share_cargo(Crew& crew, Span<const Corners> cargo, Span<Piece> pieces) {
+    List<Surface, Crew> surfaces(crew, 0, pieces.size);
+    List<uint32_t, Crew> owners(crew, cargo.size);
+    for (uint32_t k = 0; k < pieces.size && pieces.size > 1 && !crew.failed; ++k)
+        surfaces.push(build_surface(crew, pieces[k].solid));
+    crew.sync();
+    crew.for_each(crew.failed ? 0 : cargo.size, [&](uint32_t t) {
+        const Point p = midpoint(cargo[t].a, midpoint(cargo[t].b, cargo[t].c));
+        uint32_t boxes = 0;
+        for (uint32_t k = 0; k < pieces.size; ++k) {
+            if (k == 0 || pieces[k].box.squared_gap({p, p}) == 0) owners[t] = k;
+            boxes += uint32_t(pieces[k].box.squared_gap({p, p}) == 0);
+        }
+        double nearest = DBL_MAX;
+        for (uint32_t k = 0; k < surfaces.size && boxes != 1; ++k) {
+            const double distance = surfaces[k].approach(p, nearest, 0);
+            if (distance < nearest) owners[t] = k;
+            nearest = distance;
+        }
+    });
+    for (uint32_t k = 0; k < pieces.size && !crew.failed; ++k) {
+        uint32_t count = 0;
+        crew.for_each(cargo.size, [&](uint32_t t) { count += uint32_t(owners[t] == k); });
+        List<Corners, Crew> own(crew, 0, geo::sum(crew, count));
+        crew.for_each_together(cargo.size, [&](uint32_t t, bool live) {
+            live = live && owners[t] == k;
+            own.push_if(live, live ? cargo[t] : Corners{});
+        });
+        const Span<Corners> kept = own.release();
+        crew.once([&] { pieces[k].cargo = kept; });
+        if (k < surfaces.size) free_surface(crew, surfaces[k]);
+    }
+}
+
 // One warp.
 struct SplitModel {
     Solid solid;
+    Span<const Corners> cargo;
     Tolerances tolerances;
     Span<Span<Piece>> lists; // [1]
 
     template <class Crew>
     GEO_HD void operator()(Crew& crew, uint32_t /*only*/) const {
         const Span<Piece> pieces = make_pieces(crew, solid, tolerances);
+        if (cargo.size > 0 && !crew.failed) share_cargo(crew, cargo, pieces);
         if (crew.leads()) lists[0] = pieces;
     }
 };
-
-// The exact hull of two sets of points.
-template <class Crew>
-GEO_OUT_OF_LINE Group wrap(Crew& crew, Span<const Point> first, Span<const Point> second,
-                           Volume volume, const Tolerances& tolerances) {
-    List<Point, Crew> points(crew, 0, first.size + second.size);
-    append_points(crew, points, first);
-    append_points(crew, points, second);
-    HullBuilder<Crew> builder(crew, points, 0, tolerances.on_plane);
-    return {builder.solid(), volume, builder.volume()};
-}
-
-template <class Crew>
-GEO_HD bool is_concavity_within(Crew& crew, const Group& group, Span<const Surface> members,
-                                const Tolerances& tolerances) {
-    return !crew.failed && geo::magnitude(group.hull_volume - group.volume) <= tolerances.excess &&
-           is_hausdorff_within(crew, {members, double(tolerances.on_plane)}, group.hull,
-                               double(tolerances.threshold));
-}
 
 // One warp per new piece. The estimate of its hull spares most pieces the exact test.
 struct Assess {
     Span<const Piece> pieces;
     Tolerances tolerances;
+    Lattice lattice;
     Span<Settled> verdicts;
 
     template <class Crew>
     GEO_HD void operator()(Crew& crew, uint32_t i) const {
         const Piece piece = pieces[i];
         Settled verdict{};
-        if (piece.excess() <= tolerances.excess) {
-            verdict = {wrap(crew, piece.solid.points, {}, piece.volume, tolerances),
-                       build_surface(crew, piece.solid)};
+        verdict.is_void = tolerances.for_remesh && piece.cargo.size == 0 &&
+                          !crew.any_of(piece.solid.points.size, [&](uint32_t v) {
+                              return lattice.is_deep(piece.solid.points[v]);
+                          });
+        if (verdict.is_void) {
+            crew.free(piece.solid);
+            crew.free(piece.cargo);
+        } else if (piece.excess() <= tolerances.excess) {
+            verdict = {group_around(crew, piece.solid.points, {}, piece.volume, tolerances),
+                       build_surface(crew, piece.solid), false};
             if (!is_concavity_within(crew, verdict.group, {&verdict.surface, 1}, tolerances)) {
                 crew.free(verdict.group.hull);
                 free_surface(crew, verdict.surface);
@@ -2277,6 +3243,7 @@ struct Path {
     int64_t cost;                 // summed over the levels so far
     int64_t rest;                 // of the pieces that the cut being tried leaves as they are
     const Piece* cut_again[path_cuts - 1];
+    Plane first_cut;
 };
 
 // One warp per side of a path's next cut.
@@ -2294,6 +3261,7 @@ struct MakeCut : Trials {
                                     tolerances.on_plane);
         const Span<Piece> pieces = make_pieces(crew, clipper.solid(), tolerances);
         if (crew.leads()) paths[path].made[2 * level + side] = pieces;
+        if (crew.leads() && level + side == 0) paths[path].first_cut = planes[plane];
     }
 };
 
@@ -2329,6 +3297,7 @@ struct ChoosePath : Trials {
     Span<const Piece> open;
     Span<const Path> paths;
     Span<Span<Piece>> children; // [2 x open]
+    Span<Plane> cuts;           // [open]
 
     GEO_HD int64_t whole_cost(uint32_t p) const {
         int64_t last = subjects[p].cost;
@@ -2362,6 +3331,7 @@ struct ChoosePath : Trials {
             }
         }
         crew.free(open[i].solid);
+        if (crew.leads()) cuts[i] = paths[first + best].first_cut;
         for (uint32_t side = 0; side < 2; ++side) {
             const Span<Piece> list = paths[first + best].made[side];
             crew.for_each(list.size, [&](uint32_t j) {
@@ -2369,6 +3339,47 @@ struct ChoosePath : Trials {
             });
             if (crew.leads()) children[2 * i + side] = list;
         }
+    }
+};
+
+// One warp per side of a cut through a remesh. Nothing is snapped to the plane, so that the parts
+// of a triangle stay within their pieces.
+struct CutCargo {
+    Span<const Piece> open;
+    Span<const Plane> cuts;
+    Span<const Span<Piece>> children;
+
+    template <class Crew>
+    GEO_HD void operator()(Crew& crew, uint32_t i) const {
+        const Span<const Corners> cargo = open[i / 2].cargo;
+        const Plane plane = cuts[i / 2];
+        List<Corners, Crew> kept(crew, 0, cargo.size / 2 + 256);
+        crew.for_each_together(cargo.size, [&](uint32_t t, bool live) {
+            const Corners whole = cargo[live ? t : 0];
+            const Point p[3] = {whole.a, whole.b, whole.c};
+            const auto holds = [&](Point q) { return (plane.height(q) > 0) == (i % 2 == 1); };
+            Point part[4] = {};
+            uint32_t count = 0;
+            for (int k = 0; k < 3 && live; ++k) {
+                if (holds(p[k])) part[count++] = p[k];
+                if (holds(p[k]) != holds(p[(k + 1) % 3]))
+                    part[count++] = plane.crossing(p[k], p[(k + 1) % 3]);
+            }
+            Corners* parts = kept.append(count == 0 ? 0 : count - 2);
+            for (uint32_t k = 2; k < count && !crew.failed; ++k)
+                parts[k - 2] = {part[0], part[k - 1], part[k]};
+        });
+        if (!crew.failed) share_cargo(crew, kept, children[i]);
+    }
+};
+
+// One warp per piece.
+struct FreeCargo {
+    Span<const Piece> pieces;
+
+    template <class Crew>
+    GEO_HD void operator()(Crew& crew, uint32_t i) const {
+        crew.free(pieces[i].cargo);
     }
 };
 
@@ -2397,7 +3408,7 @@ struct IsSettled {
     bool wanted;
 
     GEO_HD bool operator()(uint32_t i) const {
-        return (verdicts[i].group.hull.faces.size > 0) == wanted;
+        return !verdicts[i].is_void && (verdicts[i].group.hull.faces.size > 0) == wanted;
     }
 };
 
@@ -2410,32 +3421,33 @@ struct Decomposition {
 template <class Backend>
 class Search {
 public:
-    Search(Workshop<Backend>& workshop, const Model& model, const Tolerances& tolerances,
-           geo::Stopwatch<Backend>& stopwatch)
+    Search(Workshop<Backend>& workshop, const Model& model, geo::Stopwatch<Backend>& stopwatch)
         : workshop_(workshop),
           backend_(workshop.backend),
           model_(model),
-          tolerances_(tolerances),
+          tolerances_(model.tolerances),
           stopwatch_(stopwatch) {}
 
     // It ends: from some round on pieces are halved, and one smaller than the threshold passes.
     Decomposition run() {
         Decomposition done;
-        Buffer<Span<Piece>> lists(backend_, 1);
-        workshop_.run(1, SplitModel{{model_.points, model_.faces}, tolerances_, lists});
+        Buffer<Span<Piece>> lists(backend_, 1, 0);
+        workshop_.run(1,
+                      SplitModel{{model_.points, model_.faces}, model_.cargo, tolerances_, lists});
         for (uint32_t round = 0;; ++round) {
             const Buffer<Piece> pieces = gather(lists);
             stopwatch_.book("cut");
-            const Buffer<Settled> verdicts(backend_, pieces.size());
-            workshop_.run(pieces.size(), Assess{pieces, tolerances_, verdicts});
+            const Buffer<Settled> verdicts(backend_, pieces.size(), 0);
+            workshop_.run(pieces.size(), Assess{pieces, tolerances_, model_.lattice, verdicts});
             const Buffer<uint32_t> passed =
                 backend_.select(pieces.size(), IsSettled{verdicts, true});
             done = {geo::pick(backend_, pieces, passed, done.pieces),
                     geo::pick(backend_, verdicts, passed, done.settled)};
             stopwatch_.book("assess");
-            if (passed.size() == pieces.size()) return done;
+
             const Buffer<uint32_t> failed =
                 backend_.select(pieces.size(), IsSettled{verdicts, false});
+            if (failed.size() == 0) return done;
             lists = cut(geo::pick(backend_, pieces, failed), round >= search_rounds);
         }
     }
@@ -2444,17 +3456,17 @@ private:
     Buffer<Piece> gather(const Buffer<Span<Piece>>& lists) {
         Buffer<uint32_t> offsets(backend_, lists.size() + 1, 0);
         backend_.for_each(lists.size(), CountPieces{lists, offsets});
-        Buffer<Piece> pieces(backend_, geo::counts_to_offsets(backend_, offsets));
+        Buffer<Piece> pieces(backend_, geo::counts_to_offsets(backend_, offsets), 0);
         workshop_.run(lists.size(), GatherPieces{lists, offsets, pieces});
         return pieces;
     }
 
     Buffer<Span<Piece>> cut(const Buffer<Piece>& open, bool must_halve) {
         const Buffer<Path> paths(backend_, size_t(open.size()) * paths_per_piece, 0);
-        const Buffer<Piece> worst(backend_, paths.size());
+        const Buffer<Piece> worst(backend_, paths.size(), 0);
         const size_t most_planes = open.size() * size_t(std::max(axis_planes + crease_planes,
                                                                  paths_per_piece * later_planes));
-        const Buffer<Plane> planes(backend_, most_planes);
+        const Buffer<Plane> planes(backend_, most_planes, 0);
         const Buffer<int64_t> costs(backend_, 2 * most_planes);
         Trials trials{open, axis_planes + crease_planes, planes, costs};
         for (uint32_t level = 0; level < path_cuts; ++level) {
@@ -2470,8 +3482,13 @@ private:
             stopwatch_.book("cut");
             trials = {worst, later_planes, planes, costs};
         }
-        Buffer<Span<Piece>> children(backend_, 2 * size_t(open.size()));
-        workshop_.run(open.size(), ChoosePath{trials, open, paths, children});
+        Buffer<Span<Piece>> children(backend_, 2 * size_t(open.size()), 0);
+        const Buffer<Plane> cuts(backend_, open.size(), 0);
+        workshop_.run(open.size(), ChoosePath{trials, open, paths, children, cuts});
+        if (tolerances_.for_remesh) {
+            workshop_.run(children.size(), CutCargo{open, cuts, children});
+            workshop_.run(open.size(), FreeCargo{open});
+        }
         return children;
     }
 
@@ -2496,17 +3513,20 @@ struct Groups {
     Tolerances tolerances;
 
     GEO_HD Group& group(uint32_t g) const { return settled[g].group; }
+    template <class Visit>
+    GEO_HD void for_each_member(uint32_t g, const Visit& visit) const {
+        visit(g);
+        for (uint32_t m = next_member[g]; m != g; m = next_member[m]) visit(m);
+    }
     template <class Crew>
     GEO_HD void list_members(Crew& crew, uint32_t g, List<Surface, Crew>& members) const {
-        members.push(settled[g].surface);
-        for (uint32_t m = next_member[g]; m != g; m = next_member[m])
-            members.push(settled[m].surface);
+        for_each_member(g, [&](uint32_t m) { members.push(settled[m].surface); });
         crew.sync();
     }
     template <class Crew>
     GEO_HD Group joined(Crew& crew, uint64_t pair) const {
         const Group a = group(geo::high_half(pair)), b = group(geo::low_half(pair));
-        return wrap(crew, a.hull.points, b.hull.points, a.volume + b.volume, tolerances);
+        return group_around(crew, a.hull.points, b.hull.points, a.volume + b.volume, tolerances);
     }
 };
 
@@ -2571,10 +3591,23 @@ struct Candidates : Groups {
     }
 };
 
-// One warp per pair. A cost is the union's Rv, and holds until one of the groups changes.
+// One warp per pair. A cost is the union's Rv, and holds until one of the groups changes. To meet a
+// hull limit the threshold is set aside, and the cost is the volume that the union adds to the
+// hulls.
 struct PriceUnions : Candidates {
+    bool is_forced;
+
+    template <class Crew>
+    GEO_HD uint32_t price_forced(Crew& crew, const Group& a, const Group& b) const {
+        const Group both =
+            wrap(crew, a.hull.points, b.hull.points, tolerances.trial_hull, tolerances.on_plane);
+        crew.free(both.hull);
+        return cube_root(both.hull_volume - a.hull_volume - b.hull_volume);
+    }
     template <class Crew>
     GEO_HD uint32_t price(Crew& crew, uint64_t pair) const {
+        if (is_forced)
+            return price_forced(crew, group(geo::high_half(pair)), group(geo::low_half(pair)));
         const Group both = joined(crew, pair);
         List<Surface, Crew> members(crew, 0, 16);
         list_members(crew, geo::high_half(pair), members);
@@ -2657,7 +3690,7 @@ void merge(Workshop<Backend>& workshop, const Groups& groups) {
         const Buffer<uint32_t> costs = geo::pick(backend, all_costs, distinct);
         const Buffer<uint64_t> best(backend, groups.pieces.size, 0xff);
         const Candidates candidates{groups, pairs, costs, best};
-        workshop.run(pairs.size(), PriceUnions{candidates});
+        workshop.run(pairs.size(), PriceUnions{candidates, false});
         const Buffer<uint32_t> chosen = backend.select(pairs.size(), IsChosen{candidates});
         if (chosen.size() == 0) return;
         workshop.run(chosen.size(), JoinGroups{groups, pairs, chosen});
@@ -2667,29 +3700,157 @@ void merge(Workshop<Backend>& workshop, const Groups& groups) {
     }
 }
 
-// ---- Output ------------------------------------------------------------------------------------
-
 struct IsLeader {
     Span<const uint32_t> leader;
 
     GEO_HD bool operator()(uint32_t i) const { return leader[i] == i; }
 };
 
-// One warp per hull.
-struct MeasureHulls : Groups {
+// One thread per group. It pairs itself with those whose boxes are nearest, touching or not.
+struct PairNearest : Groups {
     Span<const uint32_t> leaders;
+    Span<uint64_t> pairs; // [forced_neighbours x groups]
+
+    GEO_HD Box box_of_group(uint32_t g) const {
+        Box box = Box::empty();
+        for_each_member(g, [&](uint32_t m) { box = box.with(pieces[m].box); });
+        return box;
+    }
+    GEO_HD void operator()(uint32_t i) const {
+        const Box own = box_of_group(leaders[i]);
+        uint64_t nearest[forced_neighbours]; // a distance and a group, sorted
+        for (uint64_t& entry : nearest) entry = geo::pack(none, leaders[i]);
+        for (uint32_t j = 0; j < leaders.size; ++j) {
+            const Box other = box_of_group(leaders[j]);
+            const double apart =
+                length(midpoint(own.low, own.high) - midpoint(other.low, other.high));
+            uint64_t entry =
+                geo::pack(uint32_t(4 * sqrt(double(own.squared_gap(other))) + apart), leaders[j]);
+            for (uint64_t& kept : nearest) {
+                if (j != i && entry < kept) geo::swap_values(entry, kept);
+            }
+        }
+        for (uint32_t k = 0; k < forced_neighbours; ++k) {
+            const uint32_t other = geo::low_half(nearest[k]);
+            pairs[i * forced_neighbours + k] =
+                geo::pack(geo::lesser(leaders[i], other), geo::greater(leaders[i], other));
+        }
+    }
+};
+
+struct KeyByCost {
+    Span<const uint32_t> costs, chosen;
+    Span<uint64_t> keys;
+
+    GEO_HD void operator()(uint32_t i) const { keys[i] = costs[chosen[i]]; }
+};
+
+// Each round goes a quarter of the way with the cheapest joins, which is close to one at a time.
+template <class Backend>
+void meet_hull_limit(Workshop<Backend>& workshop, const Groups& groups, uint32_t limit) {
+    Backend& backend = workshop.backend;
+    while (true) {
+        const Buffer<uint32_t> leaders =
+            backend.select(groups.pieces.size, IsLeader{groups.leader});
+        if (leaders.size() <= limit) return;
+        Buffer<uint64_t> pairs(backend, size_t(leaders.size()) * forced_neighbours);
+        Buffer<uint32_t> costs(backend, pairs.size(), 0xff);
+        backend.for_each(leaders.size(), PairNearest{groups, leaders, pairs});
+        backend.sort_by_key(pairs, costs, 64);
+        pairs = geo::pick(backend, pairs, backend.select(pairs.size(), IsNewPair{pairs}));
+        const Buffer<uint64_t> best(backend, groups.pieces.size, 0xff);
+        const Candidates candidates{groups, pairs, costs, best};
+        workshop.run(pairs.size(), PriceUnions{candidates, true});
+        Buffer<uint32_t> chosen = backend.select(pairs.size(), IsChosen{candidates});
+        Buffer<uint64_t> keys(backend, chosen.size());
+        backend.for_each(chosen.size(), KeyByCost{costs, chosen, keys});
+        backend.sort_by_key(keys, chosen, 32);
+        chosen.shrink(std::min((leaders.size() - limit + 3) / 4, (chosen.size() + 1) / 2));
+        workshop.run(chosen.size(), JoinGroups{groups, pairs, chosen});
+    }
+}
+
+// ---- Output ------------------------------------------------------------------------------------
+
+// The chunks at the start of a piece's cargo that are condensed. A small cargo stays exact.
+GEO_HD uint32_t condensed_chunks(const Piece& piece) {
+    return piece.cargo.size >= 4 * cargo_chunk ? piece.cargo.size / cargo_chunk : 0;
+}
+
+// Many warps per piece, since a fine mesh is too much for the one that finishes its hull. Each
+// takes chunks of cargo, which are small patches, and overwrites their start with a few points
+// around them.
+struct CondenseCargo : Groups {
+    template <class Crew>
+    GEO_HD void operator()(Crew& crew, uint32_t i) const {
+        const Piece piece = pieces[i / condensers_per_piece];
+        Tolerances lean = tolerances;
+        lean.thickening = lean.least_half_side = tolerances.on_plane;
+        for (uint32_t chunk = i % condensers_per_piece; chunk < condensed_chunks(piece);
+             chunk += condensers_per_piece) {
+            const Span<Point> corners{&piece.cargo[chunk * cargo_chunk].a, 3 * cargo_chunk};
+            List<Point, Crew> points(crew, 0, corners.size);
+            append_points(crew, points, corners);
+            const Solid hull = finish_hull(crew, points, lean, {3 * condensed_chunk}).hull;
+            if (crew.failed) return;
+            crew.for_each(3 * condensed_chunk,
+                          [&](uint32_t k) { corners[k] = hull.points[k % hull.points.size]; });
+            crew.free(hull);
+        }
+    }
+};
+
+// One warp per group. It replaces the group's hull by the one that goes out, and measures that. A
+// remesh stands off a hull that is fitted to the input, so it is measured against its own hull, and
+// against the fitted one only for what a limit of the caller's has added.
+struct FinishHulls : Groups {
+    Span<const uint32_t> leaders;
+    Lattice lattice;
+    Limits limits;
     double unit;
     Span<double> concavities;
 
+    // The cargo, and those corners of the pieces that are deep inside the input.
+    template <class Crew>
+    GEO_HD void gather_fitted(Crew& crew, uint32_t g, List<Point, Crew>& points) const {
+        for_each_member(g, [&](uint32_t m) {
+            const Piece piece = pieces[m];
+            for (uint32_t first = 0; first < piece.cargo.size; first += cargo_chunk) {
+                const bool is_condensed = first / cargo_chunk < condensed_chunks(piece);
+                const uint32_t count = is_condensed
+                                           ? condensed_chunk
+                                           : geo::lesser(cargo_chunk, piece.cargo.size - first);
+                append_points(crew, points, {&piece.cargo[first].a, 3 * count});
+            }
+            crew.for_each_together(piece.solid.points.size, [&](uint32_t v, bool live) {
+                const Point p = piece.solid.points[live ? v : 0];
+                points.push_if(live && lattice.is_deep(p), p);
+            });
+        });
+    }
+    template <class Crew>
+    GEO_HD double measure(Crew& crew, uint32_t g, const Group& around, bool both_ways) const {
+        List<Surface, Crew> members(crew, 0, 16);
+        list_members(crew, g, members);
+        if (crew.failed) return 0;
+        const double hb =
+            hausdorff_distance(crew, {members, double(tolerances.on_plane)}, around.hull,
+                               double(tolerances.sample_reach), both_ways);
+        return geo::greater(hb, rv_per_root * cube_root(around.hull_volume - group(g).volume)) /
+               unit;
+    }
     template <class Crew>
     GEO_HD void operator()(Crew& crew, uint32_t i) const {
-        const Group own = group(leaders[i]);
-        List<Surface, Crew> members(crew, 0, 16);
-        list_members(crew, leaders[i], members);
-        const double hb = hausdorff_distance(crew, {members, double(tolerances.on_plane)}, own.hull,
-                                             double(tolerances.sample_reach));
-        const double rv = rv_per_root * cube_root(geo::magnitude(own.hull_volume - own.volume));
-        if (crew.leads()) concavities[i] = geo::greater(hb, rv) / unit;
+        const uint32_t g = leaders[i];
+        List<Point, Crew> points(crew, 0, 256);
+        tolerances.for_remesh ? gather_fitted(crew, g, points)
+                              : append_points(crew, points, group(g).hull.points);
+        const Group finished = finish_hull(crew, points, tolerances, limits);
+        double concavity = measure(crew, g, tolerances.for_remesh ? group(g) : finished, true);
+        if (tolerances.for_remesh && tolerances.has_own_limits)
+            concavity = geo::greater(concavity, measure(crew, g, finished, false));
+        crew.free(group(g).hull);
+        crew.once([&] { group(g).hull = finished.hull, concavities[i] = concavity; });
     }
 };
 
@@ -2766,6 +3927,7 @@ struct FreePieces : Groups {
     template <class Crew>
     GEO_HD void operator()(Crew& crew, uint32_t i) const {
         crew.free(pieces[i].solid);
+        crew.free(pieces[i].cargo);
         crew.free(group(i).hull);
         free_surface(crew, settled[i].surface);
     }
@@ -2777,20 +3939,28 @@ template <class Backend>
 Result decompose_model(Workshop<Backend>& workshop, const Model& model, const Options& options,
                        geo::Stopwatch<Backend>& stopwatch) {
     Backend& backend = workshop.backend;
-    const Tolerances tolerances = tolerances_for(model.frame, options.threshold);
-    const Decomposition done = Search<Backend>(workshop, model, tolerances, stopwatch).run();
+    const Decomposition done = Search<Backend>(workshop, model, stopwatch).run();
 
     const uint32_t count = done.pieces.size();
     const Buffer<uint32_t> leader = geo::indices(backend, count),
                            next_member = geo::indices(backend, count);
-    const Groups groups{done.pieces, done.settled, leader, next_member, tolerances};
+    const Groups groups{done.pieces, done.settled, leader, next_member, model.tolerances};
     if (options.merge) merge(workshop, groups);
+    if (options.max_hulls > 0) meet_hull_limit(workshop, groups, options.max_hulls);
     stopwatch.book("merge");
 
     const Buffer<uint32_t> leaders = backend.select(count, IsLeader{leader});
     const Buffer<double> concavities(backend, leaders.size());
-    workshop.run(leaders.size(), MeasureHulls{groups, leaders, model.frame.unit, concavities});
+    if (model.cargo.size() >= 4 * cargo_chunk)
+        workshop.run(count * condensers_per_piece, CondenseCargo{groups});
+    Limits limits;
+    if (options.max_vertices > 0) limits.vertices = options.max_vertices;
+    if (options.max_slenderness > 0) limits.slenderness = options.max_slenderness;
+    workshop.run(leaders.size(), FinishHulls{groups, leaders, model.lattice, limits,
+                                             model.frame.unit, concavities});
     Result result;
+    result.threshold = threshold_for(model.frame, options);
+    result.remesh_offset = model.lattice.offset() / model.frame.unit;
     result.concavity = backend.reduce(leaders.size(), GreatestConcavity{concavities}, 0.0);
     result.hulls = export_solids(workshop, {groups, leaders, false, {}, {}}, model.frame,
                                  concavities, options.output);
@@ -2803,7 +3973,7 @@ Result decompose_model(Workshop<Backend>& workshop, const Model& model, const Op
         const bool is_empty = workshop.is_empty();
         GEO_ASSERT(is_empty);
     }
-    stopwatch.book("measure");
+    stopwatch.book("finish");
     return result;
 }
 
@@ -2812,6 +3982,12 @@ inline void refuse_bad_call(const Input& input, const Options& options) {
         throw geo::Error(geo::join("the threshold is ", options.threshold, "; it must be from ",
                                    least_threshold, " to ", greatest_threshold));
     }
+    if (!(options.tolerance >= 0)) throw geo::Error("the tolerance must not be negative");
+    if (options.max_vertices > 0 && options.max_vertices < least_max_vertices) {
+        throw geo::Error(geo::join("the limit of vertices must be at least ", least_max_vertices));
+    }
+    if (!(options.max_slenderness == 0 || options.max_slenderness >= 20))
+        throw geo::Error("the limit of slenderness must be at least 20");
     if (input.triangle_count == 0) throw geo::Error("the mesh has no triangles");
     geo::refuse_bad_array(input.vertices, input.vertex_count, max_vertices, "vertices");
     geo::refuse_bad_array(input.triangles, input.triangle_count, max_triangles, "triangles");
@@ -2823,23 +3999,29 @@ Result decompose_on(Backend& backend, const Input& input, const Options& options
                     size_t heap_bytes = 0) {
     refuse_bad_call(input, options);
     geo::Stopwatch<Backend> stopwatch(backend);
-    const Buffer<Vertex> vertices = geo::upload(backend, input.vertices, input.vertex_count);
-    const Buffer<Triangle> triangles = geo::upload(backend, input.triangles, input.triangle_count);
+    Buffer<Vertex> vertices = geo::upload(backend, input.vertices, input.vertex_count);
+    Buffer<Triangle> triangles = geo::upload(backend, input.triangles, input.triangle_count);
     stopwatch.book_transfer();
-    const Model model = prepare(backend, vertices, triangles);
+    const Model model = prepare(backend, vertices, triangles, options);
+    vertices = {};
+    triangles = {};
+    const size_t least_pool = model.cargo.size() * pool_bytes_per_cargo + 1;
     if (heap_bytes == 0) {
         heap_bytes =
-            std::max(backend.resident_warps(), 4 * Heap::pool_count) * heap_bytes_per_warp +
-            model.faces.size() * heap_bytes_per_triangle;
+            std::max(backend.resident_warps(), 4 * Heap::most_pools) * heap_bytes_per_warp +
+            model.faces.size() * heap_bytes_per_triangle + 8 * least_pool;
     }
-    for (;; heap_bytes *= 2) { // until it fits, or the back end refuses the memory
+    const auto pool_count =
+        uint32_t(std::clamp<size_t>(heap_bytes / least_pool, 1, Heap::most_pools));
+    for (;; heap_bytes += heap_bytes / 2) { // until it fits, or the back end refuses the memory
         try {
-            Workshop<Backend> workshop(backend, heap_bytes);
+            Workshop<Backend> workshop(backend, heap_bytes, pool_count);
             stopwatch.book("prepare");
             Result result = decompose_model(workshop, model, options, stopwatch);
             result.statistics = stopwatch.finish();
             return result;
         } catch (const HeapExhausted&) {
+            backend.pool->trim();
             stopwatch.book("regrow");
         }
     }
@@ -2867,6 +4049,11 @@ inline Vertex outer(Vertex a, Vertex b) {
     return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
 }
 inline double norm(Vertex a) { return std::sqrt(inner(a, a)); }
+
+inline Vertex lowest(Vertex a, Vertex b) {
+    return {std::min(a.x, b.x), std::min(a.y, b.y), std::min(a.z, b.z)};
+}
+inline Vertex highest(Vertex a, Vertex b) { return lowest(a * -1, b * -1) * -1; }
 
 using Facet = std::array<Vertex, 3>;
 using Soup = std::vector<Facet>;
@@ -2914,11 +4101,6 @@ public:
     Vertex high() const { return boxes_[0].second; }
 
 private:
-    static Vertex lowest(Vertex a, Vertex b) {
-        return {std::min(a.x, b.x), std::min(a.y, b.y), std::min(a.z, b.z)};
-    }
-    static Vertex highest(Vertex a, Vertex b) { return lowest(a * -1, b * -1) * -1; }
-
     void build(size_t node, size_t first, size_t end) {
         Vertex low{DBL_MAX, DBL_MAX, DBL_MAX}, high = low * -1;
         for (size_t i = first; i < end; ++i) {
@@ -3034,15 +4216,26 @@ inline void check_convex(const Input& hull, size_t number) {
 class Checker {
 public:
     // All arrays are in host memory, and the result was made with Options::keep_pieces.
-    Checker(const Input& input, double threshold, const Result& result) : threshold_(threshold) {
+    Checker(const Input& input, const Options& options, const Result& result)
+        : offset_(result.remesh_offset) {
+        const bool is_limited =
+            options.max_hulls > 0 || options.max_vertices > 0 || options.max_slenderness > 0;
+        require(options.max_hulls == 0 || result.hulls.parts.size() <= options.max_hulls,
+                "limit: there are too many hulls");
         const Tree world(soup_of(input));
         const Vertex side = world.high() - world.low();
         origin_ = world.low();
         scale_ = 2 / std::max({side.x, side.y, side.z});
         mesh_ = soup_of(input);
+        const double threshold =
+            options.tolerance > 0 ? options.tolerance * scale_ : options.threshold;
         for (const Part& part : result.hulls.parts) {
             check_convex(mesh_of(result.hulls, part), hulls_.size());
+            require(part.vertex_count <=
+                        (options.max_vertices > 0 ? options.max_vertices : default_max_vertices),
+                    "limit: hull ", hulls_.size(), " has too many vertices");
             hulls_.emplace_back(soup_of(mesh_of(result.hulls, part)));
+            allowed_.push_back(is_limited ? std::max(threshold, part.concavity) : threshold);
         }
         pieces_.resize(hulls_.size());
         for (const Part& part : result.pieces.parts) {
@@ -3053,7 +4246,7 @@ public:
     }
 
     void run() {
-        check_coverage();
+        offset_ > 0 ? check_remesh_coverage() : check_coverage();
         for (size_t h = 0; h < hulls_.size(); ++h) check_concavity(h);
     }
 
@@ -3073,8 +4266,26 @@ private:
     static bool covers(const Tree& hull, Vertex p) {
         const auto is_below = [&](const Facet& f) { return inner(area_vector(f), p - f[0]) <= 0; };
         return hull.box_reaches(p, coverage) &&
-               (hull.reaches(p, coverage) ||
-                std::all_of(hull.soup().begin(), hull.soup().end(), is_below));
+               (std::all_of(hull.soup().begin(), hull.soup().end(), is_below) ||
+                hull.reaches(p, coverage));
+    }
+
+    // A remesh is not the mesh, so the hulls are tested against the mesh itself.
+    void check_remesh_coverage() {
+        size_t last = 0;
+        const auto is_covered = [&](Vertex p) {
+            for (size_t k = 0; k < hulls_.size(); ++k, last = (last + 1) % hulls_.size()) {
+                if (covers(hulls_[last], p)) return true;
+            }
+            return false;
+        };
+        for (size_t i = 0; i < mesh_.size(); ++i) {
+            const Facet& f = mesh_[i];
+            require(
+                is_covered(f[0]) && is_covered(f[1]) && is_covered(f[2]) && is_covered(centroid(f)),
+                "coverage: triangle ", i, " is in no hull");
+        }
+        require(all_samples_pass(mesh_, is_covered), "coverage: part of a triangle is in no hull");
     }
 
     // The pieces must be the mesh, or their concavity would prove nothing: they have its surface
@@ -3091,8 +4302,7 @@ private:
         for (size_t i = 0; i < mesh_.size(); ++i) {
             const Facet& f = mesh_[i];
             for (const Vertex& p : {f[0], f[1], f[2], centroid(f)}) {
-                require(surface.reaches(p, coverage) || norm(area_vector(f)) == 0,
-                        "coverage: triangle ", i, " is in no piece");
+                require(surface.reaches(p, coverage), "coverage: triangle ", i, " is in no piece");
             }
         }
         for (size_t h = 0; h < hulls_.size(); ++h) {
@@ -3123,10 +4333,10 @@ private:
 
     void check_concavity(size_t h) {
         const std::vector<Tree>& pieces = pieces_[h];
-        const double limit = slack * threshold_;
+        const double limit = slack * allowed_[h];
         double added = volume(hulls_[h].soup());
         for (const Tree& piece : pieces) added -= volume(piece.soup());
-        const double rv = 0.3 * std::cbrt(3 * std::abs(added) / (4 * M_PI));
+        const double rv = 0.3 * std::cbrt(3 * added / (4 * M_PI));
         require(rv <= limit, "concavity: hull ", h, " has Rv ", rv);
         const auto near_piece = [&](Vertex p, double distance, const Tree* except) {
             return std::any_of(pieces.begin(), pieces.end(), [&](const Tree& piece) {
@@ -3134,18 +4344,20 @@ private:
             });
         };
         require(all_samples_pass(hulls_[h].soup(),
-                                 [&](Vertex p) { return near_piece(p, limit, nullptr); }),
+                                 [&](Vertex p) { return near_piece(p, limit + offset_, nullptr); }),
                 "concavity: hull ", h, " stands too far off its pieces");
         for (const Tree& piece : pieces) {
             const auto passes = [&](Vertex p) {
-                return hulls_[h].reaches(p, limit) || near_piece(p, meeting, &piece);
+                return hulls_[h].reaches(p, limit) || near_piece(p, meeting, &piece) ||
+                       (offset_ > 0 && !covers(hulls_[h], p));
             };
             require(all_samples_pass(piece.soup(), passes),
                     "concavity: a surface lies too deep in hull ", h);
         }
     }
 
-    double threshold_;
+    double offset_;               // a remesh stands this far off the mesh, and so off the hulls
+    std::vector<double> allowed_; // by hull
     Vertex origin_{};
     double scale_ = 1;
     Soup mesh_;
@@ -3157,163 +4369,1048 @@ private:
 } // namespace checking
 
 // Throws a geo::Error that names the first fault.
-inline void check(const Input& input, double threshold, const Result& result) {
-    checking::Checker(input, threshold, result).run();
+inline void check(const Input& input, const Options& options, const Result& result) {
+    checking::Checker(input, options, result).run();
 }
 
-// ---- File formats ------------------------------------------------------------------------------
+// ---- Reading files -----------------------------------------------------------------------------
 
 struct Mesh {
     std::vector<Vertex> vertices;
     std::vector<Triangle> triangles;
-    std::vector<const char*> triangle_places; // in the source
+    std::vector<const char*> triangle_places; // in the source, if it is text
+    size_t skipped = 0;                       // points and lines, which have no surface
 
     Input input() const {
         return {vertices.data(), vertices.size(), triangles.data(), triangles.size()};
     }
 };
 
-// Ear clipping in the polygon's own plane: a fan would fold over where the polygon is concave.
-inline void add_polygon(Mesh& mesh, std::vector<uint32_t>& ring) {
-    using namespace checking;
-    const auto at = [&](size_t k) { return mesh.vertices[ring[k % ring.size()]]; };
-    Vertex normal{};
-    for (size_t k = 1; k + 1 < ring.size(); ++k)
-        normal = normal + area_vector({at(0), at(k), at(k + 1)});
-    const auto turn = [&](Vertex a, Vertex b, Vertex c) {
-        return inner(area_vector({a, b, c}), normal);
-    };
-    const auto is_ear = [&](size_t k) {
-        const Vertex a = at(k), b = at(k + 1), c = at(k + 2);
-        for (size_t j = k + 3; j < k + ring.size(); ++j) {
-            const Vertex p = at(j);
-            if (turn(c, a, p) >= 0 && turn(a, b, p) > 0 && turn(b, c, p) > 0) return false;
-        }
-        return turn(a, b, c) > 0;
-    };
-    bool has_ears =
-        true; // a polygon that crosses itself may run out; the rest is then closed anyhow
-    for (size_t k = 0; ring.size() >= 3; ++k) {
-        size_t misses = 0;
-        for (; has_ears && ring.size() > 3 && misses < ring.size() && !is_ear(k); ++misses) ++k;
-        has_ears = has_ears && misses < ring.size();
-        k = ring.size() == 3 ? 0 : k % ring.size();
-        mesh.triangles.push_back(
-            {ring[k], ring[(k + 1) % ring.size()], ring[(k + 2) % ring.size()]});
-        ring.erase(ring.begin() + ptrdiff_t((k + 1) % ring.size()));
+// Collects polygons, which may come before their vertices, and then cuts them into triangles.
+class MeshBuilder {
+public:
+    Mesh mesh;
+
+    explicit MeshBuilder(const geo::Source& source, int64_t base = 0)
+        : source_(source), base_(base) {}
+
+    void add_vertex(Vertex v) {
+        if (mesh.vertices.size() == detail::max_vertices)
+            throw source_.error(geo::join("there are more than ", detail::max_vertices,
+                                          " vertices, which is the limit"));
+        if (!std::isfinite(v.x) || !std::isfinite(v.y) || !std::isfinite(v.z))
+            throw source_.error(geo::join("vertex ", mesh.vertices.size(), " is not finite"));
+        mesh.vertices.push_back(v);
     }
-}
+    // `number` is as the file has it.
+    void add_corner(int64_t number) { corners_.push_back(number); }
+    void end_polygon(const char* place = nullptr) {
+        const size_t count = corners_.size() - (ends_.empty() ? 0 : ends_.back().first);
+        if (count < 3 || count > max_corners)
+            throw source_.error(
+                geo::join("a face has ", count, " corners; it needs from 3 to ", max_corners),
+                place);
+        if (ends_.size() == detail::max_triangles)
+            throw source_.error(
+                geo::join("there are more than ", ends_.size(), " faces, which is the limit"));
+        ends_.emplace_back(corners_.size(), place);
+    }
+    void add_triangle(int64_t a, int64_t b, int64_t c) {
+        corners_.insert(corners_.end(), {a, b, c});
+        end_polygon();
+    }
+
+    Mesh finish() {
+        if (ends_.empty()) throw source_.error("the file has no faces");
+        std::vector<uint32_t> ring;
+        size_t k = 0;
+        for (const auto& [end, place] : ends_) {
+            for (ring.clear(); k < end; ++k) {
+                if (corners_[k] < base_ || size_t(corners_[k] - base_) >= mesh.vertices.size()) {
+                    throw source_.error(
+                        geo::join("a face names vertex ", corners_[k], "; there are ",
+                                  mesh.vertices.size(), ", counted from ", base_),
+                        place);
+                }
+                ring.push_back(uint32_t(corners_[k] - base_));
+            }
+            clip_ears(ring);
+            mesh.triangle_places.resize(mesh.triangles.size(), place);
+        }
+        return std::move(mesh);
+    }
+
+private:
+    static constexpr size_t max_corners = 10000;
+
+    // In the polygon's own plane: a fan would fold over where the polygon is concave.
+    void clip_ears(std::vector<uint32_t>& ring) {
+        using namespace checking;
+        const auto at = [&](size_t k) { return mesh.vertices[ring[k % ring.size()]]; };
+        Vertex normal{};
+        for (size_t k = 1; k + 1 < ring.size(); ++k)
+            normal = normal + area_vector({at(0), at(k), at(k + 1)});
+        const auto turn = [&](Vertex a, Vertex b, Vertex c) {
+            return inner(area_vector({a, b, c}), normal);
+        };
+        const auto is_ear = [&](size_t k) {
+            const Vertex a = at(k), b = at(k + 1), c = at(k + 2);
+            for (size_t j = k + 3; j < k + ring.size(); ++j) {
+                const Vertex p = at(j);
+                if (turn(c, a, p) >= 0 && turn(a, b, p) > 0 && turn(b, c, p) > 0) return false;
+            }
+            return turn(a, b, c) > 0;
+        };
+        bool has_ears =
+            true; // a polygon that crosses itself may run out; the rest is then closed anyhow
+        for (size_t k = 0; ring.size() >= 3; ++k) {
+            size_t misses = 0;
+            for (; has_ears && ring.size() > 3 && misses < ring.size() && !is_ear(k); ++misses) ++k;
+            has_ears = has_ears && misses < ring.size();
+            k = ring.size() == 3 ? 0 : k % ring.size();
+            mesh.triangles.push_back(
+                {ring[k], ring[(k + 1) % ring.size()], ring[(k + 2) % ring.size()]});
+            ring.erase(ring.begin() + ptrdiff_t((k + 1) % ring.size()));
+        }
+    }
+
+    const geo::Source& source_;
+    int64_t base_;
+    std::vector<int64_t> corners_;
+    std::vector<std::pair<size_t, const char*>>
+        ends_; // of each polygon, and its place in the source
+};
+
+inline Vertex read_vertex(geo::Scanner& in) { return {in.real("x"), in.real("y"), in.real("z")}; }
 
 // A corner is v, v/vt, v//vn or v/vt/vn. A negative v counts back from the latest vertex.
-inline void read_obj_face(geo::Scanner& in, Mesh& mesh, std::vector<uint32_t>& ring) {
-    constexpr size_t max_corners = 10000;
-    const auto count = int64_t(mesh.vertices.size());
-    if (in.fields_left() < 3 || in.fields_left() > max_corners) {
-        throw in.error(geo::join("the face has ", in.fields_left(), " corners; it needs from 3 to ",
-                                 max_corners));
-    }
-    for (ring.clear(); in.fields_left() > 0;) {
-        const std::string_view corner = in.field("a corner");
-        const auto number =
-            in.source.number<int64_t>(corner.substr(0, corner.find('/')), "a corner");
-        if (number == 0 || number > count || number < -count) {
-            throw in.error(geo::join("the face names vertex ", number, "; there are ", count,
-                                     ", counted from 1"));
+inline Mesh read_obj(const geo::Source& source) {
+    MeshBuilder builder(source, 1);
+    for (geo::Scanner in(source); in.next_line();) {
+        const std::string_view keyword = in.field("a keyword");
+        if (keyword == "v" || keyword == "V") builder.add_vertex(read_vertex(in));
+        if (geo::is_one_of(keyword, {"l", "p", "curv", "surf"})) ++builder.mesh.skipped;
+        if (keyword != "f" && keyword != "F") continue;
+        while (in.fields_left() > 0) {
+            const std::string_view corner = in.field("a corner");
+            const auto number =
+                source.number<int64_t>(corner.substr(0, corner.find('/')), "a corner");
+            const auto count = int64_t(builder.mesh.vertices.size());
+            builder.add_corner(number < 0 && number >= -count ? count + number + 1 : number);
         }
-        ring.push_back(uint32_t(number < 0 ? count + number : number - 1));
+        builder.end_polygon(in.place());
     }
-    add_polygon(mesh, ring);
-    mesh.triangle_places.resize(mesh.triangles.size(), in.place());
+    return builder.finish();
 }
+
+inline Mesh read_off(const geo::Source& source) {
+    geo::Scanner in(source);
+    const auto next_row = [&](size_t row, size_t count, const char* kind) {
+        if (!in.next_line())
+            throw in.error(geo::join("the file ends after ", row, " of ", count, ' ', kind));
+    };
+    if (in.next_line() && geo::lower_case(in.peek()).find("off") != std::string::npos) {
+        if (in.field("").find_first_of("4n") != std::string_view::npos)
+            throw in.error("only three-dimensional OFF is read");
+        if (in.fields_left() == 0) in.next_line();
+    }
+    const size_t vertex_count = in.count("the number of vertices", detail::max_vertices);
+    const size_t face_count = in.count("the number of faces", detail::max_triangles);
+    MeshBuilder builder(source);
+    for (size_t v = 0; v < vertex_count; ++v)
+        next_row(v, vertex_count, "vertices"), builder.add_vertex(read_vertex(in));
+    for (size_t f = 0; f < face_count; ++f) {
+        next_row(f, face_count, "faces");
+        for (size_t k = in.count("the number of corners", INT32_MAX); k > 0; --k)
+            builder.add_corner(in.integer("a corner"));
+        builder.end_polygon(in.place());
+    }
+    if (in.next_line()) throw in.error("there are more faces than their number says");
+    return builder.finish();
+}
+
+// A binary number of PLY, STL or glTF.
+struct Scalar {
+    size_t bytes;
+    char kind; // 'i', 'u' or 'f'
+
+    double read(const char* from, bool is_big_endian = false) const {
+        uint64_t bits = 0;
+        for (size_t k = 0; k < bytes; ++k)
+            bits |= uint64_t(uint8_t(from[is_big_endian ? bytes - 1 - k : k])) << 8 * k;
+        if (kind == 'f')
+            return bytes == 4 ? geo::bit_cast<float>(uint32_t(bits)) : geo::bit_cast<double>(bits);
+        return kind == 'u' ? double(bits)
+                           : double(int64_t(bits << (64 - 8 * bytes)) >> (64 - 8 * bytes));
+    }
+};
+
+inline size_t word_at(std::string_view bytes, size_t at) {
+    return size_t(Scalar{4, 'u'}.read(&bytes[at]));
+}
+
+// Many binary files also begin with "solid", so it is the zero bytes that tell.
+inline Mesh read_stl(const geo::Source& source) {
+    const std::string_view bytes = source.bytes();
+    MeshBuilder builder(source);
+    if (bytes.size() >= 84 && bytes.substr(0, 256).find('\0') != std::string_view::npos) {
+        const size_t count = word_at(bytes, 80), held = (bytes.size() - 84) / 50;
+        if (held != count)
+            throw source.error(
+                geo::join("the header counts ", count, " triangles, and the file holds ", held));
+        const auto real = [&](size_t at) { return Scalar{4, 'f'}.read(&bytes[at]); };
+        for (size_t v = 0; v < 3 * count; ++v) {
+            const size_t at = 96 + v / 3 * 50 + v % 3 * 12;
+            builder.add_vertex({real(at), real(at + 4), real(at + 8)});
+            if (v % 3 == 2) builder.add_triangle(v - 2, v - 1, v);
+        }
+        return builder.finish();
+    }
+    geo::Scanner in(source);
+    std::string keyword;
+    bool is_open = false;
+    while (in.next_line()) {
+        keyword = geo::lower_case(in.field("a keyword"));
+        if (keyword == "vertex") {
+            builder.add_corner(int64_t(builder.mesh.vertices.size()));
+            builder.add_vertex(read_vertex(in));
+        }
+        if (keyword == "endloop") builder.end_polygon(in.place());
+        if (keyword == "facet" || keyword == "endsolid" || keyword == "end")
+            is_open = keyword == "facet";
+    }
+    if (is_open) throw in.error("the file ends before endsolid");
+    return builder.finish();
+}
+
+class PlyReader {
+public:
+    explicit PlyReader(const geo::Source& source) : source_(source), builder_(source) {}
+
+    Mesh read() {
+        read_header();
+        geo::Tokens tokens(source_, rest_);
+        for (const Element& element : elements_) {
+            if (element.name == "tristrips") throw source_.error("triangle strips are not read");
+            for (size_t row = 0; row < element.count && !element.properties.empty(); ++row)
+                read_row(element, tokens);
+        }
+        return builder_.finish();
+    }
+
+private:
+    struct Property {
+        std::string name;
+        Scalar type;
+        std::optional<Scalar> count_type; // of a list
+    };
+    struct Element {
+        std::string name;
+        size_t count;
+        std::vector<Property> properties;
+    };
+
+    static Scalar scalar_named(const geo::Scanner& in, std::string_view name) {
+        const std::map<std::string_view, Scalar> types = {
+            {"char", {1, 'i'}},   {"uchar", {1, 'u'}},  {"short", {2, 'i'}},
+            {"ushort", {2, 'u'}}, {"int", {4, 'i'}},    {"uint", {4, 'u'}},
+            {"int8", {1, 'i'}},   {"uint8", {1, 'u'}},  {"int16", {2, 'i'}},
+            {"uint16", {2, 'u'}}, {"int32", {4, 'i'}},  {"uint32", {4, 'u'}},
+            {"float", {4, 'f'}},  {"double", {8, 'f'}}, {"float32", {4, 'f'}},
+            {"float64", {8, 'f'}}};
+        if (types.count(name) == 0)
+            throw in.error(geo::join("the type ", name.substr(0, 40), " is not one of PLY's"));
+        return types.at(name);
+    }
+    void read_header() {
+        geo::Scanner in(source_, source_.bytes());
+        while (true) {
+            if (!in.next_line()) throw in.error("the file ends before end_header");
+            const std::string_view keyword = in.field("a keyword");
+            if (keyword == "end_header") break;
+            if (keyword == "format") format_ = in.field("the format");
+            if (keyword == "element")
+                elements_.push_back({std::string(in.field("a name")),
+                                     in.count("the number of rows", INT32_MAX),
+                                     {}});
+            if (keyword != "property" || elements_.empty()) continue;
+            std::optional<Scalar> count_type;
+            std::string_view type = in.field("a type");
+            if (type == "list")
+                count_type = scalar_named(in, in.field("a type")), type = in.field("a type");
+            elements_.back().properties.push_back(
+                {geo::lower_case(in.field("a name")), scalar_named(in, type), count_type});
+        }
+        if (!geo::is_one_of(format_, {"ascii", "binary_little_endian", "binary_big_endian"}))
+            throw in.error("the header names no known format");
+        rest_ = in.rest();
+    }
+    // A value that is not `wanted`, such as a normal, may be anything.
+    double value(Scalar type, geo::Tokens& tokens, bool is_wanted) {
+        if (format_ == "ascii") {
+            const std::string_view word = tokens.word();
+            if (word.empty()) throw tokens.unexpected("a number");
+            return is_wanted ? source_.number<double>(word, "a value") : 0;
+        }
+        if (rest_.size() < type.bytes)
+            throw source_.error("the file ends before the last row that its header counts");
+        const double value = type.read(rest_.data(), format_ == "binary_big_endian");
+        rest_.remove_prefix(type.bytes);
+        return value;
+    }
+    int64_t whole_value(Scalar type, geo::Tokens& tokens) {
+        const double number = value(type, tokens, true);
+        return std::abs(number) < 1e15 ? int64_t(number) : -1;
+    }
+    void read_row(const Element& element, geo::Tokens& tokens) {
+        Vertex v{NAN, NAN, NAN};
+        for (const Property& property : element.properties) {
+            if (!property.count_type) {
+                double* axis =
+                    property.name == "x"
+                        ? &v.x
+                        : (property.name == "y" ? &v.y : (property.name == "z" ? &v.z : nullptr));
+                const double number = value(property.type, tokens, axis != nullptr);
+                if (axis != nullptr) *axis = number;
+                continue;
+            }
+            const bool is_face =
+                element.name == "face" && property.name.rfind("vertex_ind", 0) == 0;
+            for (int64_t k = whole_value(*property.count_type, tokens); k > 0; --k) {
+                is_face ? builder_.add_corner(whole_value(property.type, tokens))
+                        : void(value(property.type, tokens, false));
+            }
+            if (is_face) builder_.end_polygon(format_ == "ascii" ? tokens.place() : nullptr);
+        }
+        if (element.name == "vertex") builder_.add_vertex(v);
+    }
+
+    const geo::Source& source_;
+    MeshBuilder builder_;
+    std::string_view format_, rest_;
+    std::vector<Element> elements_;
+};
+
+// glTF 2.0, as .gltf or .glb: the scene's meshes at rest, placed by their nodes, in the file's own
+// axes.
+class GltfReader {
+public:
+    explicit GltfReader(const geo::Source& source) : source_(source), builder_(source) {}
+
+    Mesh read() {
+        geo::Tokens tokens(source_, unpack());
+        const Object root = geo::Json(tokens).members("the document");
+        for (const char* name :
+             {"scenes", "nodes", "meshes", "accessors", "bufferViews", "buffers"})
+            tables_[name] = list(root, name);
+        for (const geo::Json& extension : list(root, "extensionsRequired")) {
+            const std::string_view name = extension.string("an extension");
+            if (name.find("compression") != std::string_view::npos ||
+                name.find("instancing") != std::string_view::npos) {
+                throw extension.error(
+                    geo::join(name.substr(0, 60), " is not read; export the mesh without it"));
+            }
+        }
+        if (tables_["scenes"].empty()) {
+            for (const geo::Json& mesh : tables_["meshes"])
+                read_mesh(mesh.members("a mesh"), identity);
+        } else {
+            for (const geo::Json& node : list(entry("scenes", number(root, "scene", 0)), "nodes"))
+                read_node(node, identity, 0);
+        }
+        return builder_.finish();
+    }
+
+private:
+    using Object = std::map<std::string_view, geo::Json>;
+    using Matrix = std::array<Vertex, 4>; // the images of the axes, and of the origin
+    static constexpr Matrix identity = {{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}, {0, 0, 0}}};
+    static constexpr size_t required = SIZE_MAX, max_node_depth = 1000;
+
+    // Returns the JSON.
+    std::string_view unpack() {
+        const std::string_view bytes = source_.bytes();
+        if (bytes.substr(0, 4) != "glTF") return source_.text();
+        if (bytes.size() < 20 || bytes.size() < 20 + word_at(bytes, 12))
+            throw source_.error("the file ends inside its JSON");
+        if (word_at(bytes, 4) != 2) throw source_.error("only version 2 of glTF is read");
+        binary_chunk_ = bytes.substr(std::min(bytes.size(), 28 + word_at(bytes, 12)));
+        return bytes.substr(20, word_at(bytes, 12));
+    }
+    static std::vector<geo::Json> list(const Object& object, const char* name) {
+        return object.count(name) > 0 ? object.at(name).elements(name) : std::vector<geo::Json>();
+    }
+    size_t number(const Object& object, const char* name, size_t fallback = required) const {
+        if (object.count(name) > 0) return object.at(name).number<uint32_t>(name);
+        if (fallback == required) throw source_.error(geo::join('"', name, "\" is missing"));
+        return fallback;
+    }
+    Object entry(const char* table, size_t index) {
+        if (index >= tables_[table].size())
+            throw source_.error(geo::join("entry ", index, " of \"", table,
+                                          "\" is named; there are ", tables_[table].size()));
+        return tables_[table][index].members(table);
+    }
+    static std::vector<double> reals(const Object& object, const char* name,
+                                     std::vector<double> values) {
+        const std::vector<geo::Json> given = list(object, name);
+        if (!given.empty() && given.size() != values.size())
+            throw given[0].error(geo::join(name, " must have ", values.size(), " numbers"));
+        for (size_t k = 0; k < given.size(); ++k) values[k] = given[k].number<double>(name);
+        return values;
+    }
+
+    static Vertex turned(const Matrix& m, Vertex v) {
+        using namespace checking;
+        return m[0] * v.x + m[1] * v.y + m[2] * v.z;
+    }
+    static Matrix placement(const Object& node) {
+        using namespace checking;
+        if (node.count("matrix") > 0) {
+            const std::vector<double> m = reals(node, "matrix", std::vector<double>(16));
+            return {{{m[0], m[1], m[2]},
+                     {m[4], m[5], m[6]},
+                     {m[8], m[9], m[10]},
+                     {m[12], m[13], m[14]}}};
+        }
+        const std::vector<double> t = reals(node, "translation", {0, 0, 0}),
+                                  q = reals(node, "rotation", {0, 0, 0, 1}),
+                                  s = reals(node, "scale", {1, 1, 1});
+        const Vertex axis{q[0], q[1], q[2]};
+        const double twice = 2 / std::max(inner(axis, axis) + q[3] * q[3], DBL_MIN);
+        const auto column = [&](int k) {
+            return (identity[k] +
+                    outer(axis, outer(axis, identity[k]) + identity[k] * q[3]) * twice) *
+                   s[k];
+        };
+        return {column(0), column(1), column(2), {t[0], t[1], t[2]}};
+    }
+    void read_node(const geo::Json& index, const Matrix& parent, size_t depth) {
+        using namespace checking;
+        if (depth > max_node_depth || ++visits_ > 1000 * tables_["nodes"].size()) {
+            throw source_.error(
+                geo::join("the nodes form a cycle, or nest more than ", max_node_depth, " deep"));
+        }
+        const Object node = entry("nodes", index.number<uint32_t>("a node"));
+        const Matrix own = placement(node);
+        const Matrix whole = {turned(parent, own[0]), turned(parent, own[1]),
+                              turned(parent, own[2]), turned(parent, own[3]) + parent[3]};
+        if (node.count("mesh") > 0) read_mesh(entry("meshes", number(node, "mesh")), whole);
+        for (const geo::Json& child : list(node, "children")) read_node(child, whole, depth + 1);
+    }
+
+    void read_mesh(const Object& mesh, const Matrix& m) {
+        using namespace checking;
+        const bool is_mirrored = inner(outer(m[0], m[1]), m[2]) < 0;
+        for (const geo::Json& part : list(mesh, "primitives")) {
+            const Object primitive = part.members("a primitive");
+            const size_t mode = number(primitive, "mode", 4), first = builder_.mesh.vertices.size();
+            if (mode < 4 || primitive.count("attributes") == 0) {
+                ++builder_.mesh.skipped;
+                continue;
+            }
+            const std::vector<double> xyz =
+                values(number(primitive.at("attributes").members("attributes"), "POSITION"), 3);
+            for (size_t k = 0; k < xyz.size(); k += 3)
+                builder_.add_vertex(turned(m, {xyz[k], xyz[k + 1], xyz[k + 2]}) + m[3]);
+            std::vector<double> indices(xyz.size() / 3);
+            std::iota(indices.begin(), indices.end(), 0);
+            if (primitive.count("indices") > 0) indices = values(number(primitive, "indices"), 1);
+            const auto corner = [&](size_t k) {
+                if (indices[k] >= 0 && 3 * indices[k] < double(xyz.size()))
+                    return int64_t(first) + int64_t(indices[k]);
+                throw source_.error(geo::join("a primitive names vertex ", indices[k], "; it has ",
+                                              xyz.size() / 3));
+            };
+            for (size_t k = 0; k + 2 < indices.size();
+                 k += mode == 4 ? 3 : 1) { // lists, strips (5) and fans (6)
+                const size_t swapped = size_t(is_mirrored != (mode == 5 && k % 2 == 1));
+                builder_.add_triangle(corner(mode == 6 ? 0 : k), corner(k + 1 + swapped),
+                                      corner(k + 2 - swapped));
+            }
+        }
+    }
+
+    std::vector<double> values(size_t index, size_t width) {
+        const Object accessor = entry("accessors", index);
+        const std::map<size_t, Scalar> types = {{5120, {1, 'i'}}, {5121, {1, 'u'}},
+                                                {5122, {2, 'i'}}, {5123, {2, 'u'}},
+                                                {5125, {4, 'u'}}, {5126, {4, 'f'}}};
+        if (accessor.count("sparse") > 0 || types.count(number(accessor, "componentType")) == 0) {
+            throw source_.error(geo::join("accessor ", index,
+                                          " is sparse or of an unknown type, which is not read"));
+        }
+        const Scalar type = types.at(number(accessor, "componentType"));
+        const Object view = entry("bufferViews", number(accessor, "bufferView"));
+        const std::string_view bytes = buffer(number(view, "buffer"));
+        const size_t count = number(accessor, "count"),
+                     start = number(view, "byteOffset", 0) + number(accessor, "byteOffset", 0);
+        const size_t stride =
+            std::clamp<size_t>(number(view, "byteStride", 0), width * type.bytes, 4096);
+        if (count > 0 && start + (count - 1) * stride + width * type.bytes > bytes.size()) {
+            throw source_.error(geo::join("the data ends inside accessor ", index));
+        }
+        const bool is_normalized =
+            accessor.count("normalized") > 0 && *accessor.at("normalized").place() == 't';
+        const double one =
+            is_normalized ? std::ldexp(1.0, int(8 * type.bytes) - int(type.kind == 'i')) - 1 : 1;
+        std::vector<double> values(count * width);
+        for (size_t k = 0; k < values.size(); ++k)
+            values[k] =
+                type.read(&bytes[start + k / width * stride + k % width * type.bytes]) / one;
+        return values;
+    }
+
+    std::string_view buffer(size_t index) {
+        if (buffers_.count(index) > 0) return buffers_[index];
+        const Object description = entry("buffers", index);
+        if (description.count("uri") == 0) return binary_chunk_;
+        const std::string uri = description.at("uri").unescaped("the uri");
+        if (uri.rfind("data:", 0) == 0)
+            return buffers_[index] = from_base64(std::string_view(uri).substr(uri.find(',') + 1));
+        const std::filesystem::path path =
+            std::filesystem::path(source_.path()).parent_path() / from_percent(uri);
+        std::error_code missing;
+        if (!std::filesystem::is_regular_file(path, missing))
+            throw source_.error(geo::join("its buffer ", path.string(), " is not a file"));
+        return buffers_[index] = geo::Source(path.string()).bytes();
+    }
+    static std::string from_base64(std::string_view text) {
+        constexpr std::string_view digits =
+            "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+        std::string bytes;
+        uint32_t bits = 0, count = 0;
+        for (const char c : text) {
+            if (digits.find(c) == std::string_view::npos) continue;
+            bits = bits << 6 | uint32_t(digits.find(c));
+            if ((count += 6) >= 8) bytes += char(bits >> (count -= 8));
+        }
+        return bytes;
+    }
+    static std::string from_percent(std::string text) {
+        for (size_t at = 0; (at = text.find('%', at)) != std::string::npos && at + 2 < text.size();
+             ++at) {
+            uint8_t byte = 0;
+            if (std::from_chars(&text[at + 1], &text[at + 3], byte, 16).ptr == &text[at + 3])
+                text.replace(at, 3, 1, char(byte));
+        }
+        return text;
+    }
+
+    const geo::Source& source_;
+    MeshBuilder builder_;
+    std::string_view binary_chunk_;
+    std::map<std::string, std::vector<geo::Json>> tables_;
+    std::map<size_t, std::string> buffers_;
+    size_t visits_ = 0;
+};
+
+constexpr const char* input_formats = ".obj .stl .ply .off .glb .gltf";
 
 inline Mesh read_mesh(const geo::Source& source) {
-    if (geo::extension_of(source.path()) != ".obj")
-        throw source.error("unknown format; the input must be an .obj file");
-    geo::Scanner in(source);
-    Mesh mesh;
-    std::vector<uint32_t> ring;
-    while (in.next_line()) {
-        const std::string_view keyword = in.field("a keyword");
-        if (keyword == "v") mesh.vertices.push_back({in.real("x"), in.real("y"), in.real("z")});
-        if (keyword == "f") read_obj_face(in, mesh, ring);
-    }
-    if (mesh.triangles.empty()) throw in.error("the file ends without a face");
-    return mesh;
+    const std::string format = geo::extension_of(source.path());
+    if (format == ".obj") return read_obj(source);
+    if (format == ".stl") return read_stl(source);
+    if (format == ".off") return read_off(source);
+    if (format == ".ply") return PlyReader(source).read();
+    if (format == ".glb" || format == ".gltf") return GltfReader(source).read();
+    throw source.error(geo::join("unknown format; the input formats are ", input_formats));
 }
 
-inline void write_obj(geo::Writer& out, const Shapes& hulls) {
-    for (const Part& part : hulls.parts) {
-        const Input hull = checking::mesh_of(hulls, part);
-        out.put("o hull_", part.hull, '\n');
-        for (size_t v = 0; v < hull.vertex_count; ++v) {
-            out.put("v ", hull.vertices[v].x, ' ', hull.vertices[v].y, ' ', hull.vertices[v].z,
-                    '\n');
+// ---- Writing files -----------------------------------------------------------------------------
+
+// The hulls of a mesh in each output format, in the mesh's own units and axes.
+class Exporter {
+public:
+    static constexpr const char* formats = ".obj .glb .xml .mjcf .urdf .png";
+
+    // `name` is the input's, and may hold any bytes.
+    Exporter(const Mesh& mesh, const Result& result, std::string name)
+        : mesh_(mesh), hulls_(result.hulls), name_(std::move(name)) {}
+
+    // Writes the files of all the outputs, or none, and each after those that it names.
+    void write(const std::vector<std::string>& paths, bool split, const std::string& input) const {
+        std::vector<std::string> names;
+        std::vector<std::function<void(geo::Writer&)>> writers;
+        const auto add = [&](const std::string& path,
+                             const std::function<void(geo::Writer&)>& writer) {
+            if (std::count(names.begin(), names.end(), path) > 0)
+                return; // MJCF and URDF share their hulls
+            names.push_back(path);
+            writers.push_back(writer);
+        };
+        for (const std::string& path : paths) {
+            const std::string format = geo::extension_of(path),
+                              hull_format = format == ".glb" ? format : ".obj";
+            const bool is_scene = geo::is_one_of(format, {".xml", ".mjcf", ".urdf"}),
+                       is_split = split && format == hull_format;
+            for (uint32_t h = count(); (is_scene || is_split) && h-- > 0;) {
+                add(hull_path(path, h, hull_format),
+                    [=](geo::Writer& out) { write_hulls(out, hull_format, h, h + 1); });
+            }
+            if (format == ".png") add(path, [=](geo::Writer& out) { write_png(out); });
+            if (is_scene)
+                add(path, [=](geo::Writer& out) {
+                    format == ".urdf" ? write_urdf(out, path) : write_mjcf(out, path);
+                });
+            if (format == hull_format && !is_split)
+                add(path, [=](geo::Writer& out) { write_hulls(out, format, 0, count()); });
         }
-        const uint32_t base = part.first_vertex + 1;
-        for (size_t t = 0; t < hull.triangle_count; ++t) {
-            out.put("f ", base + hull.triangles[t].a, ' ', base + hull.triangles[t].b, ' ',
-                    base + hull.triangles[t].c, '\n');
+        geo::vet_outputs(names, {input});
+        geo::Delivery delivery;
+        for (size_t k = 0; k < names.size(); ++k) delivery.add(names[k], writers[k]);
+        delivery.commit();
+    }
+
+    // a.xml has a_hull_0.obj, a_hull_1.obj and so on beside it.
+    static std::string hull_path(const std::string& path, uint32_t h, const std::string& format) {
+        return geo::join(std::filesystem::path(path).replace_extension().string(), "_hull_", h,
+                         format);
+    }
+
+private:
+    uint32_t count() const { return uint32_t(hulls_.parts.size()); }
+    Input hull(uint32_t h) const { return checking::mesh_of(hulls_, hulls_.parts[h]); }
+    static double share(uint8_t channel) { return geo::rounded(channel / 255.0, 1000); }
+    static std::string colour_text(uint32_t h, char between) {
+        const geo::Colour c = geo::colour_of(h);
+        return geo::join(share(c[0]), between, share(c[1]), between, share(c[2]));
+    }
+    static std::string file_name(const std::string& path, uint32_t h) {
+        return geo::xml_text(std::filesystem::path(hull_path(path, h, ".obj")).filename().string());
+    }
+
+    void write_hulls(geo::Writer& out, const std::string& format, uint32_t first,
+                     uint32_t end) const {
+        format == ".glb" ? write_glb(out, first, end) : write_obj(out, first, end);
+    }
+    // Colours follow the coordinates, and so need no second file. A file of one hull has none.
+    void write_obj(geo::Writer& out, uint32_t first, uint32_t end) const {
+        size_t base = 1;
+        for (uint32_t h = first; h < end; base += hull(h++).vertex_count) {
+            const Input own = hull(h);
+            const std::string colour = end - first > 1 ? ' ' + colour_text(h, ' ') : "";
+            out.put("o hull_", h, '\n');
+            for (size_t v = 0; v < own.vertex_count; ++v)
+                out.put("v ", own.vertices[v].x, ' ', own.vertices[v].y, ' ', own.vertices[v].z,
+                        colour, '\n');
+            for (size_t t = 0; t < own.triangle_count; ++t) {
+                out.put("f ", base + own.triangles[t].a, ' ', base + own.triangles[t].b, ' ',
+                        base + own.triangles[t].c, '\n');
+            }
         }
     }
-}
+
+    // Counted from one of the vertices, which becomes the root's translation, they all fit floats
+    // exactly.
+    void write_glb(geo::Writer& out, uint32_t first, uint32_t end) const {
+        const Vertex origin = hull(first).vertices[0];
+        std::string data, children, nodes, meshes, materials, views, accessors;
+        const auto add_view = [&](const void* bytes, size_t size, int target) {
+            views +=
+                geo::join(views.empty() ? "" : ",", R"({"buffer":0,"byteOffset":)", data.size(),
+                          R"(,"byteLength":)", size, R"(,"target":)", target, '}');
+            data.append(static_cast<const char*>(bytes), size);
+        };
+        for (uint32_t k = 0; k < end - first; ++k) {
+            const Input own = hull(first + k);
+            std::vector<float> xyz;
+            std::array<float, 3> low{FLT_MAX, FLT_MAX, FLT_MAX}, high{-FLT_MAX, -FLT_MAX, -FLT_MAX};
+            for (size_t v = 0; v < own.vertex_count; ++v) {
+                const Vertex p = checking::operator-(own.vertices[v], origin);
+                xyz.insert(xyz.end(), {float(p.x), float(p.y), float(p.z)});
+            }
+            for (size_t i = 0; i < xyz.size(); ++i)
+                low[i % 3] = std::min(low[i % 3], xyz[i]),
+                        high[i % 3] = std::max(high[i % 3], xyz[i]);
+            add_view(xyz.data(), xyz.size() * sizeof(float), 34962);
+            add_view(own.triangles, own.triangle_count * sizeof(Triangle), 34963);
+            const auto triple = [](const std::array<float, 3>& p) {
+                return geo::join('[', double(p[0]), ',', double(p[1]), ',', double(p[2]), ']');
+            };
+            const char* comma = k == 0 ? "" : ",";
+            children += geo::join(comma, k + 1);
+            nodes += geo::join(R"(,{"name":"hull_)", first + k, R"(","mesh":)", k, '}');
+            meshes += geo::join(comma, R"({"name":"hull_)", first + k,
+                                R"(","primitives":[{"attributes":{"POSITION":)", 2 * k,
+                                R"(},"indices":)", 2 * k + 1, R"(,"material":)", k, "}]}");
+            materials += geo::join(
+                comma, R"({"pbrMetallicRoughness":{"metallicFactor":0,"baseColorFactor":[)",
+                colour_text(first + k, ','), ",1]}}");
+            accessors += geo::join(
+                comma, R"({"bufferView":)", 2 * k,
+                R"(,"componentType":5126,"type":"VEC3","count":)", own.vertex_count, R"(,"min":)",
+                triple(low), R"(,"max":)", triple(high), R"(},{"bufferView":)", 2 * k + 1,
+                R"(,"componentType":5125,"type":"SCALAR","count":)", 3 * own.triangle_count, '}');
+        }
+        std::string json = geo::join(
+            R"({"asset":{"version":"2.0","generator":"cuacd"},"scene":0,"scenes":[{"nodes":[0]}],"nodes":[{"name":)",
+            geo::json_text(name_), R"(,"translation":[)", origin.x, ',', origin.y, ',', origin.z,
+            R"(],"children":[)", children, "]}", nodes, R"(],"meshes":[)", meshes,
+            R"(],"materials":[)", materials, R"(],"accessors":[)", accessors,
+            R"(],"bufferViews":[)", views, R"(],"buffers":[{"byteLength":)", data.size(), "}]}");
+        json.resize((json.size() + 3) / 4 * 4, ' ');
+        out.put("glTF");
+        out.put_bytes(
+            std::array{2U, uint32_t(28 + json.size() + data.size()), uint32_t(json.size())});
+        out.put("JSON", json);
+        out.put_bytes(uint32_t(data.size()));
+        out.put("BIN", '\0', data);
+    }
+
+    // MuJoCo collides a mesh as one convex hull, so each hull is an asset and a geom of its own.
+    void write_mjcf(geo::Writer& out, const std::string& path) const {
+        const std::string name = geo::xml_text(name_);
+        out.put("<mujoco model=\"", name, "\">\n  <asset>\n");
+        for (uint32_t h = 0; h < count(); ++h)
+            out.put("    <mesh name=\"", name, "_hull_", h, "\" file=\"", file_name(path, h),
+                    "\"/>\n");
+        out.put("  </asset>\n  <worldbody>\n    <body name=\"", name, "_body\">\n");
+        for (uint32_t h = 0; h < count(); ++h)
+            out.put(R"(      <geom type="mesh" mesh=")", name, "_hull_", h, "\" rgba=\"",
+                    colour_text(h, ' '), " 1\"/>\n");
+        out.put("    </body>\n  </worldbody>\n</mujoco>\n");
+    }
+
+    // That of the hulls filled with water, if the unit is the metre.
+    void write_inertial(geo::Writer& out) const {
+        using namespace checking;
+        const Vertex origin = hulls_.vertices[0];
+        double mass = 0;
+        Vertex moment{}, squares{}, products{}; // products are yz, zx, xy
+        const auto add_second_moments = [&](Vertex p, double weight) {
+            squares = squares + Vertex{p.x * p.x, p.y * p.y, p.z * p.z} * weight;
+            products = products + Vertex{p.y * p.z, p.z * p.x, p.x * p.y} * weight;
+        };
+        for (uint32_t h = 0; h < count(); ++h) {
+            for (size_t t = 0; t < hull(h).triangle_count; ++t) {
+                const auto [i, j, k] = hull(h).triangles[t];
+                const Vertex a = hull(h).vertices[i] - origin, b = hull(h).vertices[j] - origin,
+                             c = hull(h).vertices[k] - origin;
+                const double cone = 1000 * inner(a, outer(b, c)) / 6;
+                mass += cone;
+                moment = moment + (a + b + c) * (cone / 4);
+                for (const Vertex& p : {a, b, c, a + b + c}) add_second_moments(p, cone / 20);
+            }
+        }
+        add_second_moments(moment * (1 / mass), -mass);
+        const Vertex centre = origin + moment * (1 / mass);
+        out.put("    <inertial>\n      <origin xyz=\"", centre.x, ' ', centre.y, ' ', centre.z,
+                "\"/>\n      <mass value=\"", mass, "\"/>\n      <inertia ixx=\"",
+                squares.y + squares.z, "\" iyy=\"", squares.z + squares.x, "\" izz=\"",
+                squares.x + squares.y, "\" ixy=\"", -products.z, "\" ixz=\"", -products.y,
+                "\" iyz=\"", -products.x, "\"/>\n    </inertial>\n");
+    }
+    void write_urdf(geo::Writer& out, const std::string& path) const {
+        const std::string name = geo::xml_text(name_);
+        out.put("<?xml version=\"1.0\"?>\n<robot name=\"", name, "\">\n  <link name=\"", name,
+                "_link\">\n");
+        write_inertial(out);
+        for (uint32_t h = 0; h < count(); ++h) {
+            out.put("    <collision><geometry><mesh filename=\"", file_name(path, h),
+                    "\"/></geometry></collision>\n");
+        }
+        out.put("  </link>\n</robot>\n");
+    }
+
+    // The input on the left and the hulls on the right, from above and to one side, with y up.
+    void write_png(geo::Writer& out) const {
+        using namespace checking;
+        constexpr int panel = 640;
+        const auto viewed = [](Vertex v) {
+            return Vertex{inner(v, {0.866, 0, -0.5}), inner(v, {0.211, -0.906, 0.366}),
+                          inner(v, {-0.453, -0.423, -0.785})};
+        };
+        Vertex low = viewed(hulls_.vertices[0]), high = low;
+        for (const Vertex& v : hulls_.vertices)
+            low = lowest(low, viewed(v)), high = highest(high, viewed(v));
+        const double scale = 0.92 * panel / std::max(high.x - low.x, high.y - low.y);
+        geo::Canvas canvas(2 * panel, panel);
+        const auto draw = [&](const Input& shape, geo::Colour colour, double middle) {
+            const auto place = [&](uint32_t v) {
+                return (viewed(shape.vertices[v]) - (low + high) * 0.5) * scale +
+                       Vertex{middle, panel / 2.0, 0};
+            };
+            for (size_t t = 0; t < shape.triangle_count; ++t) {
+                const Facet f{place(shape.triangles[t].a), place(shape.triangles[t].b),
+                              place(shape.triangles[t].c)};
+                const double light = 0.4 + 0.6 * std::abs(inner(area_vector(f), {0.3, 0.5, 0.81})) /
+                                               (norm(area_vector(f)) + DBL_MIN);
+                canvas.triangle({f[0].x, f[0].y, f[0].z}, {f[1].x, f[1].y, f[1].z},
+                                {f[2].x, f[2].y, f[2].z},
+                                {uint8_t(colour[0] * light), uint8_t(colour[1] * light),
+                                 uint8_t(colour[2] * light)});
+            }
+        };
+        draw(mesh_.input(), {215, 215, 220}, panel / 2.0);
+        for (uint32_t h = 0; h < count(); ++h) draw(hull(h), geo::colour_of(h), 1.5 * panel);
+        canvas.write(out);
+    }
+
+    const Mesh& mesh_;
+    const Shapes& hulls_;
+    std::string name_;
+};
 
 // ---- The program -------------------------------------------------------------------------------
 
 constexpr const char* usage =
-    "usage: cuacd INPUT.obj [-o OUTPUT.obj]... [options]\n"
-    "Covers a closed mesh with convex hulls.\n\n"
-    "  -o FILE             write an .obj with one object for each hull. Without -o, --check\n"
-    "                      or --json, a.obj gives a.hulls.obj\n"
+    "usage: cuacd INPUT [-o OUTPUT]... [options]\n"
+    "       cuacd DIRECTORY -o DIRECTORY [options]\n"
+    "Covers a mesh with convex hulls.\n\n"
+    "  -i, --input INPUT   .obj .stl .ply .off .glb .gltf\n"
+    "  -o, --output FILE   .obj .glb .xml (MJCF) .urdf .png; without -o, --check or --json,\n"
+    "                      a.stl gives a.hulls.obj\n"
+    "  --split             one file for each hull: a.obj becomes a_hull_0.obj, ...\n"
     "  -t, --threshold T   the greatest concavity, from 0.001 to 1 (default 0.05)\n"
-    "  --no-merge          do not join hulls after cutting\n";
+    "  --tolerance D       the same as a length in the mesh's units\n"
+    "  -c, --max-hulls N   at most N hulls, whatever the concavity (-1: no limit)\n"
+    "  --max-vertices N    at most N vertices a hull, from 8 up, whatever the concavity\n"
+    "  --physx-gpu         hulls that PhysX keeps on the GPU: 33 vertices, and none too thin\n"
+    "  -nm, --no-merge     do not join hulls after cutting\n"
+    "  -pm, --remesh MODE  auto (default), on or off\n"
+    "For a directory:\n"
+    "  --to FORMAT[,...]   the output formats (default obj)\n"
+    "  --skip-existing     leave out the meshes whose outputs are there\n"
+    "  --shard I/N         take every Nth mesh, starting with number I from 0\n"
+    "  --jobs N            meshes at once (default 8 on a GPU, 2 on the CPU)\n";
 
-inline void run_command(const geo::Arguments& arguments) {
-    Options options;
-    geo::Command command(arguments, [&](const std::string& word, geo::Arguments& rest) {
-        if (word == "-t" || word == "--threshold") {
-            options.threshold = geo::Arguments::number(word, rest.value_of(word), least_threshold,
-                                                       greatest_threshold);
-            return true;
+// What the command line asks for.
+class Job {
+public:
+    explicit Job(const geo::Arguments& arguments)
+        : command_(arguments, [this](const std::string& word, geo::Arguments& rest) {
+              return take_control(word, rest) || take_file_option(word, rest);
+          }) {
+        options_.keep_pieces = command_.check;
+        if (for_physx_gpu_) {
+            options_.max_vertices =
+                options_.max_vertices == 0 ? 33 : std::min(options_.max_vertices, 33U);
+            options_.max_slenderness = 100;
         }
-        options.merge = options.merge && word != "--no-merge";
-        return word == "--no-merge";
-    });
-    if (command.answers("cuacd", usage)) return;
-    if (command.wants_default_outputs()) {
-        command.outputs = {
-            std::filesystem::path(command.input).replace_extension(".hulls.obj").string()};
     }
-    for (const std::string& path : command.outputs)
-        geo::vet_format(path, geo::extension_of(path), ".obj");
-    geo::vet_outputs(command.outputs, {command.input});
-    options.keep_pieces = command.check;
 
-    geo::Progress progress(command);
-    geo::Runner runner(command);
-    const geo::Source source(command.input);
-    const Mesh mesh = read_mesh(source);
-    progress.begin("decomposing");
-    const Result result =
-        runner.run([&](geo::Context& context) { return decompose(context, mesh.input(), options); },
-                   [&](uint32_t t) { return source.line_at(mesh.triangle_places[t]); });
-    progress.begin("checking");
-    if (command.check) check(mesh.input(), options.threshold, result);
-    progress.begin("writing");
-    geo::Delivery delivery;
-    for (const std::string& path : command.outputs)
-        delivery.add(path, [&](geo::Writer& out) { write_obj(out, result.hulls); });
-    delivery.commit();
-    progress.end();
-    geo::report(command, result.statistics,
-                {{"triangles", geo::join(mesh.triangles.size())},
-                 {"hulls", geo::join(result.hulls.parts.size())},
-                 {"concavity", geo::join(geo::rounded(result.concavity, 1e5))}});
-}
+    void run() {
+        if (command_.answers("cuacd", usage)) return;
+        std::error_code missing;
+        if (std::filesystem::is_directory(command_.input, missing)) return run_directory();
+        if (has_directory_option_)
+            throw geo::UsageError(
+                "--to, --skip-existing, --shard and --jobs need a directory as the input");
+        if (command_.wants_default_outputs())
+            command_.outputs = {
+                std::filesystem::path(command_.input).replace_extension(".hulls.obj").string()};
+        for (const std::string& path : command_.outputs)
+            geo::vet_format(path, geo::extension_of(path), Exporter::formats);
+        geo::vet_outputs(command_.outputs, {command_.input});
+        geo::Progress progress(command_);
+        geo::Runner runner(command_.device);
+        convert(command_, runner, [&](const char* activity) {
+            activity == nullptr ? progress.end() : progress.begin(activity);
+        });
+    }
+
+private:
+    bool take_control(const std::string& word, geo::Arguments& rest) {
+        const auto number = [&](auto least, auto most) {
+            return geo::Arguments::number(word, rest.value_of(word), least, most);
+        };
+        if (word == "-t" || word == "--threshold") {
+            options_.threshold = number(least_threshold, greatest_threshold);
+        } else if (word == "--tolerance") {
+            options_.tolerance = number(1e-100, 1e100);
+        } else if (geo::is_one_of(word, {"-c", "--max-hulls", "--max-convex-hull"})) {
+            const int limit = number(-1, INT32_MAX);
+            if (limit == 0) throw geo::UsageError(word + " must be 1 or more, or -1 for no limit");
+            options_.max_hulls = uint32_t(std::max(limit, 0));
+        } else if (word == "--max-vertices") {
+            options_.max_vertices = number(least_max_vertices, 1000000U);
+        } else if (word == "--physx-gpu") {
+            for_physx_gpu_ = true;
+        } else if (word == "-nm" || word == "--no-merge") {
+            options_.merge = false;
+        } else if (geo::is_one_of(word, {"-pm", "--preprocess-mode", "--remesh"})) {
+            const std::string mode = rest.value_of(word);
+            if (!geo::is_one_of(mode, {"auto", "on", "off"}))
+                throw geo::UsageError(word + " takes auto, on or off");
+            options_.remesh = mode == "auto" ? Remesh::if_needed
+                                             : (mode == "on" ? Remesh::always : Remesh::never);
+        } else {
+            return false;
+        }
+        return true;
+    }
+    bool take_file_option(const std::string& word, geo::Arguments& rest) {
+        if (word == "--split") return split_ = true;
+        if (word == "--to") {
+            formats_.clear();
+            std::istringstream list(geo::lower_case(rest.value_of(word)));
+            for (std::string format; std::getline(list, format, ',');)
+                formats_.push_back(format == "mjcf" ? ".xml" : '.' + format);
+        } else if (word == "--skip-existing") {
+            skip_existing_ = true;
+        } else if (word == "--jobs") {
+            jobs_ = geo::Arguments::number(word, rest.value_of(word), 1U, 256U);
+        } else if (word == "--shard") {
+            const std::string shard = rest.value_of(word);
+            if (shard.find('/') == std::string::npos) throw geo::UsageError("--shard takes I/N");
+            shard_count_ = geo::Arguments::number("N in --shard I/N",
+                                                  shard.substr(shard.find('/') + 1), 1U, 1000000U);
+            shard_ = geo::Arguments::number("I in --shard I/N", shard.substr(0, shard.find('/')),
+                                            0U, shard_count_ - 1);
+        } else {
+            return false;
+        }
+        return has_directory_option_ = true;
+    }
+
+    // One mesh, from its file to its outputs and its report. begin(null) ends the progress line.
+    template <class Begin>
+    void convert(const geo::Command& command, geo::Runner& runner, const Begin& begin) const {
+        const geo::Source source(command.input);
+        const Mesh mesh = read_mesh(source);
+        begin("decomposing");
+        const Result result = runner.run(
+            command,
+            [&](geo::Context& context) { return decompose(context, mesh.input(), options_); },
+            [&](uint32_t t) {
+                return mesh.triangle_places[t] == nullptr ? 0
+                                                          : source.line_at(mesh.triangle_places[t]);
+            });
+        begin("checking");
+        try {
+            if (command.check) check(mesh.input(), options_, result);
+        } catch (const geo::Error& fault) {
+            throw source.error(fault.what());
+        }
+        begin("writing");
+        Exporter(mesh, result, std::filesystem::path(command.input).stem().string())
+            .write(command.outputs, split_, command.input);
+        begin(nullptr);
+        uint32_t most_vertices = 0;
+        for (const Part& part : result.hulls.parts)
+            most_vertices = std::max(most_vertices, part.vertex_count);
+        if (!command.quiet && mesh.skipped > 0)
+            std::fprintf(stderr,
+                         "%s: left out %zu point and line elements, which have no surface\n",
+                         command.input.c_str(), mesh.skipped);
+        if (!command.quiet && result.concavity > result.threshold) {
+            std::fprintf(stderr, "%s: the limits allow a concavity of %.4g, not %.4g\n",
+                         command.input.c_str(), result.concavity, result.threshold);
+        }
+        geo::report(command, result.statistics,
+                    {{"triangles", geo::join(mesh.triangles.size())},
+                     {"skipped", geo::join(mesh.skipped)},
+                     {"remeshed", result.remesh_offset > 0 ? "true" : "false"},
+                     {"hulls", geo::join(result.hulls.parts.size())},
+                     {"most_vertices", geo::join(most_vertices)},
+                     {"concavity", geo::join(geo::rounded(result.concavity, 1e5))}});
+    }
+
+    // The meshes below the input, each with its outputs. Two that differ only in their extensions
+    // keep them.
+    std::vector<geo::Command> list_tasks() const {
+        namespace fs = std::filesystem;
+        const fs::path from = command_.input, to = command_.outputs[0];
+        std::vector<fs::path> inputs;
+        std::map<fs::path, size_t> stems;
+        for (fs::recursive_directory_iterator entry(from), end; entry != end; ++entry) {
+            std::error_code missing;
+            if (fs::equivalent(entry->path(), to, missing)) entry.disable_recursion_pending();
+            if (entry->is_directory(missing) ||
+                !geo::lists(input_formats, geo::extension_of(entry->path().string())))
+                continue;
+            inputs.push_back(entry->path().lexically_relative(from));
+            ++stems[fs::path(inputs.back()).replace_extension()];
+        }
+        if (inputs.empty())
+            throw geo::file_error(
+                command_.input, 0,
+                geo::join("there is no mesh here; the formats are ", input_formats));
+        std::sort(inputs.begin(), inputs.end());
+        std::vector<geo::Command> tasks;
+        for (size_t i = shard_; i < inputs.size(); i += shard_count_) {
+            const fs::path stem = fs::path(inputs[i]).replace_extension();
+            const bool is_shared =
+                stems[stem] > 1 || geo::lists(input_formats, geo::extension_of(stem.string()));
+            geo::Command task = command_;
+            task.input = (from / inputs[i]).string();
+            task.json = task.quiet = true;
+            task.outputs.clear();
+            for (const std::string& format : formats_)
+                task.outputs.push_back((to / (is_shared ? inputs[i] : stem)).string() + format);
+            const auto exists = [&](const std::string& path) {
+                return fs::exists(path) || (split_ && fs::exists(Exporter::hull_path(
+                                                          path, 0, geo::extension_of(path))));
+            };
+            if (!skip_existing_ || !std::all_of(task.outputs.begin(), task.outputs.end(), exists))
+                tasks.push_back(std::move(task));
+        }
+        return tasks;
+    }
+
+    // Returns whether it succeeded; a failure is reported like a success, and stops nothing.
+    bool run_task(const geo::Command& task, geo::Runner& runner) const {
+        try {
+            std::filesystem::create_directories(
+                std::filesystem::path(task.outputs[0]).parent_path());
+            convert(task, runner, [](const char*) {});
+            return true;
+        } catch (const std::exception& error) {
+            std::printf("{\"input\":%s,\"error\":%s}\n", geo::json_text(task.input).c_str(),
+                        geo::json_text(error.what()).c_str());
+            std::fprintf(stderr, "%s\n", error.what());
+            return false;
+        }
+    }
+
+    // Each thread has a context and a stream of its own, so the meshes share the card.
+    void run_directory() const {
+        std::error_code missing;
+        if (command_.outputs.size() != 1 || formats_.empty())
+            throw geo::UsageError("a directory needs one -o DIRECTORY");
+        if (std::filesystem::equivalent(command_.input, command_.outputs[0], missing))
+            throw geo::UsageError("the outputs need a directory of their own");
+        for (const std::string& format : formats_)
+            geo::vet_format(format, format, Exporter::formats);
+        const std::vector<geo::Command> tasks = list_tasks();
+        const bool on_gpu = command_.device.kind != geo::Device::Kind::cpu && geo::gpu_count() > 0;
+        std::atomic<size_t> started{0}, done{0}, failed{0};
+        geo::Progress progress(command_);
+        const auto work = [&] {
+            geo::Runner runner(command_.device);
+            for (size_t i = 0; (i = started++) < tasks.size();) {
+                failed += size_t(!run_task(tasks[i], runner));
+                runner.trim_to(kept_bytes_per_job);
+                progress.count(++done, tasks.size());
+            }
+        };
+        std::vector<std::future<void>> threads(
+            std::min<size_t>(jobs_ > 0 ? jobs_ : (on_gpu ? 8 : 2), tasks.size()));
+        for (std::future<void>& thread : threads) thread = std::async(std::launch::async, work);
+        for (std::future<void>& thread : threads) thread.get();
+        progress.end();
+        if (failed > 0)
+            throw geo::file_error(
+                command_.input, 0,
+                geo::join(size_t(failed), " of ", tasks.size(), " meshes failed"));
+        if (!command_.quiet)
+            std::fprintf(stderr, "%s: %zu meshes done\n", command_.input.c_str(), tasks.size());
+    }
+
+    static constexpr size_t kept_bytes_per_job = size_t(1) << 30; // between meshes
+    Options options_;
+    std::vector<std::string> formats_ = {".obj"};
+    uint32_t shard_ = 0, shard_count_ = 1, jobs_ = 0;
+    bool split_ = false, skip_existing_ = false, for_physx_gpu_ = false,
+         has_directory_option_ = false;
+    geo::Command command_; // last, since reading it sets the others
+};
 
 } // namespace cuacd
 
 #ifndef CUACD_NO_MAIN
 int main(int argc, char** argv) {
-    return geo::run_program("cuacd", [&] { cuacd::run_command({argc, argv}); });
+    return geo::run_program("cuacd", [&] { cuacd::Job({argc, argv}).run(); });
 }
 #endif

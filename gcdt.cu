@@ -4555,7 +4555,7 @@ public:
         name_input();
         vet_outputs("");
         geo::Progress progress(command_);
-        geo::Runner runner(command_);
+        geo::Runner runner(command_.device);
         const geo::Source source(command_.input);
         Drawing drawing = read(source);
 
@@ -4563,9 +4563,9 @@ public:
         Input input = drawing.input();
         if (switches_['O']) input.hole_count = 0;
         const Options options = options_for(drawing);
-        const Result result =
-            runner.run([&](geo::Context& context) { return triangulate(context, input, options); },
-                       [&](uint32_t s) { return source.line_at(drawing.segment_places.at(s)); });
+        const Result result = runner.run(
+            command_, [&](geo::Context& context) { return triangulate(context, input, options); },
+            [&](uint32_t s) { return source.line_at(drawing.segment_places.at(s)); });
         progress.begin("checking");
         if (command_.check) check(input, options.domain, result);
         progress.begin("writing");

@@ -16,6 +16,7 @@
 //   cuacd: components
 //   cuacd: the checker
 //   cuacd: decompositions
+//   cuacd: real assets
 //   Files and command lines
 
 #define GCDT_NO_MAIN
@@ -923,7 +924,7 @@ GEO_HD double in_units(acd::Volume volume) { return double(volume) * 0x1p32 / 6 
 struct HullOfSolid {
     template <class Crew>
     GEO_HD void operator()(Crew& crew, const acd::Solid& solid, double* out) const {
-        const acd::Group group = acd::wrap(crew, solid.points, {}, 0, {0, 0, 512, 0, 0, 0});
+        const acd::Group group = acd::wrap(crew, solid.points, {}, 0, 512);
         out[0] = in_units(group.hull_volume);
         out[1] = group.hull.points.size;
         out[2] = group.hull.faces.size;
@@ -1068,7 +1069,7 @@ cuacd::Result decomposed_on_cpu(const Mesh& mesh, double threshold = 0.05) {
 
 void add_cuacd_checker_tests() {
     const auto verdict = [](const Mesh& mesh, const cuacd::Result& result) {
-        return error_of([&] { cuacd::check(mesh.input(), 0.05, result); });
+        return error_of([&] { cuacd::check(mesh.input(), {}, result); });
     };
     add("cuacd checker: rejects an open hull", [=] {
         cuacd::Result result = decomposed_on_cpu(shapes::l_prism());
@@ -1105,6 +1106,22 @@ void add_cuacd_checker_tests() {
         EXPECT(contains(verdict(washer, decomposed_on_cpu(washer, 1)), "too far off"));
         EXPECT(contains(verdict(bored, decomposed_on_cpu(bored, 1)), "too deep"));
     });
+    add("cuacd checker: rejects a broken limit, and a remesh that leaves something out", [=] {
+        const Mesh l = shapes::l_prism();
+        cuacd::Options one_hull, few_vertices;
+        one_hull.max_hulls = 1;
+        few_vertices.max_vertices = 7;
+        for (const cuacd::Options& options : {one_hull, few_vertices}) {
+            EXPECT(
+                contains(error_of([&] { cuacd::check(l.input(), options, decomposed_on_cpu(l)); }),
+                         "limit"));
+        }
+        Mesh sheet;
+        shapes::add_quad(sheet, {{{0, 0, 0}, {1, 0, 0}, {1, 0.1, 0}, {0, 0.1, 0}}});
+        const cuacd::Result result = decomposed_on_cpu(sheet);
+        sheet.vertices[2].z = 0.001;
+        EXPECT(contains(verdict(sheet, result), "coverage"));
+    });
 }
 
 // ---- cuacd: decompositions ---------------------------------------------------------------------
@@ -1115,12 +1132,12 @@ cuacd::Result decomposed(Backend& backend, const Mesh& mesh, cuacd::Options opti
                          size_t heap_bytes = 0) {
     options.keep_pieces = true;
     cuacd::Result result = acd::decompose_on(backend, mesh.input(), options, heap_bytes);
-    cuacd::check(mesh.input(), options.threshold, result);
+    cuacd::check(mesh.input(), options, result);
     const cuacd::Result reference = cuacd::decompose(cpu_context(), mesh.input(), options);
     EXPECT(same_bytes(result.hulls.vertices, reference.hulls.vertices) &&
            same_bytes(result.hulls.triangles, reference.hulls.triangles) &&
-           same_bytes(result.hulls.parts, reference.hulls.parts) &&
-           result.concavity <= options.threshold);
+           same_bytes(result.hulls.parts, reference.hulls.parts));
+    EXPECT(result.concavity <= result.threshold || options.max_hulls + options.max_vertices > 0);
     return result;
 }
 
@@ -1213,12 +1230,275 @@ void add_decomposition_tests() {
         open.triangles.pop_back();
         wild.vertices[5].y = INFINITY;
         broken.triangles[3].b = 99;
-        EXPECT(contains(failure(open), "not closed") &&
-               contains(failure(wild), "triangle 2 has a corner that is not finite"));
+        cuacd::Options as_it_is;
+        as_it_is.remesh = cuacd::Remesh::never;
+        EXPECT(contains(error_of([&] { decomposed(open, as_it_is); }), "not closed"));
+        EXPECT(contains(failure(wild), "triangle 2 has a corner that is not finite"));
         EXPECT(failure(broken) == "triangle 3 names vertex 99; there are 24" &&
                contains(failure({}), "no triangles"));
         EXPECT(contains(failure(shapes::moved(cube, 1, {1e12, 0, 0})), "too far"));
         EXPECT(contains(error_of([&] { decomposed(cube, {0}); }), "threshold"));
+    });
+}
+
+// ---- cuacd: real assets ------------------------------------------------------------------------
+
+using cuacd::Vertex;
+
+bool is_in_a_hull(const cuacd::Shapes& hulls, Vertex p) {
+    using namespace cuacd::checking;
+    return std::any_of(hulls.parts.begin(), hulls.parts.end(), [&](const cuacd::Part& part) {
+        const cuacd::Input hull = mesh_of(hulls, part);
+        return std::all_of(
+            hull.triangles, hull.triangles + hull.triangle_count, [&](cuacd::Triangle t) {
+                return inner(area_vector(
+                                 {hull.vertices[t.a], hull.vertices[t.b], hull.vertices[t.c]}),
+                             p - hull.vertices[t.a]) <= 0;
+            });
+    });
+}
+
+// Whether no hull meets a lattice of points over the box. A convex hull that entered it would.
+bool is_free(const cuacd::Shapes& hulls, Vertex low, Vertex high) {
+    const auto along = [](double from, double to, int k) {
+        return from + (to - from) * (k % 21) / 20;
+    };
+    for (int k = 0; k < 21 * 21 * 21; ++k) {
+        if (is_in_a_hull(hulls, {along(low.x, high.x, k), along(low.y, high.y, k / 21),
+                                 along(low.z, high.z, k / 441)}))
+            return false;
+    }
+    return true;
+}
+
+bool has_box(const cuacd::Input& mesh, Vertex low, Vertex high, double tolerance) {
+    using namespace cuacd::checking;
+    const Vertex *first = mesh.vertices, *end = first + mesh.vertex_count;
+    const Vertex below = std::accumulate(first, end, *first, lowest) - low,
+                 above = std::accumulate(first, end, *first, highest) - high;
+    return std::max({std::abs(below.x), std::abs(below.y), std::abs(below.z), std::abs(above.x),
+                     std::abs(above.y), std::abs(above.z)}) <= tolerance;
+}
+
+cuacd::Input all_vertices(const cuacd::Result& result) {
+    return {result.hulls.vertices.data(), result.hulls.vertices.size()};
+}
+
+template <class IsDropped>
+Mesh without(Mesh mesh, const IsDropped& is_dropped) {
+    const auto drops = [&](cuacd::Triangle t) {
+        return is_dropped(cuacd::checking::centroid(
+            {mesh.vertices[t.a], mesh.vertices[t.b], mesh.vertices[t.c]}));
+    };
+    mesh.triangles.erase(std::remove_if(mesh.triangles.begin(), mesh.triangles.end(), drops),
+                         mesh.triangles.end());
+    return mesh;
+}
+
+// The corners of a dodecahedron are the centres of an icosahedron's faces.
+struct Icosphere {
+    Mesh mesh;
+
+    explicit Icosphere(int subdivisions) {
+        using namespace cuacd::checking;
+        std::vector<Vertex> corners;
+        const double golden = (1 + std::sqrt(5.0)) / 2;
+        for (const double a : {-1.0, 1.0}) {
+            for (const double b : {-golden, golden})
+                corners.insert(corners.end(), {{0, a, b}, {a, b, 0}, {b, 0, a}});
+        }
+        for (int k = 0; k < 12 * 12 * 12; ++k) {
+            const Facet f{corners[k % 12], corners[k / 12 % 12], corners[k / 144]};
+            const bool is_face =
+                std::max({norm(f[0] - f[1]), norm(f[1] - f[2]), norm(f[2] - f[0])}) < 2.1 &&
+                inner(area_vector(f), f[0]) > 0.1;
+            if (is_face && k % 12 < std::min(k / 12 % 12, k / 144))
+                add(unit(f[0]), unit(f[1]), unit(f[2]), subdivisions);
+        }
+    }
+    static Vertex unit(Vertex v) {
+        return cuacd::checking::operator*(v, 1 / cuacd::checking::norm(v));
+    }
+    void add(Vertex a, Vertex b, Vertex c, int depth) {
+        using namespace cuacd::checking;
+        if (depth == 0) return shapes::add_quad(mesh, {a, b, c, c});
+        const Vertex ab = unit(a + b), bc = unit(b + c), ca = unit(c + a);
+        for (const Facet& f : {Facet{a, ab, ca}, {b, bc, ab}, {c, ca, bc}, {ab, bc, ca}})
+            add(f[0], f[1], f[2], depth - 1);
+    }
+    std::string dodecahedron_obj() const {
+        using namespace cuacd::checking;
+        std::string text;
+        std::vector<Vertex> centres;
+        for (size_t v = 0; v < mesh.vertices.size(); v += 4) {
+            centres.push_back(unit(mesh.vertices[v] + mesh.vertices[v + 1] + mesh.vertices[v + 2]));
+            text += geo::join("v ", centres.back().x, ' ', centres.back().y, ' ', centres.back().z,
+                              '\n');
+        }
+        std::set<std::tuple<double, double, double>> done;
+        for (const Vertex& pole : mesh.vertices) {
+            if (!done.insert({pole.x, pole.y, pole.z}).second) continue;
+            std::map<double, size_t> ring;
+            const Vertex u = outer(pole, {1, 2, 3}), v = outer(pole, u);
+            for (size_t k = 0; k < centres.size(); ++k) {
+                if (inner(centres[k], pole) > 0.7)
+                    ring[std::atan2(inner(centres[k], v), inner(centres[k], u))] = k + 1;
+            }
+            text += 'f';
+            for (const auto& corner : ring) text += geo::join(' ', corner.second);
+            text += '\n';
+        }
+        return text;
+    }
+};
+
+void add_container_tests() {
+    using shapes::Cell;
+    add("cuacd assets: a container stays empty, closed or open", [] {
+        const shapes::Ticks walls = {0, 0.02, 0.98, 1};
+        const cuacd::Result thick =
+            decomposed(shapes::blocks({walls, walls, {0, 0.02, 1}}, [](Cell c) {
+                return c != Cell{1, 1, 1};
+            }));
+        EXPECT(thick.remesh_offset == 0 && thick.hulls.parts.size() <= 8 &&
+               is_free(thick.hulls, {0.06, 0.06, 0.06}, {0.94, 0.94, 1}));
+        const cuacd::Result thin = decomposed(
+            without(shapes::box({0, 0, 0}, {1, 1, 1}), [](Vertex c) { return c.z == 1; }));
+        EXPECT(thin.remesh_offset > 0 && has_box(all_vertices(thin), {0, 0, 0}, {1, 1, 1}, 0.002) &&
+               is_free(thin.hulls, {0.06, 0.06, 0.06}, {0.94, 0.94, 1}));
+    });
+    add("cuacd assets: through-holes stay open, in a plate and in a sheet", [] {
+        const Mesh plate = shapes::blocks(
+            {shapes::Ticks{0, 0.35, 0.65, 1.35, 1.65, 2}, {0, 0.35, 0.65, 1}, {0, 0.1}},
+            [](Cell c) { return c[0] % 2 == 0 || c[1] != 1; });
+        for (const Mesh& mesh : {plate, without(plate, [](Vertex c) { return c.z > 0; })}) {
+            const cuacd::Result result = decomposed(mesh);
+            EXPECT(is_free(result.hulls, {0.41, 0.41, -0.1}, {0.59, 0.59, 0.1}) &&
+                   is_free(result.hulls, {1.41, 0.41, -0.1}, {1.59, 0.59, 0.1}));
+        }
+    });
+    add("cuacd assets: a scan with small holes stays a solid", [] {
+        const Mesh scan =
+            without(shapes::globe(24), [](Vertex c) { return c.z > 0.96 || c.x < -0.95; });
+        const cuacd::Result result = decomposed(scan);
+        EXPECT(result.remesh_offset > 0 && result.hulls.parts.size() == 1 &&
+               is_in_a_hull(result.hulls, {0, 0, 0}));
+    });
+}
+
+void add_flaw_tests() {
+    add_on_every_back_end("cuacd assets: an open, bent strip is remeshed", [](auto& backend) {
+        Mesh strip;
+        shapes::add_quad(strip, {{{0, 0, 0}, {1, 0, 0}, {1, 0.02, 0}, {0, 0.02, 0}}});
+        shapes::add_quad(strip, {{{0, 0, 0}, {0, 0.02, 0}, {0, 0.02, 0.1}, {0, 0, 0.1}}});
+        const cuacd::Result result = decomposed(backend, strip);
+        EXPECT(result.hulls.parts.size() == 2 &&
+               has_box(all_vertices(result), {0, 0, 0}, {1, 0.02, 0.1}, 0.002));
+    });
+    add("cuacd assets: a flat mesh gives one thin hull", [] {
+        Mesh square;
+        shapes::add_quad(square, {{{0, 0, 0}, {1, 0, 0}, {1, 1, 0}, {0, 1, 0}}});
+        shapes::Ticks fine = whole_numbers(40);
+        for (double& tick : fine) tick /= 40;
+        const Mesh plate =
+            shapes::blocks({fine, fine, {0, 0.0001}}, [](shapes::Cell) { return true; });
+        for (const Mesh& mesh : {square, shapes::turned(square, {1, 1, 0}, 30), plate}) {
+            const cuacd::Result result = decomposed(mesh);
+            EXPECT(result.hulls.parts.size() == 1 && volume_of(result.hulls) > 0.0005 &&
+                   volume_of(result.hulls) < 0.002);
+        }
+    });
+    add("cuacd assets: shells that overlap, nest, double or disagree", [] {
+        const Mesh bar = shapes::box({0, 0, 0}, {2, 0.3, 0.3}),
+                   post = shapes::box({0.8, 0.1, -0.4}, {1.1, 0.2, 0.7});
+        const cuacd::Result crossed = decomposed(shapes::together(bar, post));
+        EXPECT(crossed.remesh_offset > 0 && crossed.hulls.parts.size() <= 4 &&
+               is_near(volume_of(crossed.hulls), 0.21, 0.025));
+        EXPECT(is_in_a_hull(
+            decomposed(shapes::together(bar, shapes::box({0.5, 0.1, 0.1}, {0.6, 0.2, 0.2}))).hulls,
+            {1, 0.15, 0.15}));
+        const cuacd::Result doubled = decomposed(shapes::together(bar, shapes::inside_out(bar)));
+        EXPECT(doubled.hulls.parts.size() == 1 && is_near(volume_of(doubled.hulls), 0.18, 1e-5));
+        Mesh shuffled = shapes::l_prism();
+        for (size_t t = 0; t < shuffled.triangles.size(); t += 3)
+            std::swap(shuffled.triangles[t].a, shuffled.triangles[t].b);
+        const cuacd::Result oriented = decomposed(shuffled);
+        EXPECT(oriented.remesh_offset == 0 && oriented.hulls.parts.size() == 2 &&
+               is_near(volume_of(oriented.hulls), 3, 1e-5));
+    });
+    add("cuacd assets: the hull of a fine mesh is fitted through condensed cargo", [] {
+        cuacd::Options options;
+        options.remesh = cuacd::Remesh::always;
+        const cuacd::Result result = decomposed(shapes::globe(160), options);
+        EXPECT(result.hulls.parts.size() == 1 &&
+               is_near(volume_of(result.hulls), 4 * M_PI / 3, 0.35));
+    });
+    add("cuacd assets: faces with no area are covered too", [] {
+        Mesh needle;
+        shapes::add_quad(needle, {{{0, 0, 0}, {0, 0, 0}, {1, 1, 0}, {1, 1, 0}}});
+        EXPECT(decomposed(needle).hulls.parts.size() == 1);
+        const cuacd::Result both =
+            decomposed(shapes::together(shapes::box({-0.2, -0.2, -0.2}, {0, 0, 0}), needle));
+        EXPECT(both.hulls.parts.size() >= 2 && is_in_a_hull(both.hulls, {0.9, 0.9, 0}));
+    });
+}
+
+void add_limit_tests() {
+    add_on_every_back_end("cuacd limits: hulls, also where nothing touches", [](auto& backend) {
+        const shapes::Ticks ticks = {0, 0.2, 0.4, 0.6, 0.8, 1};
+        const Mesh cubes = shapes::blocks({ticks, ticks, {0, 0.2}},
+                                          [](shapes::Cell c) { return c[0] % 2 + c[1] % 2 == 0; });
+        cuacd::Options options;
+        for (const uint32_t limit : {20, 4, 2, 1}) {
+            options.max_hulls = limit;
+            const cuacd::Result result = decomposed(backend, cubes, options);
+            EXPECT(result.hulls.parts.size() == std::min(limit, 9U) &&
+                   (result.concavity > 0.05) == (limit < 9));
+            EXPECT(limit > 1 || is_near(volume_of(result.hulls), 0.2, 0.0002));
+        }
+    });
+    add_on_every_back_end(
+        "cuacd limits: vertices, with the sphere still covered", [](auto& backend) {
+            cuacd::Options options;
+            for (const auto& [limit, radius] : {std::pair(8U, 2.3), {16U, 1.4}, {64U, 1.15}}) {
+                options.max_vertices = limit;
+                const cuacd::Result result = decomposed(backend, Icosphere(3).mesh, options);
+                for (const Vertex& v : result.hulls.vertices)
+                    EXPECT(cuacd::checking::norm(v) <= radius);
+                EXPECT(result.hulls.parts.size() == 1 &&
+                       result.concavity >=
+                           0.3 * std::cbrt(volume_of(result.hulls) / (4 * M_PI / 3) - 1));
+            }
+        });
+    add("cuacd limits: a limit is no target, and a tolerance is a length", [] {
+        cuacd::Options options;
+        options.max_hulls = 20;
+        for (const Mesh& l :
+             {shapes::l_prism(), shapes::turned(shapes::l_prism(), {1, 2, 3}, 30)}) {
+            const cuacd::Result result = decomposed(l, options);
+            EXPECT(result.hulls.parts.size() == 2 && is_near(volume_of(result.hulls), 3, 0.06));
+        }
+        options.tolerance = 600;
+        const cuacd::Result loose = decomposed(shapes::moved(shapes::l_prism(), 1000, {}), options);
+        EXPECT(loose.hulls.parts.size() == 1 && is_near(loose.threshold, 0.6, 1e-9));
+    });
+    add("cuacd limits: a thin plate is thickened for PhysX on the GPU", [] {
+        cuacd::Options options;
+        options.max_vertices = 33;
+        options.max_slenderness = 100;
+        const cuacd::Result result = decomposed(shapes::box({0, 0, 0}, {1, 1, 0.001}), options);
+        EXPECT(is_in_a_hull(result.hulls, {0.5, 0.5, 0.0005 + 0.0145}) &&
+               is_in_a_hull(result.hulls, {0.5, 0.5, 0.0005 - 0.0145}));
+    });
+    add("cuacd limits: no sliver is too small for an engine", [] {
+        cuacd::Result result = decomposed(shapes::tube(0.005, 0.0048, 0.01, 64), {0.01});
+        std::vector<Vertex> as_floats = items_of(result.hulls.vertices);
+        for (Vertex& v : as_floats) v = {float(v.x), float(v.y), float(v.z)};
+        result.hulls.vertices = as_floats;
+        for (const cuacd::Part& part : items_of(result.hulls.parts)) {
+            result.hulls.parts = std::vector{part};
+            EXPECT(volume_of(result.hulls) >= 1e-14);
+        }
     });
 }
 
@@ -1229,7 +1509,9 @@ class Desk {
 public:
     std::string out, err;
 
-    Desk() : path_(std::filesystem::temp_directory_path() / geo::join("geo-tests-", getpid())) {
+    Desk()
+        : path_(std::filesystem::temp_directory_path() /
+                geo::join("geo-tests-", getpid(), '-', ++count_)) {
         std::filesystem::create_directory(path_);
     }
     Desk(const Desk&) = delete;
@@ -1240,8 +1522,10 @@ public:
     }
 
     void write(const std::string& name, const std::string& text) const {
+        std::filesystem::create_directories((path_ / name).parent_path());
         std::ofstream(path_ / name, std::ios::binary) << text;
     }
+    std::string path(const std::string& name) const { return (path_ / name).string(); }
     std::string read(const std::string& name) const {
         return std::string(geo::Source((path_ / name).string()).bytes());
     }
@@ -1270,6 +1554,7 @@ public:
     }
 
 private:
+    static inline int count_ = 0;
     std::filesystem::path path_;
 };
 
@@ -1359,7 +1644,7 @@ void add_triangle_file_tests() {
         EXPECT(desk.run("gcdt -pq30 a.poly") == 2 &&
                contains(desk.err, "-q, Triangle's switch for refinement"));
         EXPECT(desk.refuses("gcdt a.poly --even-odd",
-                            "a.poly:8: a ring is not closed at an end of this segment"));
+                            "a.poly:11: a ring is not closed at an end of this segment"));
     });
     add("gcdt Triangle files: as people save them", [=] {
         const std::string clean = mesh_of_file("a.poly", kite_poly);
@@ -1571,14 +1856,16 @@ void add_cuacd_file_tests() {
         expect_refusals(
             "cuacd", "a.obj",
             {{"", "1: the file is empty"},
-             {good.substr(0, 32), "4: the file ends without a face"},
-             {good.substr(0, 61), "8: the face has 2 corners; it needs from 3 to 10000"},
-             {good.substr(0, 56),
-              "5: the mesh is not closed: an edge of this face has no neighbour, or one that is "
-              "wound the other way"},
+             {good.substr(0, 32), " the file has no faces"},
+             {good.substr(0, 61), "8: a face has 2 corners; it needs from 3 to 10000"},
              {replaced(good, "v 1 0 0", "v inf 0 0"), "2: x is 'inf', which is not finite"},
              {replaced(good, "f 2 3 4", "f 2 3 5"),
-              "7: the face names vertex 5; there are 4, counted from 1"}});
+              "7: a face names vertex 5; there are 4, counted from 1"}});
+    });
+    add("cuacd files: an open mesh is an error only without the remesh", [] {
+        expect_refusals("cuacd -pm off -i", "a.obj",
+                        {{std::string(tetrahedron_obj, 56),
+                          "5: the mesh is not closed, and the remesh is turned off"}});
     });
     add("both programs: too little device memory", [] {
         Desk desk;
@@ -1592,6 +1879,227 @@ void add_cuacd_file_tests() {
             EXPECT(std::count(desk.err.begin(), desk.err.end(), '\n') == 1 &&
                    desk.file_count() == 2);
         }
+    });
+}
+
+template <class T>
+std::string bytes_of(std::initializer_list<T> values, bool is_big_endian = false) {
+    std::string bytes;
+    for (const T& value : values) {
+        bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+        if (is_big_endian) std::reverse(bytes.end() - sizeof value, bytes.end());
+    }
+    return bytes;
+}
+
+std::string obj_of(const Mesh& mesh) {
+    std::string text;
+    for (const Vertex& v : mesh.vertices) text += geo::join("v ", v.x, ' ', v.y, ' ', v.z, '\n');
+    for (const cuacd::Triangle& t : mesh.triangles)
+        text += geo::join("f ", t.a + 1, ' ', t.b + 1, ' ', t.c + 1, '\n');
+    return text;
+}
+
+Mesh mesh_in(const Desk& desk, const std::string& name) {
+    return cuacd::read_mesh(geo::Source(desk.path(name)));
+}
+
+// The corners of every triangle of a file, as text.
+std::string corners_in(const std::string& name, const std::string& bytes) {
+    Desk desk;
+    desk.write(name, bytes);
+    const Mesh mesh = mesh_in(desk, name);
+    std::string text;
+    for (const cuacd::Triangle& t : mesh.triangles) {
+        for (const uint32_t v : {t.a, t.b, t.c})
+            text += geo::join(mesh.vertices[v].x, ' ', mesh.vertices[v].y, ' ', mesh.vertices[v].z,
+                              ';');
+    }
+    return text;
+}
+
+size_t occurrences(const std::string& text, const std::string& part) {
+    return (text.size() - replaced(text, part, "").size()) / part.size();
+}
+
+void add_mesh_format_tests() {
+    const std::string wanted = "0 0 0;1.5 0 0;0 2 -3;";
+    const std::string ply_header =
+        "ply\nformat @ 1.0\ncomment made\nelement vertex 3\nproperty float x\nproperty float "
+        "y\nproperty float z\n"
+        "property uchar red\nelement face 1\nproperty list uchar int vertex_indices\nend_header\n";
+    const std::string stl =
+        "solid a\nfacet normal 0 0 0\nouter loop\nvertex 0 0 0\nvertex 1.5 0 0\nvertex 0 2 "
+        "-3\nendloop\nendfacet\nendsolid a\n";
+    const std::string off = "OFF\n3 1 0\n0 0 0\n1.5 0 0\n0 2 -3\n3 0 1 2\n";
+    const std::string binary_stl = "solid but binary" + std::string(64, ' ') + bytes_of({1}) +
+                                   bytes_of<float>({0, 0, 0, 0, 0, 0, 1.5, 0, 0, 0, 2, -3}) +
+                                   std::string(2, '\0');
+    add("cuacd formats: STL, PLY and OFF, as people save them", [=] {
+        const std::string ply =
+            replaced(ply_header, "@", "ascii") + "0 0 0 9\n1.5 0 0 9\n0 2 -3E+0 9\n3 0 1 2\n";
+        for (const auto& [name, text] : {std::pair("a.STL", stl), {"a.Off", off}, {"a.PLY", ply}}) {
+            for (const std::string& saved :
+                 {text, replaced(text, "\n", "\r\n"), "\xef\xbb\xbf" + replaced(text, " ", "\t")})
+                EXPECT(corners_in(name, saved) == wanted);
+        }
+        EXPECT(corners_in("a.stl", binary_stl) == wanted &&
+               corners_in("a.off", replaced(off, "OFF\n", "# note\nCOFF ")) == wanted);
+        EXPECT(corners_in("a.obj", "f 1 2 3\nv 0 0 0\nv 1.5 0 0 1\nv 0 2 -3 1 0 0\nl 1 2\n") ==
+               wanted);
+        for (const bool big : {false, true}) {
+            const std::string body =
+                bytes_of<float>({0, 0, 0}, big) + '\n' + bytes_of<float>({1.5, 0, 0}, big) + '#' +
+                bytes_of<float>({0, 2, -3}, big) + "\r\3" + bytes_of({0, 1, 2}, big);
+            EXPECT(
+                corners_in("a.ply", replaced(ply_header, "@",
+                                             big ? "binary_big_endian" : "binary_little_endian") +
+                                        body) == wanted);
+        }
+    });
+    add("cuacd formats: a file that is cut off is refused", [=] {
+        expect_refusals(
+            "cuacd", "a.stl",
+            {{stl.substr(0, 51), "4: the file ends before endsolid"},
+             {binary_stl.substr(0, 120), " the header counts 1 triangles, and the file holds 0"}});
+        expect_refusals("cuacd", "a.off",
+                        {{off.substr(0, 24), "4: the file ends after 2 of 3 vertices"}});
+        expect_refusals("cuacd", "a.ply",
+                        {{replaced(ply_header, "@", "binary_little_endian") + "12345",
+                          " the file ends before the last row that its header counts"}});
+    });
+    add("cuacd formats: a dodecahedron is used as it is", [] {
+        Desk desk;
+        desk.write("a.obj", Icosphere(0).dodecahedron_obj());
+        const cuacd::Result result = decomposed(mesh_in(desk, "a.obj"));
+        EXPECT(result.remesh_offset == 0 && result.hulls.parts.size() == 1 &&
+               is_near(volume_of(result.hulls), 2.785164, 1e-4));
+    });
+}
+
+void add_gltf_tests() {
+    const std::string json =
+        R"({"asset":{"version":"2.0"},"scenes":[{"nodes":[0]}],"nodes":[{"translation":[10,0,0],"scale":[2,2,2],"children":[1,2]},
+        {"mesh":0,"rotation":[0,0,0.7071068,0.7071068]},{"mesh":0,"translation":[0,0,3],"scale":[-1,1,1]}],
+        "meshes":[{"primitives":[{"attributes":{"POSITION":0},"indices":1,"mode":5}]}],
+        "accessors":[{"bufferView":0,"componentType":5121,"count":8,"type":"VEC3"},{"bufferView":1,"componentType":5121,"count":14,"type":"SCALAR"}],
+        "bufferViews":[{"buffer":0,"byteLength":32,"byteStride":4},{"buffer":0,"byteOffset":32,"byteLength":14}],"buffers":[{@"byteLength":46}]})";
+    std::string cube;
+    for (int k = 0; k < 8; ++k) cube += {char(k & 1), char(k >> 1 & 1), char(k >> 2), 0};
+    cube += {6, 7, 2, 3, 1, 7, 5, 6, 4, 2, 0, 1, 4, 5}; // one strip
+    add("cuacd glTF: nodes place, turn and mirror their meshes", [=] {
+        Desk desk;
+        const std::string packed = replaced(json, "@", "");
+        desk.write("a.glb", "glTF" + bytes_of<uint32_t>({2, 0, uint32_t(packed.size())}) + "JSON" +
+                                packed + bytes_of({46}) + std::string("BIN\0", 4) + cube);
+        const Mesh mesh = mesh_in(desk, "a.glb");
+        const cuacd::Result result = decomposed(mesh);
+        EXPECT(result.remesh_offset == 0 && result.hulls.parts.size() == 2);
+        const auto hull = [&](int h) {
+            return cuacd::checking::mesh_of(result.hulls, result.hulls.parts[h]);
+        };
+        EXPECT(has_box(hull(0), {8, 0, 0}, {10, 2, 2}, 1e-4) &&
+               has_box(hull(1), {8, 0, 6}, {10, 2, 8}, 1e-4));
+        desk.write("w\xc3\xbcrfel 1.bin", cube);
+        for (
+            const char* uri :
+            {R"("uri":"w\u00fcrfel%201.bin",)",
+             R"("uri":"data:application\/octet-stream;base64,AAAAAAEAAAAAAQAAAQEAAAAAAQABAAEAAAEBAAEBAQAGBwIDAQcFBgQCAAEEBQ==",)"}) {
+            desk.write("b.gltf", replaced(json, "@", uri));
+            EXPECT(obj_of(mesh_in(desk, "b.gltf")) == obj_of(mesh));
+        }
+    });
+    add("cuacd glTF: bad input is named", [=] {
+        expect_refusals(
+            "cuacd", "a.gltf",
+            {{replaced(json, "@", ""), " the data ends inside accessor 0"},
+             {replaced(replaced(json, "@", ""), "[1,2]", "[0]"),
+              " the nodes form a cycle, or nest more than 1000 deep"},
+             {R"({"extensionsRequired":["KHR_draco_mesh_compression"]})",
+              "1: KHR_draco_mesh_compression is not read; export the mesh without it"}});
+    });
+}
+
+void add_cuacd_output_tests() {
+    add("cuacd output: scale and place survive OBJ and GLB", [] {
+        Desk desk;
+        const Mesh l = shapes::turned(shapes::l_prism(), {0, 0, 1}, 30);
+        for (const auto& [scale, offset] :
+             {std::pair(0.001, Vertex{}), {1000.0, Vertex{}}, {1.0, Vertex{1000, -2000, 500}}}) {
+            const Mesh box = shapes::moved(
+                shapes::box({-1, 0, 0}, {std::sqrt(3.0), 0.5 + std::sqrt(3.0), 1}), scale, offset);
+            desk.write("a.obj", obj_of(shapes::moved(l, scale, offset)));
+            EXPECT(desk.run(
+                       "cuacd -i a.obj -o b.obj -o b.glb -t 0.05 -c -1 -pm auto --split --json") ==
+                       0 &&
+                   contains(desk.out, "\"hulls\":2,"));
+            EXPECT(corners_in("c.glb", desk.read("b_hull_1.glb")) ==
+                   corners_in("c.obj", desk.read("b_hull_1.obj")));
+            const auto [low, high] =
+                std::pair(std::accumulate(box.vertices.begin(), box.vertices.end(), box.vertices[0],
+                                          cuacd::checking::lowest),
+                          std::accumulate(box.vertices.begin(), box.vertices.end(), box.vertices[0],
+                                          cuacd::checking::highest));
+            EXPECT(has_box(
+                shapes::together(mesh_in(desk, "b_hull_0.obj"), mesh_in(desk, "b_hull_1.obj"))
+                    .input(),
+                low, high, 1e-5 * scale));
+        }
+    });
+    add("cuacd output: MJCF and URDF have a file for each hull, and names stay text", [] {
+        Desk desk;
+        desk.write("a<&\"\xff>.obj", obj_of(shapes::tube(0.5, 0.35, 0.4, 32)));
+        EXPECT(desk.run("cuacd a*.obj -o 'x&.xml' -o 'x&.urdf' -o all.obj --json") == 0 &&
+               contains(desk.out, "\"a<&\\\"\xef\xbf\xbd>.obj\""));
+        const size_t hulls = occurrences(desk.read("all.obj"), "o hull_");
+        const std::string mjcf = desk.read("x&.xml"), urdf = desk.read("x&.urdf");
+        EXPECT(hulls > 4 && occurrences(mjcf, "<mesh ") == hulls &&
+               occurrences(mjcf, "<geom ") == hulls && occurrences(urdf, "<collision>") == hulls);
+        EXPECT(contains(mjcf, "model=\"a&lt;&amp;&quot;\xef\xbf\xbd&gt;\"") &&
+               contains(urdf, "filename=\"x&amp;_hull_3.obj\""));
+        EXPECT(desk.file_count() == hulls + 4 &&
+               occurrences(desk.read("x&_hull_3.obj"), "o hull_") == 1);
+        desk.write("c_hull_0.obj", tetrahedron_obj);
+        EXPECT(desk.refuses("cuacd c_hull_0.obj -o c.xml",
+                            "c_hull_0.obj: the output would replace the input"));
+    });
+    add("cuacd output: a preview", [] {
+        Desk desk;
+        desk.write("a.obj", tetrahedron_obj);
+        if (desk.run("cuacd a.obj -o a.png") != 0 && contains(desk.err, "without stb"))
+            throw Skip();
+        EXPECT(desk.run("gcdt a.png --json") == 0 && !contains(desk.out, "\"triangles\":0,"));
+    });
+}
+
+void add_directory_tests() {
+    add("cuacd directories: a bad file stops nothing, and a mesh gives the same bytes as alone",
+        [] {
+            Desk desk;
+            desk.write("in/deep/torus.obj", obj_of(shapes::torus(32, 16)));
+            for (int k = 0; k < 10; ++k)
+                desk.write(geo::join("in/", k, ".obj"), obj_of(random_blocks(k, 2)));
+            desk.write("in/3.off", "OFF\n");
+            EXPECT(desk.run("cuacd in -o in/out --to obj,mjcf") == 1 &&
+                   occurrences(desk.out, "\n") == 12 && occurrences(desk.out, "\"error\"") == 1);
+            EXPECT(contains(desk.err, "1 of 12 meshes failed") &&
+                   contains(desk.read("in/out/3.obj.xml"), "<geom"));
+            for (int run = 0; run < 5; ++run) {
+                EXPECT(desk.run("cuacd in/deep/torus.obj -o alone.obj") == 0 &&
+                       desk.read("alone.obj") == desk.read("in/out/deep/torus.obj"));
+            }
+            std::filesystem::remove(desk.path("in/out/7.xml"));
+            EXPECT(desk.run("cuacd in -o in/out --to obj,mjcf --skip-existing") == 1 &&
+                   occurrences(desk.out, "\n") == 2 && contains(desk.out, "in/7.obj"));
+        });
+    add("cuacd directories: shards share the work", [] {
+        Desk desk;
+        for (int k = 0; k < 5; ++k) desk.write(geo::join("in/", k, ".obj"), tetrahedron_obj);
+        EXPECT(desk.run("cuacd in -o out --shard 1/2") == 0 && occurrences(desk.out, "\n") == 2 &&
+               contains(desk.out, "in/3.obj"));
+        EXPECT(desk.run("cuacd in -o out --skip-existing") == 0 &&
+               occurrences(desk.out, "\n") == 3 && !contains(desk.out, "in/3.obj"));
+        EXPECT(desk.run("cuacd in -o out --shard 2/2") == 2 && desk.run("cuacd in -o in") == 2);
     });
 }
 
@@ -1624,12 +2132,18 @@ int run_tests(const std::string& filter) {
 int main(int argc, char** argv) {
     using namespace tests;
     build_directory = std::filesystem::absolute(argc > 1 ? argv[1] : "build");
-    for (const auto add_tests :
-         {add_common_tests, add_predicate_tests, add_gcdt_checker_tests, add_exactness_tests,
-          add_constraint_tests, add_domain_tests, add_crossing_tests, add_gcdt_library_tests,
-          add_memory_and_sort_tests, add_geometry_component_tests, add_cuacd_checker_tests,
-          add_decomposition_tests, add_triangle_file_tests, add_table_tests, add_feature_file_tests,
-          add_gcdt_output_tests, add_cuacd_file_tests}) {
+    for (const auto add_tests : {add_common_tests,          add_predicate_tests,
+                                 add_gcdt_checker_tests,    add_exactness_tests,
+                                 add_constraint_tests,      add_domain_tests,
+                                 add_crossing_tests,        add_gcdt_library_tests,
+                                 add_memory_and_sort_tests, add_geometry_component_tests,
+                                 add_cuacd_checker_tests,   add_decomposition_tests,
+                                 add_container_tests,       add_flaw_tests,
+                                 add_limit_tests,           add_triangle_file_tests,
+                                 add_table_tests,           add_feature_file_tests,
+                                 add_gcdt_output_tests,     add_cuacd_file_tests,
+                                 add_mesh_format_tests,     add_gltf_tests,
+                                 add_cuacd_output_tests,    add_directory_tests}) {
         add_tests();
     }
     return run_tests(argc > 2 ? argv[2] : "");

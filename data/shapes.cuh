@@ -146,6 +146,26 @@ inline cuacd::Mesh torus(size_t around, size_t across, double tube = 0.3) {
     return revolved(profile, around);
 }
 
+// A sphere of radius 1 with waves of the given height.
+inline cuacd::Mesh globe(size_t around, double waves = 0) {
+    std::vector<gcdt::Point> profile;
+    for (size_t j = 0; j <= around / 2; ++j) {
+        const double angle = 2 * M_PI * double(j) / double(around);
+        profile.push_back({j == around / 2 ? 0 : std::sin(angle), -std::cos(angle)});
+    }
+    cuacd::Mesh mesh = revolved(profile, around);
+    const auto is_on_axis = [&](cuacd::Triangle t) {
+        return t.a / 4 % profile.size() == around / 2;
+    };
+    mesh.triangles.erase(std::remove_if(mesh.triangles.begin(), mesh.triangles.end(), is_on_axis),
+                         mesh.triangles.end());
+    for (cuacd::Vertex& v : mesh.vertices) {
+        v = cuacd::checking::operator*(
+            v, 1 + waves * std::sin(5 * v.x) * std::sin(4 * v.y) * std::sin(3 * v.z + 1));
+    }
+    return mesh;
+}
+
 inline cuacd::Mesh tube(double outer, double inner, double height, size_t segments) {
     return revolved({{inner, 0}, {outer, 0}, {outer, height}, {inner, height}}, segments);
 }

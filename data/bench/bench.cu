@@ -10,7 +10,7 @@
 
 namespace {
 
-constexpr int runs = 5;
+constexpr int runs = 3;
 
 class Bench {
 public:
@@ -30,17 +30,17 @@ public:
         check_later([=] { gcdt::check(drawing->input(), gcdt::Domain::hull, *traced); });
     }
 
-    void decompose(const std::filesystem::path& path) {
-        if (!begin_row("cuacd " + path.filename().string())) return;
-        const auto mesh =
-            std::make_shared<cuacd::Mesh>(cuacd::read_mesh(geo::Source(path.string())));
+    void decompose(const std::string& name, const std::function<cuacd::Mesh()>& make) {
+        if (!begin_row(name)) return;
+        const auto mesh = std::make_shared<cuacd::Mesh>(make());
         cuacd::Options options;
         options.keep_pieces = true;
         const auto result = median([&](geo::Context& context) {
             return cuacd::decompose(context, mesh->input(), options);
         });
         print(result->statistics, result->hulls.parts.size(), "hulls");
-        check_later([=] { cuacd::check(mesh->input(), options.threshold, *result); });
+        check_later([=] { cuacd::check(mesh->input(), options, *result); });
+        if (name.rfind("cuacd", 0) != 0) return;
         ++meshes_;
         hulls_ += double(result->hulls.parts.size());
         mesh_ms_ += result->statistics.ms_compute;
@@ -63,7 +63,7 @@ private:
     }
     template <class Compute>
     std::shared_ptr<std::invoke_result_t<Compute, geo::Context&>> median(const Compute& compute) {
-        auto result = runner_.run(compute, [](uint32_t) { return 0; });
+        auto result = runner_.run(command_, compute, [](uint32_t) { return 0; });
         return std::make_shared<decltype(result)>(std::move(result));
     }
     // The checks take far longer than the runs, so they all run at the end, side by side.
@@ -80,7 +80,7 @@ private:
 
     std::string filter_, device_;
     geo::Command command_;
-    geo::Runner runner_{command_};
+    geo::Runner runner_{command_.device};
     std::vector<std::function<void()>> checks_;
     int meshes_ = 0;
     double hulls_ = 0, mesh_ms_ = 0;
@@ -102,10 +102,18 @@ void run(const std::string& directory, const std::string& filter) {
     bench.triangulate("100K segments that cross", [] { return sticks(100'000, 0.018); });
     std::vector<std::filesystem::path> meshes;
     for (const auto& entry : std::filesystem::directory_iterator(directory)) {
-        if (geo::extension_of(entry.path().string()) == ".obj") meshes.push_back(entry.path());
+        if (geo::lists(cuacd::input_formats, geo::extension_of(entry.path().string())))
+            meshes.push_back(entry.path());
     }
     std::sort(meshes.begin(), meshes.end());
-    for (const auto& path : meshes) bench.decompose(path);
+    for (const auto& path : meshes) {
+        bench.decompose("cuacd " + path.filename().string(),
+                        [&] { return cuacd::read_mesh(geo::Source(path.string())); });
+    }
+    bench.decompose("large: 1M-triangle sphere", [] { return globe(1000); });
+    bench.decompose("large: 1M-triangle wavy sphere", [] { return globe(1000, 0.3); });
+    bench.decompose("large: 1M-triangle torus", [] { return torus(1000, 500); });
+    bench.decompose("large: 195K-triangle wavy sphere", [] { return globe(442, 0.3); });
     bench.finish();
 }
 

@@ -1,0 +1,95 @@
+"""Loads cuacd's output in MuJoCo and trimesh: python3 data/engines.py BUILD_DIRECTORY."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import mujoco
+import numpy as np
+import trimesh
+
+
+def decompose(cuacd: Path, mesh: trimesh.Trimesh, stem: Path, *options: str) -> None:
+    source = stem.with_name(stem.name + "-input.obj")
+    mesh.export(source, digits=17)
+    outputs = [f"{stem}.{kind}" for kind in ("obj", "glb", "xml", "urdf")]
+    arguments = [word for path in outputs for word in ("-o", path)]
+    subprocess.run([cuacd, source, "--check", "--quiet", *arguments, *options], check=True)
+
+
+def check_hulls(stem: Path) -> int:
+    """Returns the number of hulls, which every format must agree on."""
+    singles = [trimesh.load_mesh(path) for path in stem.parent.glob(f"{stem.name}_hull_*.obj")]
+    glb = trimesh.load_scene(f"{stem}.glb").dump()
+    obj = trimesh.load_scene(f"{stem}.obj", split_objects=True, group_material=False).dump()
+    for hull in [*singles, *glb, *obj]:
+        assert isinstance(hull, trimesh.Trimesh)
+        assert hull.is_watertight and hull.is_convex and hull.volume > 0, stem
+    geoms = [mujoco.MjModel.from_xml_path(f"{stem}.{kind}").ngeom for kind in ("xml", "urdf")]
+    assert {len(glb), len(obj), *geoms} == {len(singles)}, stem
+    return len(singles)
+
+
+def resting_height(model_path: str, start: list[float], radius: float) -> float:
+    """Drops a ball onto the model, which stands on a floor at z = 0."""
+    spec = mujoco.MjSpec.from_file(model_path)
+    spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[5, 5, 1])
+    ball = spec.worldbody.add_body(pos=start)
+    ball.add_freejoint()
+    ball.add_geom(size=[radius, 0, 0])
+    model = spec.compile()
+    data = mujoco.MjData(model)
+    mujoco.mj_step(model, data, 2000)
+    return float(data.qpos[2])
+
+
+def container(wall: float) -> trimesh.Trimesh:
+    """The unit cube, open at the top. With no wall thickness it is five bare faces."""
+    outer = trimesh.creation.box(bounds=[[0, 0, 0], [1, 1, 1]])
+    sides = outer.faces[outer.face_normals[:, 2] < 0.5]
+    if wall == 0:
+        return trimesh.Trimesh(outer.vertices, sides)
+    inner = np.clip(outer.vertices, wall, [1 - wall, 1 - wall, 1])
+    rim = [(a, b) for face in sides for a, b in zip(face, np.roll(face, -1), strict=True)]
+    top = [(a, b) for a, b in rim if (b, a) not in rim]
+    lips = [face for a, b in top for face in ([b, a, a + 8], [b, a + 8, b + 8])]
+    return trimesh.Trimesh([*outer.vertices, *inner], [*sides, *(sides[:, ::-1] + 8), *lips])
+
+
+def tube(outer: float, inner: float, height: float, sections: int) -> trimesh.Trimesh:
+    mesh: trimesh.Trimesh = trimesh.creation.annulus(inner, outer, height, sections)
+    mesh.apply_translation([0, 0, height / 2])
+    return mesh
+
+
+def main(cuacd: Path, scratch: Path) -> None:
+    square = trimesh.Trimesh([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]], [[0, 1, 2], [0, 2, 3]])
+    turn = trimesh.transformations.rotation_matrix(np.pi / 6, [1, 1, 0])
+    meshes = {
+        "container": container(0.02),
+        "open-box": container(0),
+        "tube": tube(0.5, 0.35, 0.4, 32),
+        "tiny-tube": tube(0.005, 0.0048, 0.01, 64),
+        "square": square,
+        "turned-square": square.copy().apply_transform(turn),
+        "plate": trimesh.creation.box([1, 1, 0.0001]),
+    }
+    for name, mesh in meshes.items():
+        decompose(cuacd, mesh, scratch / name, "-t", "0.01" if name == "tiny-tube" else "0.05")
+        print(f"{name}: {check_hulls(scratch / name)} hulls, all convex and watertight")
+    drops = [
+        ("container", [0.5, 0.5, 1.3], 0.1, (0.115, 0.15)),
+        ("open-box", [0.5, 0.5, 1.3], 0.1, (0.095, 0.13)),
+        ("tube", [0.0, 0.0, 0.8], 0.2, (0.195, 0.205)),
+    ]
+    for name, start, radius, (low, high) in drops:
+        for kind in ("xml", "urdf"):
+            height = resting_height(f"{scratch / name}.{kind}", start, radius)
+            print(f"{name}.{kind}: the ball rests at z = {height:.4f}")
+            assert low <= height <= high
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as directory:
+        main(Path(sys.argv[1]) / "cuacd", Path(directory))
