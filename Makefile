@@ -69,12 +69,13 @@ $(BUILD)/bench: data/bench/bench.cu $(PRODUCT) $(HELPERS) $(BUILD)/command
 
 demo: $(PROGRAMS)
 	@mkdir -p $(BUILD)/demo
-	@for file in data/*.node data/*.poly; do \
+	@for file in data/*.node data/*.poly data/*.wkt data/*.obj; do \
 		out=$(BUILD)/demo/$$(basename $${file%.*}); \
-		$(BUILD)/gcdt $$file --check -o $$out.node -o $$out.ele -o $$out.svg || exit; \
-	done
-	@for file in data/*.obj; do \
-		$(BUILD)/cuacd $$file --check -o $(BUILD)/demo/$$(basename $$file) || exit; \
+		picture=$$(test ! -s $(BUILD)/stb-flags || echo "-o $$out.png"); \
+		case $$file in \
+		*.obj) $(BUILD)/cuacd $$file --check -o $$out.obj $$picture;; \
+		*) $(BUILD)/gcdt $$file --check -o $$out.node -o $$out.ele -o $$out.svg $$picture;; \
+		esac || exit; \
 	done
 
 test: $(BUILD)/tests $(PROGRAMS)

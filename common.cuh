@@ -1982,10 +1982,14 @@ public:
               return std::make_shared<Context>(device, thread_stream());
           })) {}
 
-    // Gives the device's memory back if more than `bytes` are held.
-    void trim_to(size_t bytes) {
+    // Between jobs of different sizes: trades the slabs for one that would have held the largest so
+    // far.
+    void tidy(size_t most_bytes) {
         context_.get()->run([&](auto& backend) {
-            if (backend.pool->held() > bytes) backend.pool->trim();
+            kept_bytes_ = std::min(most_bytes, std::max(kept_bytes_, backend.pool->peak() / 8 * 9));
+            if (backend.pool->held() <= kept_bytes_ / 8 * 9) return;
+            backend.pool->trim();
+            backend.pool->reserve(kept_bytes_);
         });
     }
 
@@ -2013,6 +2017,7 @@ public:
 
 private:
     std::shared_future<std::shared_ptr<Context>> context_;
+    size_t kept_bytes_ = 0;
 };
 
 inline double rounded(double value, double per_unit) {

@@ -135,14 +135,15 @@ constexpr int least_grid_bits = 23; // derived: keeps the rounding of cuts withi
 constexpr int32_t greatest_coordinate = 3 << (grid_bits - 2); // derived: a rise fits 63 bits
 constexpr int unit_bits = 30; // the length of a plane's normal is 2^30
 
-constexpr uint32_t axis_planes = 60;    // the paper's pool: 20 along each axis,
-constexpr uint32_t crease_planes = 34;  // and these through concave edges
-constexpr uint32_t later_planes = 5;    // the paper's options for each cut of the look-ahead
-constexpr uint32_t path_cuts = 3;       // the first cut, and two more
-constexpr uint32_t paths_per_piece = 8; // first cuts that are followed
-constexpr uint32_t stall_limit = 3;     // cuts in a row that may leave a piece almost as it was
-constexpr uint32_t search_rounds = 48;  // after these, pieces are only halved
-constexpr double crease_cosine = 0.97;  // faces that turn by more than 14 degrees form a crease
+constexpr uint32_t axis_planes = 60;     // the paper's pool: 20 along each axis,
+constexpr uint32_t crease_planes = 34;   // and these through concave edges
+constexpr uint32_t later_planes = 5;     // the paper's options for each cut of the look-ahead
+constexpr uint32_t path_cuts = 3;        // the first cut, and two more
+constexpr uint32_t paths_per_piece = 8;  // first cuts that are followed
+constexpr int64_t first_cut_weight = 10; // measured: with less, luck in the later cuts decides
+constexpr uint32_t stall_limit = 3;      // cuts in a row that may leave a piece almost as it was
+constexpr uint32_t search_rounds = 48;   // after these, pieces are only halved
+constexpr double crease_cosine = 0.97;   // faces that turn by more than 14 degrees form a crease
 
 constexpr uint32_t small_hole_ratio =
     16; // a hole is patched if its shell has this many times its area
@@ -770,12 +771,18 @@ public:
     GEO_HD void for_corners_towards(Point centre, Point p, const Visit& visit) const {
         if (locate(p, 0, 4) == none) return;
         const auto stretch = [&](const Facet& f) {
-            return f.is_live() && f.rise(p) > 0 ? 1 + double(f.rise(p)) / f.depth(centre) : 0;
+            const int64_t rise = f.is_live() ? f.rise(p) : 0;
+            return rise > 0 ? 1 + double(rise) / f.depth(centre) : 0;
         };
         double greatest = 1;
-        for (uint32_t f = 0; f < facets_.size; ++f)
-            greatest = geo::greater(greatest, stretch(facets_[f]));
+        Run ties{0, 0}; // the range of facets that holds them all
         for (uint32_t f = 0; f < facets_.size; ++f) {
+            const double own = stretch(facets_[f]);
+            if (own * (1 - 1e-7) > greatest) ties.first = f;
+            greatest = geo::greater(greatest, own);
+            if (own >= greatest * (1 - 1e-7)) ties.count = f + 1 - ties.first;
+        }
+        for (uint32_t f = ties.first; f < ties.first + ties.count; ++f) {
             if (stretch(facets_[f]) < greatest * (1 - 1e-7)) continue;
             for (const uint32_t v : facets_[f].v) visit(v, greatest);
         }
@@ -2321,8 +2328,9 @@ bool has_strays(Backend& backend, const HalfEdges& all, const HalfEdges& proper,
 //     and . o | # # | o .       else core (#). The remesh runs between the outside and the rest, at
 //     the . o-o-o-o-o-o .       offset. So a sheet gets two sides, and an open box stays hollow.
 //
-// The remesh only tells the search what is inside. The input's own triangles travel with the pieces
-// as their cargo, and each hull is fitted to its cargo in the end, so nothing comes out fatter.
+// The remesh only tells the search what is inside. The input's own triangles, and the patches,
+// travel with the pieces as their cargo, and each hull is fitted to its cargo in the end, so
+// nothing comes out fatter.
 //
 // A hole that is small for its shell gets a patch, so that a scan stays a solid. A patch that turns
 // out to seal nothing in, as in a sheet, is taken away again.
@@ -2410,6 +2418,8 @@ struct Walls {
     GEO_HD bool stands(uint32_t t) const {
         return t < first_patch() || seals[hole_of[t - first_patch()]] != 0;
     }
+    // As a selection.
+    GEO_HD bool operator()(uint32_t t) const { return stands(t); }
 };
 
 // One warp per triangle.
@@ -2713,7 +2723,8 @@ Buffer<Triangle> remesh(Backend& backend, Model& model, const HalfEdges& all,
     }
     const Buffer<uint32_t> reach(backend, 3 * size_t(model.nodes.size()), 0xff);
     backend.for_each_warp(model.cargo.size(), LocateCrossings{walls, reach});
-    model.cargo.shrink(all.triangles.size);
+    if (hole_of.size() > 0)
+        model.cargo = geo::pick(backend, model.cargo, backend.select(model.cargo.size(), walls));
 
     const Buffer<uint32_t> cubes = backend.select(model.nodes.size(), IsCrossedCube{model.lattice});
     const Buffer<uint32_t> edges = backend.select(reach.size(), IsCrossedEdge{model.lattice});
@@ -2921,31 +2932,36 @@ GEO_OUT_OF_LINE Group finish_hull(Crew& crew, List<Point, Crew>& points,
 template <class Crew>
 GEO_HD Group group_around(Crew& crew, Span<const Point> first, Span<const Point> second,
                           Volume volume, const Tolerances& tolerances) {
-    Group group = wrap(crew, first, second, tolerances.for_remesh ? tolerances.trial_hull / 4 : 0,
+    Group group = wrap(crew, first, second, tolerances.for_remesh ? tolerances.trial_hull : 0,
                        tolerances.on_plane);
     group.volume = volume;
     return group;
 }
 
-// The threshold must hold for the hull as it will go out under the default limits.
+// The threshold must hold for the hull as it will go out under the default limits. The hull of a
+// remesh stands in for the fitted one, and only where it is large enough for the loss of vertices
+// to matter.
 template <class Crew>
 GEO_OUT_OF_LINE bool is_concavity_within(Crew& crew, const Group& group,
                                          Span<const Surface> members,
                                          const Tolerances& tolerances) {
-    const auto adds_little = [&](const Group& g) {
-        return !crew.failed && geo::magnitude(g.hull_volume - group.volume) <= tolerances.excess;
+    const auto adds_little = [&](Volume hull) {
+        return !crew.failed && geo::magnitude(hull - group.volume) <= tolerances.excess;
     };
-    if (!adds_little(group)) return false;
-    Group judged = group;
-    if (!tolerances.for_remesh && !tolerances.has_own_limits) {
+    if (!adds_little(group.hull_volume)) return false;
+    const bool has_room =
+        tolerances.for_remesh && adds_little(group.hull_volume + group.hull_volume / 16);
+    Group finished = group;
+    if (!tolerances.has_own_limits && !has_room) {
         List<Point, Crew> points(crew, 0, group.hull.points.size);
         append_points(crew, points, group.hull.points);
-        judged = finish_hull(crew, points, tolerances, {});
+        finished = finish_hull(crew, points, tolerances, {});
     }
-    const bool passes =
-        adds_little(judged) && is_hausdorff_within(crew, {members, double(tolerances.on_plane)},
-                                                   judged.hull, double(tolerances.threshold));
-    if (judged.hull.faces.data != group.hull.faces.data) crew.free(judged.hull);
+    const bool passes = adds_little(finished.hull_volume) &&
+                        is_hausdorff_within(crew, {members, double(tolerances.on_plane)},
+                                            tolerances.for_remesh ? group.hull : finished.hull,
+                                            double(tolerances.threshold));
+    if (finished.hull.faces.data != group.hull.faces.data) crew.free(finished.hull);
     return passes;
 }
 
@@ -2960,8 +2976,9 @@ GEO_OUT_OF_LINE bool is_concavity_within(Crew& crew, const Group& group,
 //
 // In the paper a path costs the mean, over its levels, of its worst piece's Rv. That rewards
 // slicing a plate with a hole into thinner plates for ever, as each has half the excess and the
-// same Hb. We take the mean of the sum over its pieces, and weigh each by its thinness, so slicing
-// only loses.
+// same Hb. We
+// sum over its pieces and weigh each by its thinness, so slicing only loses. And the first level
+// counts most: it is the best of 94, and the others only of 5.
 
 // What the search knows of a piece that it will not cut again.
 struct Settled {
@@ -3287,7 +3304,7 @@ struct PickWorst {
         }
         path.cut_again[level] = worst;
         subjects[i] = worst != nullptr ? *worst : Piece{};
-        path.cost += total;
+        path.cost += level == 0 ? first_cut_weight * total : total;
         path.rest = total - subjects[i].cost;
     }
 };
@@ -4167,6 +4184,17 @@ inline bool is_closed(const Input& mesh) {
     return forward == backward;
 }
 
+// Only then does the soup have a volume.
+inline bool is_wound_alike(const Soup& soup) {
+    std::map<std::array<double, 3>, uint32_t> numbers;
+    const auto number = [&](Vertex v) {
+        return numbers.insert({{v.x, v.y, v.z}, uint32_t(numbers.size())}).first->second;
+    };
+    std::vector<Triangle> triangles;
+    for (const Facet& f : soup) triangles.push_back({number(f[0]), number(f[1]), number(f[2])});
+    return is_closed({nullptr, numbers.size(), triangles.data(), triangles.size()});
+}
+
 // The sign of the height of (the mean of `points`) above the triangle.
 inline int height_sign(Vertex a, Vertex b, Vertex c, std::initializer_list<Vertex> points) {
     return geo::exact_sign([&](auto number) {
@@ -4296,7 +4324,7 @@ private:
             for (const Tree& piece : pieces_[h])
                 all_pieces.insert(all_pieces.end(), piece.soup().begin(), piece.soup().end());
         }
-        require(volume(all_pieces) >= std::abs(volume(mesh_)) - 1e-4,
+        require(!is_wound_alike(mesh_) || volume(all_pieces) >= std::abs(volume(mesh_)) - 1e-4,
                 "coverage: the pieces have less volume than the mesh");
         const Tree surface(std::move(all_pieces));
         for (size_t i = 0; i < mesh_.size(); ++i) {
@@ -5354,6 +5382,7 @@ private:
         try {
             std::filesystem::create_directories(
                 std::filesystem::path(task.outputs[0]).parent_path());
+            runner.tidy(kept_bytes_per_job);
             convert(task, runner, [](const char*) {});
             return true;
         } catch (const std::exception& error) {
@@ -5381,7 +5410,7 @@ private:
             geo::Runner runner(command_.device);
             for (size_t i = 0; (i = started++) < tasks.size();) {
                 failed += size_t(!run_task(tasks[i], runner));
-                runner.trim_to(kept_bytes_per_job);
+
                 progress.count(++done, tasks.size());
             }
         };
@@ -5398,7 +5427,7 @@ private:
             std::fprintf(stderr, "%s: %zu meshes done\n", command_.input.c_str(), tasks.size());
     }
 
-    static constexpr size_t kept_bytes_per_job = size_t(1) << 30; // between meshes
+    static constexpr size_t kept_bytes_per_job = size_t(5) << 28; // at most, between meshes
     Options options_;
     std::vector<std::string> formats_ = {".obj"};
     uint32_t shard_ = 0, shard_count_ = 1, jobs_ = 0;

@@ -1283,7 +1283,7 @@ void build_delaunay(Backend& backend, Mesh mesh, const Geometry& geometry,
 // As in the paper, a long segment is shared among threads at dividing points, which are never
 // inserted. The paper inserts constraints before the last flips, and locates those points in the
 // history tree. We flip first, which voids the tree, and walk from a vertex near in Morton order:
-// in a Delaunay mesh most segments of an outline are edges already, and the rest cross fewer.
+// in a Delaunay mesh most segments of an outline are edges already, and need no strip at all.
 
 struct Piece {
     VertexId from, to;

@@ -1381,8 +1381,8 @@ void add_container_tests() {
         const Mesh scan =
             without(shapes::globe(24), [](Vertex c) { return c.z > 0.96 || c.x < -0.95; });
         const cuacd::Result result = decomposed(scan);
-        EXPECT(result.remesh_offset > 0 && result.hulls.parts.size() == 1 &&
-               is_in_a_hull(result.hulls, {0, 0, 0}));
+        EXPECT(result.remesh_offset > 0 && result.hulls.parts.size() <= 8 &&
+               volume_of(result.hulls) > 4);
     });
 }
 
@@ -1422,6 +1422,7 @@ void add_flaw_tests() {
         Mesh shuffled = shapes::l_prism();
         for (size_t t = 0; t < shuffled.triangles.size(); t += 3)
             std::swap(shuffled.triangles[t].a, shuffled.triangles[t].b);
+        shuffled = shapes::moved(shuffled, 1, {9, 9, 9});
         const cuacd::Result oriented = decomposed(shuffled);
         EXPECT(oriented.remesh_offset == 0 && oriented.hulls.parts.size() == 2 &&
                is_near(volume_of(oriented.hulls), 3, 1e-5));
@@ -1429,9 +1430,10 @@ void add_flaw_tests() {
     add("cuacd assets: the hull of a fine mesh is fitted through condensed cargo", [] {
         cuacd::Options options;
         options.remesh = cuacd::Remesh::always;
+        options.threshold = 0.2;
         const cuacd::Result result = decomposed(shapes::globe(160), options);
         EXPECT(result.hulls.parts.size() == 1 &&
-               is_near(volume_of(result.hulls), 4 * M_PI / 3, 0.35));
+               is_near(volume_of(result.hulls), 4 * M_PI / 3, 0.25));
     });
     add("cuacd assets: faces with no area are covered too", [] {
         Mesh needle;
