@@ -96,7 +96,7 @@ struct Options {
 // One closed mesh among Shapes. Its triangles count vertices from its own first.
 struct Part {
     uint32_t first_vertex, vertex_count, first_triangle, triangle_count;
-    uint32_t hull;    // of a hull, its own number; of a piece, the hull that covers it
+    uint64_t hull;    // of a hull, its own number; of a piece, the hull that covers it
     double concavity; // of that hull
 };
 
