@@ -1,6 +1,6 @@
 # make            build/gcdt and build/cuacd
 # make demo       runs both on data/, into build/demo/
-# make test       builds and runs the tests
+# make test       builds and runs the tests; ONLY=TEXT keeps those whose names contain it
 # make bench      times both programs; MESHES=DIR picks the meshes
 # make engines    loads cuacd's output in MuJoCo and trimesh, which PYTHON= must have
 # make lint       clang-format and clang-tidy
@@ -79,10 +79,10 @@ demo: $(PROGRAMS)
 	done
 
 test: $(BUILD)/tests $(PROGRAMS)
-	$(BUILD)/tests $(BUILD)
+	$(BUILD)/tests $(BUILD) '$(ONLY)'
 
 sanitize: $(BUILD)/tests-sanitized $(PROGRAMS)
-	$(BUILD)/tests-sanitized $(BUILD)
+	$(BUILD)/tests-sanitized $(BUILD) '$(ONLY)'
 
 bench: $(BUILD)/bench
 	$(BUILD)/bench $(MESHES)
@@ -90,10 +90,13 @@ bench: $(BUILD)/bench
 engines: $(BUILD)/cuacd
 	$(PYTHON) data/engines.py $(BUILD)
 
+# The path analysis of the two programs is slow, and is not repeated for the files that include them.
+TIDY_FLAGS := -x c++ -std=c++17 -DGEO_CHECKED $(WARNINGS)
 lint:
 	clang-format --dry-run --Werror $(PRODUCT) $(HELPERS) tests.cu data/bench/bench.cu
-	printf '%s\n' gcdt.cu cuacd.cu tests.cu data/bench/bench.cu | \
-		xargs -P 2 -I {} clang-tidy --quiet {} -- -x c++ -std=c++17 -DGEO_CHECKED $(WARNINGS)
+	printf '%s\n' gcdt.cu cuacd.cu | xargs -P 2 -I {} clang-tidy --quiet {} -- $(TIDY_FLAGS)
+	printf '%s\n' tests.cu data/bench/bench.cu | \
+		xargs -P 2 -I {} clang-tidy --quiet --checks=-clang-analyzer-* {} -- $(TIDY_FLAGS)
 
 clean:
 	rm -rf $(BUILD)

@@ -3810,8 +3810,9 @@ struct CondenseCargo : Groups {
             append_points(crew, points, corners);
             const Solid hull = finish_hull(crew, points, lean, {3 * condensed_chunk}).hull;
             if (crew.failed) return;
-            crew.for_each(3 * condensed_chunk,
-                          [&](uint32_t k) { corners[k] = hull.points[k % hull.points.size]; });
+            crew.for_each(3 * condensed_chunk, [&](uint32_t k) {
+                corners[k] = hull.points[k < hull.points.size ? k : 0];
+            });
             crew.free(hull);
         }
     }

@@ -1690,6 +1690,7 @@ void add_table_tests() {
                      {"Survey 2024, plot 7\n\nx,y,z\n" + replaced(clean, " ", ",") + ",,\n",
                       "4\n" + replaced(clean, "1000", "1E+3"),
                       replaced(replaced(clean, " ", ";"), ".", ","), replaced(clean, ".", ","),
+                      // NOLINTNEXTLINE(bugprone-suspicious-missing-comma): one text on two lines
                       "Id;Northing (m);Easting (m);Note;Elevation\n1;0;0.5;;1\n2;-1.25;4;a "
                       "b;2\n3;0;8;\"c;d\";3\n4;1000;4;#9;4\n",
                       "# id x y z\n1 0.5 0 1\n2 4 -1.25 2\n3 8 0 3\n4 4 1000 4\n",
