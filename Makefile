@@ -1,7 +1,7 @@
 # make            build/gcdt and build/cuacd
 # make demo       runs both on data/, into build/demo/
 # make test       builds and runs the tests; ONLY=TEXT keeps those whose names contain it
-# make bench      times both programs; MESHES=DIR picks the meshes
+# make bench      times both programs beside their peers; SIZES= and MESHES= pick the inputs
 # make engines    loads cuacd's output in MuJoCo and trimesh, which PYTHON= must have
 # make lint       clang-format and clang-tidy
 # make sanitize   the tests as plain C++, under ASan and UBSan
@@ -29,11 +29,13 @@ endif
 TEST_FLAGS := -DGEO_CHECKED -U_FORTIFY_SOURCE
 PROGRAMS := $(BUILD)/gcdt $(BUILD)/cuacd
 PRODUCT := common.cuh gcdt.cu cuacd.cu
-HELPERS := data/shapes.cuh
+HELPERS := data/drawings.cuh data/meshes.cuh
+BENCHMARKS := $(BUILD)/bench/cdt $(BUILD)/bench/acd
+SIZES ?= 1e4 1e5 1e6 1e7
 MESHES ?= data
 PYTHON ?= python3
 
-.PHONY: all demo test bench engines lint sanitize clean FORCE
+.PHONY: all demo test bench benchmarks engines lint sanitize clean FORCE
 all: $(PROGRAMS)
 
 # Holds the compiler's command line, so that a change of ARCH or of flags builds again.
@@ -64,8 +66,14 @@ $(BUILD)/tests: tests.cu $(PRODUCT) $(HELPERS) $(BUILD)/command
 $(BUILD)/tests-sanitized: tests.cu $(PRODUCT) $(HELPERS) $(BUILD)/command
 	$(PLAIN) $(TEST_FLAGS) -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all $< -o $@
 
-$(BUILD)/bench: data/bench/bench.cu $(PRODUCT) $(HELPERS) $(BUILD)/command
+$(BENCHMARKS): $(BUILD)/%: data/%.cu $(wildcard data/bench/*.cuh) $(PRODUCT) $(HELPERS) $(BUILD)/command
+	@mkdir -p $(@D)
 	$(COMPILE) $< -o $@
+
+$(BUILD)/bench/cgal: data/bench/cgal.cpp
+	@mkdir -p $(@D)
+	@$(CXX) -std=c++17 -O3 -DNDEBUG $< -o $@ -lmpfr -lgmp 2>/dev/null || \
+		echo "CGAL (libcgal-dev) was not found: timing without it"
 
 demo: $(PROGRAMS)
 	@mkdir -p $(BUILD)/demo
@@ -84,8 +92,10 @@ test: $(BUILD)/tests $(PROGRAMS)
 sanitize: $(BUILD)/tests-sanitized $(PROGRAMS)
 	$(BUILD)/tests-sanitized $(BUILD) '$(ONLY)'
 
-bench: $(BUILD)/bench
-	$(BUILD)/bench $(MESHES)
+benchmarks: $(BENCHMARKS)
+bench: $(BENCHMARKS) $(BUILD)/bench/cgal
+	PYTHON=$(PYTHON) $(BUILD)/bench/cdt $(BUILD)/bench $(SIZES)
+	PYTHON=$(PYTHON) $(BUILD)/bench/acd $(BUILD)/bench $(MESHES)
 
 engines: $(BUILD)/cuacd
 	$(PYTHON) data/engines.py $(BUILD)
@@ -93,9 +103,9 @@ engines: $(BUILD)/cuacd
 # The path analysis of the two programs is slow, and is not repeated for the files that include them.
 TIDY_FLAGS := -x c++ -std=c++17 -DGEO_CHECKED $(WARNINGS)
 lint:
-	clang-format --dry-run --Werror $(PRODUCT) $(HELPERS) tests.cu data/bench/bench.cu
+	clang-format --dry-run --Werror $(PRODUCT) $(HELPERS) tests.cu data/bench/*.c*
 	printf '%s\n' gcdt.cu cuacd.cu | xargs -P 2 -I {} clang-tidy --quiet {} -- $(TIDY_FLAGS)
-	printf '%s\n' tests.cu data/bench/bench.cu | \
+	printf '%s\n' tests.cu data/bench/*.cu | \
 		xargs -P 2 -I {} clang-tidy --quiet --checks=-clang-analyzer-* {} -- $(TIDY_FLAGS)
 
 clean:

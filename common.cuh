@@ -89,6 +89,12 @@
 #define GEO_OUT_OF_LINE inline __attribute__((noinline))
 #endif
 
+#ifdef __CUDA_ARCH__
+#define GEO_UNROLL _Pragma("unroll")
+#else
+#define GEO_UNROLL
+#endif
+
 #ifdef GEO_CHECKED
 #define GEO_ASSERT(condition) assert(condition)
 #else
@@ -212,7 +218,8 @@ GEO_HD uint32_t partition_point(uint32_t count, const Before& before) {
 
 // The device's and the host's spelling of each primitive. Atomics are relaxed unless they say so.
 //   multiply  a product that no compiler flag can fuse into a sum, so it rounds alike everywhere
-//   load16    a 16-byte record that others may be writing; each word is whole, the record may tear
+//   load16, store16  a 16-byte record that others may be using; each word is whole, the record may
+//   tear
 #ifdef __CUDA_ARCH__
 template <class T>
 GEO_HD cuda::atomic_ref<T, cuda::thread_scope_device> shared_word(T& word) {
@@ -236,10 +243,10 @@ template <class T> GEO_HD T atomic_add(T& x, T value) { return atomicAdd(native(
 template <class T> GEO_HD T atomic_or(T& x, T value) { return atomicOr(native(x), value); }
 template <class T> GEO_HD T atomic_and(T& x, T value) { return atomicAnd(native(x), value); }
 template <class T> GEO_HD T atomic_swap(T& x, T value) { return atomicExch(native(x), value); }
-template <class T> GEO_HD T atomic_cas(T& x, T old, T value) { return atomicCAS(native(x), old, value); }
+template <class T> GEO_HD T atomic_cas(T& x, T old, T value) { using Word = std::remove_pointer_t<decltype(native(x))>; return T(atomicCAS(native(x), Word(old), Word(value))); }
 template <class T> GEO_HD void atomic_min(T& x, T value) { atomicMin(native(x), value); }
 template <class T> GEO_HD void atomic_max(T& x, T value) { atomicMax(native(x), value); }
-GEO_HD bool try_lock(uint32_t& lock) { return shared_word(lock).exchange(1, cuda::memory_order_acquire) == 0; }
+GEO_HD bool try_lock(uint32_t& lock) { return (shared_word(lock).fetch_or(1, cuda::memory_order_acquire) & 1) == 0; }
 // clang-format on
 template <class T>
 GEO_HD T load16(const T& record) {
@@ -249,6 +256,13 @@ GEO_HD T load16(const T& record) {
                  : "l"(&record)
                  : "memory");
     return bit_cast<T>(w);
+}
+template <class T>
+GEO_HD void store16(T& record, const T& value) {
+    const auto w = bit_cast<uint4>(value);
+    asm volatile("st.relaxed.gpu.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(&record), "r"(w.x), "r"(w.y),
+                 "r"(w.z), "r"(w.w)
+                 : "memory");
 }
 #else
 // clang-format off
@@ -263,11 +277,11 @@ template <class T> GEO_HD T atomic_add(T& x, T value) { return __atomic_fetch_ad
 template <class T> GEO_HD T atomic_or(T& x, T value) { return __atomic_fetch_or(&x, value, __ATOMIC_RELAXED); }
 template <class T> GEO_HD T atomic_and(T& x, T value) { return __atomic_fetch_and(&x, value, __ATOMIC_RELAXED); }
 template <class T> GEO_HD T atomic_swap(T& x, T value) { return __atomic_exchange_n(&x, value, __ATOMIC_RELAXED); }
-GEO_HD bool try_lock(uint32_t& lock) { return __atomic_exchange_n(&lock, 1, __ATOMIC_ACQUIRE) == 0; }
+GEO_HD bool try_lock(uint32_t& lock) { return (__atomic_fetch_or(&lock, 1, __ATOMIC_ACQUIRE) & 1) == 0; }
 // clang-format on
 template <class T>
 GEO_HD T atomic_cas(T& x, T old, T value) {
-    __atomic_compare_exchange_n(&x, &old, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+    __atomic_compare_exchange(&x, &old, &value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
     return old;
 }
 template <class T>
@@ -286,6 +300,13 @@ GEO_HD T load16(const T& record) {
     for (int k = 0; k < 4; ++k) words[k] = __atomic_load_n(from + k, __ATOMIC_RELAXED);
     return bit_cast<T>(words);
 }
+template <class T>
+GEO_HD void store16(T& record, const T& value) {
+    using Word __attribute__((may_alias)) = uint32_t;
+    auto* to = reinterpret_cast<Word*>(&record);
+    const auto words = bit_cast<std::array<uint32_t, 4>>(value);
+    for (int k = 0; k < 4; ++k) __atomic_store_n(to + k, words[k], __ATOMIC_RELAXED);
+}
 GEO_HD double multiply(double a, double b) {
 #if defined(__x86_64__) && !defined(__FMA__)
     return a * b; // the target has no fused instruction
@@ -296,8 +317,9 @@ GEO_HD double multiply(double a, double b) {
 }
 #endif
 
-// The holder calls fence() first if it wrote anything that the lock guards.
-GEO_HD void unlock(uint32_t& lock) { store(lock, 0U); }
+// A lock is the lowest bit of its word. The holder calls fence() first if it wrote what that
+// guards.
+GEO_HD void unlock(uint32_t& lock) { atomic_and(lock, ~1U); }
 
 // ---- Arrays and memory -------------------------------------------------------------------------
 
@@ -576,6 +598,20 @@ uint32_t counts_to_offsets(Backend& backend, Buffer<uint32_t>& counts) {
 //   ballot(vote)          bit k is the vote of lane k
 //   shuffle(value, lane)  that lane's value
 //   sync()                what any lane wrote before, every lane may read after
+// warp_scratch<T>() is a small, fast T that the lanes share. It starts uninitialised.
+
+constexpr uint32_t block_threads = 256;
+
+template <class T>
+GEO_HD T& warp_scratch() {
+#ifdef __CUDA_ARCH__
+    __shared__ T items[block_threads / 32];
+    return items[threadIdx.x / 32];
+#else
+    static thread_local T item;
+    return item;
+#endif
+}
 
 struct SoloWarp {
     static constexpr uint32_t width = 1;
@@ -688,6 +724,14 @@ struct HostTeam {
         backend->for_each(count, step);
 #endif
     }
+    GEO_HD uint32_t warps() const { return 1; } // few and long jobs suit the host
+    template <class Job>
+    GEO_HD void for_each_warp([[maybe_unused]] uint32_t count,
+                              [[maybe_unused]] const Job& job) const {
+#ifndef __CUDA_ARCH__
+        backend->for_each_warp(count, job);
+#endif
+    }
 };
 
 class Cpu {
@@ -797,7 +841,7 @@ struct GpuWarp {
     static constexpr uint32_t width = 32;
     static constexpr uint32_t all_lanes = 0xffffffffU;
 
-    __device__ uint32_t lane() const { return threadIdx.x; }
+    __device__ uint32_t lane() const { return threadIdx.x % width; }
     __device__ uint32_t ballot(bool vote) const { return __ballot_sync(all_lanes, vote); }
     template <class T>
     __device__ T shuffle(T value, uint32_t lane) const {
@@ -816,11 +860,20 @@ struct GpuTeam {
     __device__ void for_each(uint32_t count, const Step& step) const {
         const uint32_t threads = gridDim.x * blockDim.x;
         for (uint32_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += threads) step(i);
-        cooperative_groups::this_grid().sync();
+        meet();
+    }
+    __device__ uint32_t warps() const { return gridDim.x * blockDim.x / GpuWarp::width; }
+    template <class Job>
+    __device__ void for_each_warp(uint32_t count, const Job& job) const {
+        const uint32_t first = (blockIdx.x * blockDim.x + threadIdx.x) / GpuWarp::width;
+        for (uint32_t i = first; i < count; i += warps()) job(GpuWarp{}, i);
+        meet();
+    }
+    __device__ static void meet() {
+        gridDim.x == 1 ? __syncthreads() : cooperative_groups::this_grid().sync();
     }
 };
 
-constexpr uint32_t block_threads = 256;
 constexpr uint32_t warps_per_multiprocessor = 16; // leaves a warp job 128 registers
 
 template <class Step>
@@ -837,7 +890,8 @@ __global__ void __launch_bounds__(GpuWarp::width, warps_per_multiprocessor)
 }
 
 template <class Rounds>
-__global__ void __launch_bounds__(block_threads, 4) rounds_kernel(const Rounds rounds) {
+__global__ void __launch_bounds__(block_threads, Rounds::blocks_per_multiprocessor)
+    rounds_kernel(const Rounds rounds) {
     rounds(GpuTeam{});
 }
 

@@ -35,6 +35,7 @@
 //   Morton order
 //   Insertion without flips
 //   Flips that propagate
+//   Wide cavities
 //   Seeding
 //   Constraints: find the strips
 //   Constraints: prune by visibility
@@ -148,13 +149,20 @@ using geo::Table;
 constexpr size_t max_points = 250'000'000; // derived: 4 (2n + 1) half-edge slots fit in 31 bits
 constexpr size_t max_segments = 1'000'000'000;
 constexpr size_t max_crossings = 100'000'000; // pairs of segments that cross
-constexpr int grid_bits = 30;        // derived: a difference of coordinates fits an int32_t
-constexpr uint32_t seed_ratio = 4;   // each level has this many times the points of the last
-constexpr int private_list_size = 8; // the paper's: suspect edges that one thread keeps
+constexpr int grid_bits = 30; // derived: a difference of coordinates fits an int32_t
+
+// All of these were measured.
+constexpr uint32_t seed_ratio = 4;       // each level has this many times the points of the last
+constexpr uint32_t points_per_root = 16; // the most that one thread inserts
+constexpr uint32_t flip_list_size = 256; // illegal edges that one warp keeps
+constexpr uint32_t longest_run = 1024;   // of triangles, for one warp to test
+constexpr uint32_t flip_patience = 32; // steps of a warp with no new triangles, before it gives up
+constexpr uint32_t wide_share = 2048;  // a cavity is wide if it has this share of the triangles
+constexpr uint32_t least_wide = 64;    // and at least this many
 constexpr uint32_t strip_threads = 1U << 18; // shared among the segments, by length
 constexpr uint32_t spacings_per_thread = 16; // no thread gets a shorter part of a segment
 constexpr uint32_t anchor_walk_limit = 1024; // steps, after which a dividing point is given up
-constexpr size_t bytes_per_point = 184;      // the usual need, reserved as one slab
+constexpr size_t bytes_per_point = 160;      // the usual need, reserved as one slab
 
 // ---- The mesh ----------------------------------------------------------------------------------
 //
@@ -208,8 +216,8 @@ struct alignas(16) Triple {
 };
 
 struct alignas(32) Face {
-    Triple<VertexId> corners; // the spare word is the triangle's lock
-    Triple<Link> links;       // the spare word marks its suspect edges
+    Triple<VertexId> corners;
+    Triple<Link> links;
 };
 
 struct Mesh {
@@ -221,8 +229,9 @@ struct Mesh {
     GEO_HD Link& link(HalfEdge h) const { return faces[triangle_of(h)].links.at[slot_of(h)]; }
     GEO_HD HalfEdge twin(HalfEdge h) const { return target(link(h)); }
     GEO_HD bool is_constrained(HalfEdge h) const { return is_flagged(link(h)); }
-    GEO_HD uint32_t& lock(TriangleId t) const { return faces[t].corners.spare; }
-    GEO_HD uint32_t& suspects(TriangleId t) const { return faces[t].links.spare; }
+    // Two words for the stages' own use. Claims are zero between stages, and notes between levels.
+    GEO_HD uint32_t& claim(TriangleId t) const { return faces[t].corners.spare; }
+    GEO_HD uint32_t& note(TriangleId t) const { return faces[t].links.spare; }
 
     GEO_HD bool is_finite(TriangleId t) const {
         const Triple<VertexId> corners = faces[t].corners;
@@ -244,6 +253,15 @@ struct Level {
     GEO_HD uint32_t triangle_count() const { return 2 * vertex_count() + 1; }
     GEO_HD TriangleId triangle(uint32_t i) const {
         return TriangleId(geo::lesser(i / 2 * stride, all_vertices) * 2 + i % 2);
+    }
+    // The level before is the seed, and the vertices that it lacks are the newcomers.
+    GEO_HD Level seed() const { return {all_vertices, stride * seed_ratio}; }
+    GEO_HD uint32_t newcomer_count() const { return vertex_count() - seed().vertex_count(); }
+    GEO_HD VertexId newcomer(uint32_t k) const {
+        return VertexId((k + k / (seed_ratio - 1) + 1) * stride);
+    }
+    GEO_HD uint32_t index_of(TriangleId t) const {
+        return (uint32_t(t) / 2 + stride - 1) / stride * 2 + uint32_t(t) % 2;
     }
 };
 
@@ -402,6 +420,13 @@ GEO_OUT_OF_LINE int cross_sign(Point a, Point b, Point c, Point d) {
 
 GEO_OUT_OF_LINE int exact_circle_sign(Point a, Point b, Point c, Point d) {
     const Point p[4] = {a, b, c, d};
+    const auto is_corner = [](Point q, Point u, Point v) { return q.x == u.x && q.y == v.y; };
+    for (int k = 0; k < 3; ++k) { // a cell of a grid is the commonest tie
+        const Point u = p[k], v = p[(k + 1) % 3], w = p[(k + 2) % 3];
+        if ((is_corner(w, u, v) && is_corner(d, v, u)) ||
+            (is_corner(w, v, u) && is_corner(d, u, v)))
+            return 0;
+    }
     int64_t x[4], y[4];
     if (int unit = 0; to_integers(p, x, y, unit)) {
         static_assert(4 * 62 + 4 < 255);
@@ -425,7 +450,7 @@ GEO_OUT_OF_LINE int exact_circle_sign(Point a, Point b, Point c, Point d) {
 }
 
 // Positive if d is inside the circle through the counter-clockwise a, b, c.
-GEO_OUT_OF_LINE int circle_sign(Point a, Point b, Point c, Point d) {
+GEO_HD int circle_sign(Point a, Point b, Point c, Point d) {
     const Point p[3] = {a, b, c};
     double value = 0, size = 0, lifts = 1;
     for (int k = 0; k < 3; ++k) {
@@ -468,81 +493,129 @@ struct alignas(8) GridPoint {
     int32_t x, y; // in [0, 2^grid_bits]
 };
 
+// A vertex with its grid coordinates, so that a loop can keep both in registers.
+struct Site {
+    VertexId v;
+    GridPoint at; // zero at infinity
+};
+
+GEO_HD GridPoint operator-(Site to, Site from) {
+    return {to.at.x - from.at.x, to.at.y - from.at.y};
+}
+GEO_HD int32_t reach(GridPoint p) { return geo::greater(geo::magnitude(p.x), geo::magnitude(p.y)); }
+
+// The turn of three different vertices, of which one at least is infinite.
+GEO_OUT_OF_LINE int orient_at_infinity(Table<VertexId, const Point> world, VertexId a, VertexId b,
+                                       VertexId c) {
+    while (c < a || c < b) { // turns the triple until the farthest vertex is last
+        geo::swap_values(a, b);
+        geo::swap_values(b, c);
+    }
+    if (is_infinite(a) && is_infinite(b)) return a < b ? 1 : -1;
+    if (is_infinite(b)) return uint32_t(c) - uint32_t(b) == 1 ? 1 : -1;
+    if (is_infinite(a)) return uint32_t(c) - uint32_t(a) == 1 ? -1 : 1;
+    const int dx = geo::compare(world[b].x, world[a].x);
+    const int dy = geo::compare(world[b].y, world[a].y);
+    if (c == infinite_vertex(0)) return dy != 0 ? -dy : -dx;
+    if (c == infinite_vertex(1)) return dx != 0 ? dx : -dy;
+    return dy != 0 ? dy : -dx;
+}
+
 struct Geometry {
     Table<VertexId, const GridPoint> grid; // [n]
     Table<VertexId, const Point> world;    // [n] the caller's doubles
     bool on_grid;                          // the grid coordinates are exact
 
+    GEO_HD Site site(VertexId v) const { return {v, is_infinite(v) ? GridPoint{0, 0} : grid[v]}; }
+
     // The sign of (b - a) x (d - c), for finite vertices.
-    GEO_HD int cross(VertexId a, VertexId b, VertexId c, VertexId d) const {
-        const GridPoint p = difference(b, a), q = difference(d, c);
+    GEO_HD int cross(Site a, Site b, Site c, Site d) const {
+        const GridPoint p = b - a, q = d - c;
         const int64_t value = int64_t(p.x) * q.y - int64_t(p.y) * q.x;
         const int64_t bound = 8 * (int64_t(geo::greater(reach(p), reach(q))) + 1);
         if (on_grid || geo::magnitude(value) > bound) return geo::sign(value);
-        return cross_sign(world[a], world[b], world[c], world[d]);
+        return cross_sign(world[a.v], world[b.v], world[c.v], world[d.v]);
     }
 
     // Positive if a, b, c turn counter-clockwise.
+    GEO_HD int orient(Site a, Site b, Site c) const {
+        if (a.v == b.v || b.v == c.v || c.v == a.v) return 0;
+        if (!is_infinite(geo::greater(a.v, geo::greater(b.v, c.v)))) return cross(a, b, a, c);
+        return orient_at_infinity(world, a.v, b.v, c.v);
+    }
     GEO_HD int orient(VertexId a, VertexId b, VertexId c) const {
-        if (a == b || b == c || c == a) return 0;
-        if (!is_infinite(geo::greater(a, geo::greater(b, c)))) return cross(a, b, a, c);
-        while (c < a || c < b) { // turns the triple until the farthest vertex is last
-            geo::swap_values(a, b);
-            geo::swap_values(b, c);
-        }
-        if (is_infinite(a) && is_infinite(b)) return a < b ? 1 : -1;
-        if (is_infinite(b)) return uint32_t(c) - uint32_t(b) == 1 ? 1 : -1;
-        if (is_infinite(a)) return uint32_t(c) - uint32_t(a) == 1 ? -1 : 1;
-        const int dx = geo::compare(world[b].x, world[a].x);
-        const int dy = geo::compare(world[b].y, world[a].y);
-        if (c == infinite_vertex(0)) return dy != 0 ? -dy : -dx;
-        if (c == infinite_vertex(1)) return dx != 0 ? dx : -dy;
-        return dy != 0 ? dy : -dx;
+        return orient(site(a), site(b), site(c));
     }
 
     // Whether finite a comes before b by x, and then by y.
-    GEO_HD bool precedes(VertexId a, VertexId b) const {
-        if (grid[a].x != grid[b].x) return grid[a].x < grid[b].x;
-        return world[a].x != world[b].x ? world[a].x < world[b].x : world[a].y < world[b].y;
+    GEO_HD bool precedes(Site a, Site b) const {
+        if (a.at.x != b.at.x) return a.at.x < b.at.x;
+        if (on_grid) return a.at.y < b.at.y;
+        const Point p = world[a.v], q = world[b.v];
+        return p.x != q.x ? p.x < q.x : p.y < q.y;
     }
 
     // Whether the edge ab, between the triangles abc and bad, must give way to cd. Of four points
     // on a circle the last by x and y counts as just outside it, so the triangulation is unique.
-    GEO_HD bool is_illegal(VertexId a, VertexId b, VertexId c, VertexId d) const {
-        const VertexId farthest = geo::greater(geo::greater(a, b), geo::greater(c, d));
+    GEO_HD bool is_illegal(Site a, Site b, Site c, Site d) const {
+        const VertexId farthest = geo::greater(geo::greater(a.v, b.v), geo::greater(c.v, d.v));
         if (is_infinite(farthest)) {
-            if (farthest == c || farthest == d) return false;
-            return (farthest == a ? orient(d, b, c) : orient(c, a, d)) > 0;
+            if (farthest == c.v || farthest == d.v) return false;
+            return farthest == a.v ? orient(d, b, c) > 0 : orient(c, a, d) > 0;
         }
         const int inside = in_circle(a, b, c, d);
         if (inside != 0) return inside > 0;
         return precedes(precedes(c, d) ? d : c, precedes(a, b) ? b : a);
     }
 
+    // Whether the circle of the triangle abc holds the finite p, by the same rule.
+    GEO_HD bool circle_holds(Site a, Site b, Site c, Site p) const {
+        const int inside =
+            is_infinite(geo::greater(a.v, geo::greater(b.v, c.v))) ? 0 : in_circle(a, b, c, p);
+        if (inside != 0) return inside > 0;
+        for (int k = 0; k < 3; ++k) {
+            if (orient(a, b, p) < 0) return is_illegal(a, b, c, p);
+            geo::swap_values(a, b);
+            geo::swap_values(b, c);
+        }
+        return true;
+    }
+
 private:
-    GEO_HD GridPoint difference(VertexId to, VertexId from) const {
-        const GridPoint p = grid[to], q = grid[from];
-        return {p.x - q.x, p.y - q.y};
-    }
-    GEO_HD static int32_t reach(GridPoint p) {
-        return geo::greater(geo::magnitude(p.x), geo::magnitude(p.y));
-    }
-    GEO_HD static geo::int128 circle_term(GridPoint p, GridPoint q, GridPoint r) {
+    // A term of the determinant in floats, and the same with every sign positive.
+    struct RoundedTerm {
+        float value, size;
+
+        GEO_HD RoundedTerm(GridPoint p, GridPoint q, GridPoint r) {
+            const float lift = float(p.x) * float(p.x) + float(p.y) * float(p.y);
+            const float left = float(q.x) * float(r.y), right = float(q.y) * float(r.x);
+            value = lift * (left - right);
+            size = lift * (fabsf(left) + fabsf(right));
+        }
+    };
+    GEO_HD static geo::int128 exact_term(GridPoint p, GridPoint q, GridPoint r) {
         return geo::int128(int64_t(p.x) * p.x + int64_t(p.y) * p.y) *
                (int64_t(q.x) * r.y - int64_t(q.y) * r.x);
     }
     // The determinant is 12 products of four differences, each below m, so rounding to the grid
-    // moves it by less than 48 m^3.
-    GEO_HD int in_circle(VertexId a, VertexId b, VertexId c, VertexId d) const {
+    // moves it by less than 48 m^3. Floats come first: they add 11 roundings at most to each
+    // product, and settle nearly every test in a third of the instructions.
+    GEO_HD int in_circle(Site a, Site b, Site c, Site d) const {
         static_assert(4 * grid_bits + 4 < 127);
-        const GridPoint p = difference(a, d), q = difference(b, d), r = difference(c, d);
-        const geo::int128 value =
-            circle_term(p, q, r) + circle_term(q, r, p) + circle_term(r, p, q);
-        const int64_t m = geo::greater(reach(p), geo::greater(reach(q), reach(r))) + 2;
-        if (on_grid || geo::magnitude(value) > geo::int128(m * m) * (50 * m)) {
-            return geo::sign(value);
-        }
-        return circle_sign(world[a], world[b], world[c], world[d]);
+        const GridPoint p = a - d, q = b - d, r = c - d;
+        const RoundedTerm i(p, q, r), j(q, r, p), k(r, p, q);
+        const float value = i.value + j.value + k.value;
+        const auto m = float(geo::greater(reach(p), geo::greater(reach(q), reach(r))) + 2);
+        const float error =
+            6 * FLT_EPSILON * (i.size + j.size + k.size) + (on_grid ? 0 : 50 * m * m * m);
+        if (fabsf(value) > error) return value > 0 ? 1 : -1;
+        if (on_grid)
+            return geo::sign(exact_term(p, q, r) + exact_term(q, r, p) + exact_term(r, p, q));
+        return circle_sign_at(world.data, a.v, b.v, c.v, d.v);
+    }
+    GEO_OUT_OF_LINE static int circle_sign_at(const Point* at, VertexId a, VertexId b, VertexId c,
+                                              VertexId d) {
+        return circle_sign(at[uint32_t(a)], at[uint32_t(b)], at[uint32_t(c)], at[uint32_t(d)]);
     }
 };
 
@@ -577,15 +650,15 @@ void validate(Backend& backend, Mesh mesh, const Geometry& geometry, Level level
 // that one can be cleared while the second is read and the third grows.
 template <class Id>
 struct Queue {
-    Span<Id> lists;        // [2 x capacity] the two halves take turns
+    Span<Id> even, odd;    // the work of the even rounds, and of the odd ones
     Span<uint32_t> counts; // [3] all zero at the start
     uint32_t round = 0;
 
     GEO_HD uint32_t size() const { return geo::load(counts[round % 3]); }
-    GEO_HD Id operator[](uint32_t i) const { return lists[round % 2 * (lists.size / 2) + i]; }
+    GEO_HD Id operator[](uint32_t i) const { return round % 2 == 0 ? even[i] : odd[i]; }
     GEO_HD void defer(Id item) const {
         const uint32_t i = geo::atomic_add(counts[(round + 1) % 3], 1U);
-        lists[(round + 1) % 2 * (lists.size / 2) + i] = item;
+        (round % 2 == 0 ? odd[i] : even[i]) = item;
     }
     // Moves on to the deferred work, and returns how much there is.
     template <class Team>
@@ -600,44 +673,88 @@ struct Queue {
 using Place = HalfEdge;
 constexpr uint32_t interior = 3;
 
-// Walks from triangle t to the point for which side(u, v) gives the side of u -> v. Returns no_edge
-// after `step_limit` steps, or where may_enter(triangle) forbids one. In a Delaunay mesh such a
-// walk cannot cycle. Among constraints it could, but the edge tried first is pseudo-random.
+// Walks from half-edge h to the point for which side(a, b) gives the side of a -> b. Returns
+// no_edge after `step_limit` steps, or where may_enter(triangle) forbids one. In a Delaunay mesh
+// such a walk cannot cycle. Among constraints it could, but of two ways on it takes a pseudo-random
+// one.
 template <class Side, class MayEnter>
-GEO_HD Place walk(Mesh mesh, TriangleId t, uint32_t step_limit, const Side& side,
-                  const MayEnter& may_enter) {
-    HalfEdge entry = no_edge;
-    for (uint32_t step = 0; step < step_limit && may_enter(t); ++step) {
-        const Triple<VertexId> corners = mesh.faces[t].corners;
-        Place place = edge_of(t, interior);
-        HalfEdge h = edge_of(t, geo::scramble(step) % 3);
-        int tried = 0;
-        for (; tried < 3; ++tried, h = next(h)) {
-            const int sign = h == entry ? 1 : side(corners[h], corners[next(h)]);
-            if (sign < 0) break;
-            if (sign == 0) place = h;
+GEO_HD Place walk(Mesh mesh, const Geometry& geometry, HalfEdge h, uint32_t step_limit,
+                  const Side& side, const MayEnter& may_enter) {
+    Site a = geometry.site(mesh.origin(h)), b = geometry.site(mesh.origin(next(h)));
+    int behind = side(a, b);
+    if (behind < 0) {
+        h = mesh.twin(h);
+        geo::swap_values(a, b);
+    }
+    for (uint32_t step = 0; step < step_limit && may_enter(triangle_of(h)); ++step, behind = 1) {
+        const Triple<Link> links = mesh.faces[triangle_of(h)].links;
+        const Site c = geometry.site(mesh.origin(prev(h)));
+        const int right = side(b, c), left = side(c, a);
+        if (right >= 0 && left >= 0) {
+            if (right == 0 || left == 0) return right == 0 ? next(h) : prev(h);
+            return behind == 0 ? h : edge_of(triangle_of(h), interior);
         }
-        if (tried == 3) return place;
-        entry = mesh.twin(h);
-        t = triangle_of(entry);
+        const bool goes_right = right < 0 && (left >= 0 || geo::scramble(step) % 2 == 0);
+        h = target(links[goes_right ? next(h) : prev(h)]);
+        a = goes_right ? c : a;
+        b = goes_right ? b : c;
     }
     return no_edge;
 }
 
-// One thread per triangle. Any writer may win: a walk ends at the same place from any start.
+// One thread per triangle. It also clears the note. Any writer may win: a walk ends at the same
+// place from any start. But one from an infinite triangle may go all round the hull, so those only
+// fill the gaps.
 struct NoteEdges {
     Mesh mesh;
     Level level;
-    bool finite_only;
-    Table<VertexId, HalfEdge> edge_at; // [n] a half-edge that leaves each vertex
+    Table<VertexId, HalfEdge> edge_at; // [n] a half-edge that leaves each vertex; at first all none
 
     GEO_HD void operator()(uint32_t i) const {
         const TriangleId t = level.triangle(i);
-        if (finite_only && !mesh.is_finite(t)) return;
+        const bool is_finite = mesh.is_finite(t);
+        if (mesh.note(t) != 0) mesh.note(t) = 0;
         for (uint32_t k = 0; k < 3; ++k) {
             const VertexId v = mesh.origin(edge_of(t, k));
-            if (!is_infinite(v)) geo::store(edge_at[v], edge_of(t, k));
+            if (is_finite) {
+                geo::store(edge_at[v], edge_of(t, k));
+            } else if (!is_infinite(v)) {
+                geo::atomic_cas(edge_at[v], HalfEdge(none), edge_of(t, k));
+            }
         }
+    }
+};
+
+// Finds the place of a vertex that is not yet in the mesh. No one may change the mesh meanwhile.
+struct Locator {
+    Mesh mesh;
+    Geometry geometry;
+    Table<VertexId, HalfEdge> edge_at; // [n] a half-edge at or near each vertex that is in the mesh
+
+    GEO_HD bool is_in_mesh(uint32_t v) const { return edge_at[VertexId(v)] != HalfEdge(none); }
+    GEO_HD uint32_t distance(Site p, uint32_t v) const {
+        return uint32_t(reach(p - geometry.site(VertexId(v))));
+    }
+
+    // The nearer of two vertices in the mesh that are close before and after p in Morton order.
+    // Multiples of higher powers of two go in earlier, and vertex 0 first of all.
+    GEO_HD VertexId morton_neighbour(Site p) const {
+        auto before = uint32_t(p.v), after = before;
+        do {
+            before &= before - 1;
+        } while (!is_in_mesh(before));
+        do {
+            after += after & -after;
+        } while (after < edge_at.size && !is_in_mesh(after));
+        return VertexId(after < edge_at.size && distance(p, after) < distance(p, before) ? after
+                                                                                         : before);
+    }
+    GEO_HD Place walk_to(Site p, HalfEdge from, uint32_t step_limit = UINT32_MAX) const {
+        const auto side = [&](Site a, Site b) { return geometry.orient(a, b, p); };
+        return walk(mesh, geometry, from, step_limit, side, [](TriangleId) { return true; });
+    }
+    GEO_HD Place locate(Site p, uint32_t step_limit = UINT32_MAX) const {
+        return walk_to(p, edge_at[morton_neighbour(p)], step_limit);
     }
 };
 
@@ -863,8 +980,8 @@ Vertices sort_vertices(Backend& backend, const Buffer<Point>& points, bool map_p
 // waiting point descends it one step a round. The paper lets any writer win a triangle. We take
 // the greatest hash: the tree is then as shallow as a random one, whatever the order of arrival.
 //
-// Before: a Delaunay mesh of the seed, whose triangles are the roots.
-// After:  a valid mesh of the seed and this level's points.
+// Before: a Delaunay mesh, whose triangles are the roots.
+// After:  a valid mesh with the listed points too. Each triangle that is new has a note.
 
 // The node of the history tree at which vertex p split its host.
 struct alignas(16) Fork {
@@ -872,7 +989,7 @@ struct alignas(16) Fork {
     HalfEdge base;   // r2 -> r0 in the host
     HalfEdge across; // its twin, if p lay on it
     VertexId p;
-    uint32_t stamp; // the round of the split
+    uint32_t round; // of the split
 
     GEO_HD uint32_t child_count() const { return across == no_edge ? 3 : 4; }
     // A parent's number passes to one child; the fork keeps what the descent needs of it.
@@ -896,63 +1013,64 @@ struct alignas(16) Fork {
     }
 };
 
-struct alignas(8) Election {
-    uint32_t claim;    // the greatest priority among the triangle's points, or 0
-    VertexId splitter; // the last point that split it; vertex 0 stands for none
-};
+// Writes the children, with `note` on each. Their outer neighbours are not told.
+GEO_HD Fork split(Mesh mesh, VertexId p, Place place, HalfEdge across, uint32_t round,
+                  uint32_t note) {
+    Fork fork{{}, across != no_edge ? place : edge_of(triangle_of(place), 2), across, p, round};
+    const Face host = mesh.faces[triangle_of(place)];
+    const Face other = across != no_edge ? mesh.faces[triangle_of(across)] : host;
+    const uint32_t count = fork.child_count();
+    for (uint32_t j = 0; j < 4; ++j)
+        fork.rim[j] = j < count ? (j < 2 ? host : other).corners[fork.outer_edge(j)] : fork.rim[0];
+    for (uint32_t j = 0; j < 4; ++j) {
+        if (j == count) break;
+        const Link after = link_to(edge_of(fork.child(j + 1 == count ? 0 : j + 1), 2));
+        const Link before = link_to(edge_of(fork.child(j == 0 ? count - 1 : j - 1), 1));
+        Face& child = mesh.faces[fork.child(j)];
+        geo::store16(child.corners,
+                     {{fork.rim[j], fork.rim[(j + 1) % 4], p}, 0}); // losers read the claim
+        child.links = {{(j < 2 ? host : other).links[fork.outer_edge(j)], after, before}, note};
+    }
+    return fork;
+}
 
-GEO_HD uint32_t priority(VertexId v) { return geo::scramble(uint32_t(v) + 1); } // never 0 or tied
+GEO_HD uint32_t priority(uint32_t k) { return geo::scramble(k + 1); } // never 0 or tied
 
+// Points go by their index k in the list. A triangle's claim is the greatest priority among its
+// points, and its note is k + 1 of the last point that split it.
 struct Insertion {
     Mesh mesh;
     Geometry geometry;
-    Table<VertexId, Place> place_of;       // [n] of each waiting point; no_edge once it is in
-    Table<TriangleId, Election> elections; // [2n + 1]
-    Table<VertexId, Fork> history;         // [n]
-    Queue<VertexId> waiting;
-    uint32_t stamp; // differs from round to round, over all levels
+    Span<const VertexId> points;
+    Span<Place> place_of; // no_edge once the point is in
+    Span<Fork> history;
+    Queue<uint32_t> waiting;
 
     // The fork that split t in this round, or null.
     GEO_HD const Fork* fork_of(TriangleId t) const {
-        const VertexId splitter = elections[t].splitter;
-        if (splitter == VertexId(0) || history[splitter].stamp != stamp) return nullptr;
-        return &history[splitter];
+        const uint32_t note = mesh.note(t);
+        return note != 0 && history[note - 1].round == waiting.round ? &history[note - 1] : nullptr;
     }
 };
 
-// One thread per vertex of the level. It walks through the seed, which no one changes meanwhile,
-// from the nearer of its two neighbours in Morton order that are in the seed.
+// One thread per point.
 struct FindRoots : Insertion {
-    Level level;
-    uint32_t seed_stride;
-    Table<VertexId, const HalfEdge> edge_at;
+    Locator locator;
 
-    GEO_HD void operator()(uint32_t i) const {
-        const uint32_t rank = i * level.stride, before = rank - rank % seed_stride;
-        if (rank == before) return;
-        const auto v = VertexId(rank);
-        const auto distance = [&](uint32_t seed) {
-            const GridPoint p = geometry.grid[v], q = geometry.grid[VertexId(seed)];
-            return int64_t(geo::magnitude(p.x - q.x)) + geo::magnitude(p.y - q.y);
-        };
-        const uint32_t after = before + seed_stride;
-        const bool from_after = after < level.all_vertices && distance(after) < distance(before);
-        place_of[v] = walk(
-            mesh, triangle_of(edge_at[VertexId(from_after ? after : before)]), UINT32_MAX,
-            [&](VertexId a, VertexId b) { return geometry.orient(a, b, v); },
-            [](TriangleId) { return true; });
-        waiting.defer(v);
+    GEO_HD void operator()(uint32_t k) const {
+        place_of[k] = locator.locate(geometry.site(points[k]));
+        waiting.defer(k);
     }
 };
 
 // One thread per waiting point. Threads meet only at a claim, and a maximum ignores their order.
 struct Elect : Insertion {
     GEO_HD void operator()(uint32_t i) const {
-        const VertexId v = waiting[i];
-        const Place place = place_of[v];
-        geo::atomic_max(elections[triangle_of(place)].claim, priority(v));
+        const uint32_t k = waiting[i];
+        const Place place = place_of[k];
+        geo::atomic_max(mesh.claim(triangle_of(place)), priority(k));
         if (slot_of(place) == interior) return;
-        geo::atomic_max(elections[triangle_of(mesh.twin(place))].claim, priority(v));
+        geo::atomic_max(mesh.claim(triangle_of(mesh.twin(place))), priority(k));
     }
 };
 
@@ -960,39 +1078,20 @@ struct Elect : Insertion {
 // outer links keep the names that the neighbours had when the round began. The claim of a point
 // that won one side of its edge stands: it will claim that triangle again.
 struct Split : Insertion {
-    GEO_HD bool has_won(VertexId v, HalfEdge h) const {
-        return geo::load(elections[triangle_of(h)].claim) == priority(v);
-    }
-    GEO_HD void close_election(VertexId v, HalfEdge h) const {
-        geo::store(elections[triangle_of(h)].claim, 0U);
-        elections[triangle_of(h)].splitter = v;
+    GEO_HD bool has_won(uint32_t k, HalfEdge h) const {
+        return geo::load(mesh.claim(triangle_of(h))) == priority(k);
     }
     GEO_HD void operator()(uint32_t i) const {
-        const VertexId v = waiting[i];
-        const Place place = place_of[v];
-        if (!has_won(v, place)) return;
+        const uint32_t k = waiting[i];
+        const Place place = place_of[k];
+        if (!has_won(k, place)) return;
         const bool on_edge = slot_of(place) != interior;
         const HalfEdge across = on_edge ? mesh.twin(place) : no_edge;
-        if (on_edge && !has_won(v, across)) return;
+        if (on_edge && !has_won(k, across)) return;
 
-        Fork fork{{}, on_edge ? place : edge_of(triangle_of(place), 2), across, v, stamp};
-        const uint32_t count = fork.child_count();
-        Link outer[4];
-        for (uint32_t j = 0; j < 4; ++j) {
-            fork.rim[j] = j < count ? mesh.origin(fork.outer_edge(j)) : fork.rim[0];
-            outer[j] = j < count ? mesh.link(fork.outer_edge(j)) : Link();
-        }
-        for (uint32_t j = 0; j < 4; ++j) {
-            if (j == count) break;
-            const Link after = link_to(edge_of(fork.child(j + 1 == count ? 0 : j + 1), 2));
-            const Link before = link_to(edge_of(fork.child(j == 0 ? count - 1 : j - 1), 1));
-            mesh.faces[fork.child(j)] = {{{fork.rim[j], fork.rim[(j + 1) % 4], v}, 0},
-                                         {{outer[j], after, before}, 0}};
-        }
-        history[v] = fork;
-        close_election(v, place);
-        if (on_edge) close_election(v, across);
-        place_of[v] = no_edge;
+        const Fork fork = split(mesh, points[k], place, across, waiting.round, k + 1);
+        history[k] = fork;
+        place_of[k] = no_edge;
     }
 };
 
@@ -1025,32 +1124,134 @@ struct Locate : Insertion {
         }
     }
     GEO_HD void operator()(uint32_t i) const {
-        const VertexId v = waiting[i];
-        const Place place = place_of[v];
-        if (place == no_edge) return relink(history[v]);
-        if (const Fork* fork = fork_of(triangle_of(place))) place_of[v] = descend(*fork, v, place);
-        waiting.defer(v);
+        const uint32_t k = waiting[i];
+        const Place place = place_of[k];
+        if (place == no_edge) return relink(history[k]);
+        if (const Fork* fork = fork_of(triangle_of(place)))
+            place_of[k] = descend(*fork, points[k], place);
+        waiting.defer(k);
     }
 };
 
 // The waiting point of greatest priority wins all it claims, so every round inserts one or more.
 struct InsertionRounds {
+    static constexpr uint32_t blocks_per_multiprocessor = 4;
     Insertion start;
-    uint32_t* last_stamp;
 
     template <class Team>
     GEO_HD void operator()(Team team) const {
         Insertion state = start;
-        state.stamp = geo::load(*last_stamp);
         while (const uint32_t count = state.waiting.advance(team)) {
-            ++state.stamp;
             team.for_each(count, Elect{state});
             team.for_each(count, Split{state});
             team.for_each(count, Locate{state});
         }
-        if (team.leads()) geo::store(*last_stamp, state.stamp);
     }
 };
+
+template <class Backend>
+void insert_in_rounds(Backend& backend, const Locator& locator, const Buffer<VertexId>& points) {
+    const uint32_t count = points.size();
+    if (count == 0) return;
+    const Buffer<Place> places(backend, count);
+    const Buffer<Fork> history(backend, count);
+    const Buffer<uint32_t> even(backend, count), odd(backend, count), counts(backend, 3, 0);
+    const Insertion state{locator.mesh, locator.geometry, points,
+                          places,       history,          {even, odd, counts}};
+    backend.for_each(count, FindRoots{state, locator});
+    backend.run_rounds(count, InsertionRounds{state});
+}
+
+// Most roots hold a few points, all strictly inside. Those need no elections: one thread inserts
+// them one after another, and no other looks into its root meanwhile. That takes a third of the
+// time of the rounds, which get only the points on edges and those of crowded roots.
+struct Sowing : Locator {
+    Level seed, level;
+    Span<const uint32_t> early; // newcomers that are in the mesh already
+    Span<uint32_t>
+        next_in_root; // by newcomer k: k + 1 of the next, or 0; a root's note has the first
+    Span<Triple<HalfEdge>> new_names; // by a root's index in the level: what became of its edges
+    Span<VertexId> left_over;
+    uint32_t* left_count;
+
+    GEO_HD uint32_t root_count() const { return seed.triangle_count() + 2 * early.size; }
+    GEO_HD TriangleId root(uint32_t i) const {
+        if (i >= 2 * early.size) return seed.triangle(i - 2 * early.size);
+        return TriangleId(2 * uint32_t(level.newcomer(early[i / 2])) + i % 2);
+    }
+    GEO_HD void leave(VertexId v) const { left_over[geo::atomic_add(*left_count, 1U)] = v; }
+};
+
+// One thread per newcomer. The order in a list changes the splits, but not what the flips make of
+// them.
+struct ListByRoot : Sowing {
+    GEO_HD void operator()(uint32_t k) const {
+        const VertexId v = level.newcomer(k);
+        if (is_in_mesh(uint32_t(v))) return;
+        const Place place = locate(geometry.site(v));
+        if (slot_of(place) != interior) return leave(v);
+        next_in_root[k] = geo::atomic_swap(mesh.note(triangle_of(place)), k + 1);
+    }
+};
+
+// One thread per root.
+struct SplitRoots : Sowing {
+    GEO_HD void operator()(uint32_t i) const {
+        const TriangleId root = Sowing::root(i);
+        Triple<HalfEdge> names{{edge_of(root, 0), edge_of(root, 1), edge_of(root, 2)}, 0};
+        uint32_t entry = mesh.note(root);
+        if (entry != 0) mesh.note(root) = 0;
+        for (uint32_t tries = 0; entry != 0; entry = next_in_root[entry - 1], ++tries) {
+            const Site p = geometry.site(level.newcomer(entry - 1));
+            Place place = tries == 0 ? edge_of(root, interior) : no_edge;
+            if (tries > 0 && tries < points_per_root) place = walk_to(p, names.at[0]);
+            if (place == no_edge || slot_of(place) != interior) {
+                leave(p.v);
+                continue;
+            }
+            const Fork fork = split(mesh, p.v, place, no_edge, 0, 0);
+            for (uint32_t j = 1; j < 3; ++j) { // child 0 keeps its outer edge where it was
+                const HalfEdge old = fork.outer_edge(j), h = edge_of(fork.child(j), 0);
+                if (old == names.at[j]) {
+                    names.at[j] = h;
+                } else {
+                    mesh.link(mesh.twin(h)) = link_to(h);
+                }
+            }
+        }
+        new_names[level.index_of(root)] = names;
+    }
+};
+
+// One thread per root. It writes the outer links of its own triangles.
+struct RelinkRoots : Sowing {
+    GEO_HD void operator()(uint32_t i) const {
+        const Triple<HalfEdge> names = new_names[level.index_of(root(i))];
+        for (const HalfEdge h : names.at) {
+            const HalfEdge old = mesh.twin(h);
+            if (old == no_edge || slot_of(old) == 0) continue;
+            const HalfEdge g = new_names[level.index_of(triangle_of(old))].at[slot_of(old)];
+            if (g != old) mesh.link(h) = link_to(g);
+        }
+    }
+};
+
+// Returns the newcomers that it leaves out.
+template <class Backend>
+Buffer<VertexId> split_roots(Backend& backend, const Locator& locator, Level level,
+                             Span<const uint32_t> early) {
+    const uint32_t count = level.newcomer_count();
+    const Buffer<uint32_t> next_in_root(backend, count), left_count(backend, 1, 0);
+    const Buffer<Triple<HalfEdge>> new_names(backend, level.triangle_count());
+    Buffer<VertexId> left_over(backend, count);
+    const Sowing state{locator,      level.seed(), level,     early,
+                       next_in_root, new_names,    left_over, left_count.data()};
+    backend.for_each(count, ListByRoot{state});
+    backend.for_each(state.root_count(), SplitRoots{state});
+    backend.for_each(state.root_count(), RelinkRoots{state});
+    left_over.shrink(geo::read(backend, left_count.data()));
+    return left_over;
+}
 
 // ---- Flips that propagate ----------------------------------------------------------------------
 //
@@ -1062,170 +1263,425 @@ struct InsertionRounds {
 //        \   /               \ | /
 //          d                   d
 //
-// As in the paper, a thread that flips an edge goes on to the four around it, from a private list.
-// What overflows the list or loses a lock waits for the next round.
+// As in the paper, whoever flips an edge goes on to the four around it, from a private list. There
+// a thread has the list, and most threads of a warp soon have nothing to do. Here a warp shares
+// one, and tops it up from its run of triangles, which meanwhile stay in the cache. The four edges
+// are tested at once, while the quad is in registers, and only the illegal ones are listed. What
+// overflows the list, or stays on it long, waits for the next round and is shared out anew.
 //
-// Invariant: an illegal edge is on a list, or marked as a suspect, under a slot that it occupies.
-// Every flip lists the edges that it moves or exposes, so a stale entry is only a wasted test.
-// Each flip lowers the mesh lifted to the paraboloid, so the flips end; the result is unique.
-
-struct Quad {
-    VertexId a, b, c, d;
-    Link ab, ba, bc, ad; // the links of these half-edges
-
-    GEO_HD bool operator==(const Quad& q) const {
-        return a == q.a && b == q.b && c == q.c && d == q.d && ab == q.ab && ba == q.ba &&
-               bc == q.bc && ad == q.ad;
-    }
-};
+// Invariant: an illegal edge is on a list under a slot that it occupies, or in a triangle that is
+// yet to be tested. Every flip tests the edges that it moves or exposes, so a stale entry or a torn
+// read costs only a test. Each flip lowers the mesh lifted to the paraboloid, so the flips end; the
+// result is unique.
 
 struct Flipping {
     Mesh mesh;
     Geometry geometry;
-    Queue<TriangleId> queue; // the triangles that have suspect edges
+    Level level;             // round 0 tests all its triangles
+    Queue<TriangleId> queue; // and the later rounds these
 
-    // Bits 0 to 2 of a triangle's marks serve the even rounds, and bits 3 to 5 the odd ones.
+    // A triangle's claim holds its lock, and a bit that keeps it from being queued twice: one for
+    // the even rounds and one for the odd.
+    GEO_HD static uint32_t queued_bit(uint32_t round) { return 2U << round % 2; }
     GEO_HD void defer(HalfEdge h) const {
-        const uint32_t shift = (queue.round + 1) % 2 * 3;
-        const uint32_t old =
-            geo::atomic_or(mesh.suspects(triangle_of(h)), 1U << (shift + slot_of(h)));
-        if ((old >> shift & 7) == 0) queue.defer(triangle_of(h));
+        const uint32_t bit = queued_bit(queue.round + 1);
+        if ((geo::atomic_or(mesh.claim(triangle_of(h)), bit) & bit) == 0)
+            queue.defer(triangle_of(h));
     }
-    GEO_HD uint32_t take_suspects(TriangleId t) const {
-        const uint32_t shift = queue.round % 2 * 3;
-        return geo::atomic_and(mesh.suspects(t), ~(7U << shift)) >> shift & 7;
+};
+
+// The edge h = ab of a triangle abc, and its link.
+struct Suspect {
+    HalfEdge h;
+    Site a, b, c;
+    Link link;
+};
+
+// What a lane has to put on the list; no_edge is nothing.
+struct Illegal {
+    HalfEdge edges[4] = {no_edge, no_edge, no_edge, no_edge};
+};
+
+// One warp per run of triangles. Lanes take an edge each from the list, whose size they all know.
+struct Propagate : Flipping {
+    uint32_t count, run_length;
+
+    // The reads of all the suspects go out together.
+    template <int n>
+    GEO_HD Illegal test(const Suspect (&suspects)[n]) const {
+        VertexId beyond[n];
+        for (int k = 0; k < n; ++k) {
+            const Link link = suspects[k].link;
+            const bool may_flip = !is_flagged(link) && target(link) != no_edge;
+            beyond[k] = may_flip ? geo::load(mesh.origin(prev(target(link)))) : no_vertex;
+        }
+        Site d[n];
+        for (int k = 0; k < n; ++k) d[k] = geometry.site(beyond[k]);
+        Illegal found;
+        GEO_UNROLL
+        for (int k = 0; k < n; ++k) {
+            const Suspect& s = suspects[k];
+            if (d[k].v != no_vertex && geometry.is_illegal(s.a, s.b, s.c, d[k]))
+                found.edges[k] = s.h;
+        }
+        return found;
     }
 
-    // Reads the quad around h, unless h may not flip. Without the locks it may be torn, but then
-    // another thread is flipping beside h, and will list it afterwards.
-    GEO_HD bool read_quad(HalfEdge h, Quad& quad) const {
-        const Triple<Link> links = geo::load16(mesh.faces[triangle_of(h)].links);
-        const Triple<VertexId> corners = geo::load16(mesh.faces[triangle_of(h)].corners);
-        const HalfEdge g = target(links[h]);
-        if (is_flagged(links[h]) || g == no_edge) return false;
-        const Triple<Link> far_links = geo::load16(mesh.faces[triangle_of(g)].links);
-        const Triple<VertexId> far_corners = geo::load16(mesh.faces[triangle_of(g)].corners);
-        quad = {corners[h], corners[next(h)], corners[prev(h)], far_corners[prev(g)],
-                links[h],   far_links[g],     links[next(h)],   far_links[next(g)]};
-        return true;
+    // In round 0 an edge is tested from its lower side only.
+    GEO_HD Illegal test_triangle(uint32_t i) const {
+        const TriangleId t = queue.round == 0 ? level.triangle(i) : queue[i];
+        if (queue.round > 0) geo::atomic_and(mesh.claim(t), ~queued_bit(queue.round));
+        const Triple<VertexId> corners = geo::load16(mesh.faces[t].corners);
+        const Triple<Link> links = geo::load16(mesh.faces[t].links);
+        const Site at[3] = {geometry.site(corners.at[0]), geometry.site(corners.at[1]),
+                            geometry.site(corners.at[2])};
+        Suspect suspects[3];
+        for (uint32_t k = 0; k < 3; ++k) {
+            const bool is_mine = queue.round > 0 || edge_of(t, k) < target(links.at[k]);
+            suspects[k] = {edge_of(t, k), at[k], at[(k + 1) % 3], at[(k + 2) % 3],
+                           is_mine ? links.at[k] : link_to(no_edge)};
+        }
+        return test(suspects);
     }
 
-    // Locks are tried in rising order, so a thread fails only against one that has got further:
-    // in every round some flip succeeds.
-    GEO_HD bool try_flip(HalfEdge h, const Quad& quad) const {
-        const HalfEdge g = target(quad.ab);
-        TriangleId needed[4] = {triangle_of(h), triangle_of(g), triangle_of(target(quad.bc)),
-                                triangle_of(target(quad.ad))};
+    // Locks are tried in rising order, so a lane fails only against one that has got further, and
+    // some flip always succeeds. Leaves in `needed` the triangles that it holds.
+    GEO_HD bool try_locks(TriangleId (&needed)[4]) const {
         for (int pass = 0; pass < 3; ++pass) {
             for (int k = 0; k < 3 - pass; ++k) {
                 if (needed[k + 1] < needed[k]) geo::swap_values(needed[k], needed[k + 1]);
             }
         }
-        bool locked = target(quad.ba) == h;
+        bool locked = true;
         for (TriangleId& t : needed) {
             const bool exists = t != triangle_of(no_edge);
-            locked = locked && (!exists || geo::try_lock(mesh.lock(t)));
+            locked = locked && (!exists || geo::try_lock(mesh.claim(t)));
             if (!locked || !exists) t = no_triangle;
         }
-        Quad now{};
-        const bool flips = locked && read_quad(h, now) && now == quad;
-        if (flips) {
-            geo::store(mesh.origin(next(h)), quad.d);
-            geo::store(mesh.origin(next(g)), quad.c);
-            mesh.join(h, target(quad.ad), is_flagged(quad.ad));
-            mesh.join(g, target(quad.bc), is_flagged(quad.bc));
-            mesh.join(next(h), next(g), false);
-            // Publishes the flip before the locks go, and before this thread reads on: of two flips
-            // side by side, one at least then sees both when it tests the edge between them.
-            geo::fence();
-        }
-        for (const TriangleId t : needed) {
-            if (t != no_triangle) geo::unlock(mesh.lock(t));
-        }
-        return flips;
+        return locked;
     }
 
-    // Tests the edges of t that have a bit in `suspects`, and all that their flips expose.
-    GEO_HD void propagate(TriangleId t, uint32_t suspects) const {
-        HalfEdge list[private_list_size];
-        int size = 0;
+    GEO_HD void unlock(const TriangleId (&held)[4]) const {
+        for (const TriangleId t : held) {
+            if (t != no_triangle) geo::unlock(mesh.claim(t));
+        }
+    }
+    GEO_HD Face load_face(HalfEdge h) const {
+        const Face& face = mesh.faces[triangle_of(h)];
+        return {geo::load16(face.corners), geo::load16(face.links)};
+    }
+    // One side of a flip: h takes over the edge `moved`, and the slot after it gets the diagonal.
+    GEO_HD void turn(HalfEdge h, Triple<Link> links, VertexId end, Link moved,
+                     HalfEdge diagonal) const {
         for (uint32_t k = 0; k < 3; ++k) {
-            if ((suspects >> k & 1) != 0) list[size++] = edge_of(t, k);
+            if (k != slot_of(prev(h))) links.at[k] = k == slot_of(h) ? moved : link_to(diagonal);
         }
-        while (size > 0) {
-            const HalfEdge h = list[--size];
-            Quad quad{};
-            if (!read_quad(h, quad) || !geometry.is_illegal(quad.a, quad.b, quad.c, quad.d))
-                continue;
-            if (!try_flip(h, quad)) {
-                defer(h);
-                continue;
+        geo::store16(mesh.faces[triangle_of(h)].links, links);
+        geo::store(mesh.origin(next(h)), end);
+        if (target(moved) != no_edge)
+            geo::store(mesh.link(target(moved)), link_to(h, is_flagged(moved)));
+    }
+
+    // Flips h if it is still illegal, and returns the edges to go on with: h itself if it met a
+    // lock.
+    GEO_HD Illegal flip(HalfEdge h) const {
+        const Triple<Link> seen = geo::load16(mesh.faces[triangle_of(h)].links);
+        const HalfEdge g = target(seen[h]);
+        if (is_flagged(seen[h]) || g == no_edge) return {};
+        const Link ad = geo::load(mesh.link(next(g))), bc = seen[next(h)];
+        TriangleId held[4] = {triangle_of(h), triangle_of(g), triangle_of(target(bc)),
+                              triangle_of(target(ad))};
+        const Illegal again{{h, no_edge, no_edge, no_edge}};
+        if (!try_locks(held)) {
+            unlock(held);
+            return again;
+        }
+        const Face near = load_face(h), far = load_face(g);
+        const Site a = geometry.site(near.corners[h]), b = geometry.site(near.corners[next(h)]),
+                   c = geometry.site(near.corners[prev(h)]),
+                   d = geometry.site(far.corners[prev(g)]);
+        const bool is_as_seen =
+            near.links[h] == seen[h] && near.links[next(h)] == bc && far.links[next(g)] == ad;
+        if (!is_as_seen || !geometry.is_illegal(a, b, c, d)) {
+            unlock(held);
+            return is_as_seen ? Illegal{} : again;
+        }
+        turn(h, near.links, d.v, ad, next(g));
+        turn(g, far.links, c.v, bc, next(h));
+        // Publishes the flip before the locks go, and before this lane reads on: of two flips side
+        // by side, one at least then sees both when it tests the edge between them.
+        geo::fence();
+        unlock(held);
+        const Suspect around[4] = {{h, a, d, c, ad},
+                                   {prev(h), c, a, d, near.links[prev(h)]},
+                                   {g, b, c, d, bc},
+                                   {prev(g), d, b, c, far.links[prev(g)]}};
+        return test(around);
+    }
+
+    template <class Warp>
+    GEO_HD void operator()(const Warp& warp, uint32_t run) const {
+        auto& list = geo::warp_scratch<HalfEdge[flip_list_size]>();
+        const uint32_t end = geo::lesser((run + 1) * run_length, count);
+        for (uint32_t first = run * run_length, size = 0, steps = 0; first < end || size > 0;) {
+            Illegal found;
+            if (size < Warp::width && first < end) {
+                if (first + warp.lane() < end) found = test_triangle(first + warp.lane());
+                first += Warp::width;
+                steps = 0;
+            } else {
+                const uint32_t taken = geo::lesser(size, Warp::width);
+                const bool gives_up =
+                    ++steps > flip_patience || size + 3 * Warp::width > flip_list_size;
+                size -= taken;
+                if (warp.lane() < taken && gives_up) defer(list[size + warp.lane()]);
+                if (warp.lane() < taken && !gives_up) found = flip(list[size + warp.lane()]);
             }
-            const HalfEdge exposed[4] = {h, prev(h), target(quad.ab), prev(target(quad.ab))};
-            for (const HalfEdge edge : exposed) {
-                if (size < private_list_size) {
-                    list[size++] = edge;
-                } else {
-                    defer(edge);
-                }
+            warp.sync(); // all have read the list
+            for (const HalfEdge h : found.edges) {
+                const uint32_t finders = warp.ballot(h != no_edge);
+                if (h != no_edge)
+                    list[size + geo::count_bits(finders & ((1U << warp.lane()) - 1))] = h;
+                size += geo::count_bits(finders);
             }
+            warp.sync();
         }
     }
-};
-
-// One thread per triangle that is new: all of a level, or those listed. An edge between two
-// triangles of a level is tested from its lower side only.
-struct FlipNew : Flipping {
-    Level level;
-    Span<const uint32_t> listed;
-
-    GEO_HD uint32_t count() const { return listed.size > 0 ? listed.size : level.triangle_count(); }
-    GEO_HD void operator()(uint32_t i) const {
-        const TriangleId t = listed.size > 0 ? TriangleId(listed[i]) : level.triangle(i);
-        const Triple<Link> links = geo::load16(mesh.faces[t].links);
-        uint32_t suspects = 0;
-        for (uint32_t k = 0; k < 3; ++k) {
-            suspects |= uint32_t(listed.size > 0 || edge_of(t, k) < target(links.at[k])) << k;
-        }
-        propagate(t, suspects);
-    }
-};
-
-// One thread per triangle with suspect edges.
-struct FlipDeferred : Flipping {
-    GEO_HD void operator()(uint32_t i) const { propagate(queue[i], take_suspects(queue[i])); }
 };
 
 struct FlipRounds {
+    static constexpr uint32_t blocks_per_multiprocessor =
+        2; // with fewer registers, the quads spill
     Flipping start;
+    uint32_t round_limit;
+    uint32_t* left; // triangles still in the queue at the end
 
     template <class Team>
     GEO_HD void operator()(Team team) const {
         Flipping state = start;
-        while (const uint32_t count = state.queue.advance(team)) {
-            team.for_each(count, FlipDeferred{state});
+        uint32_t count = start.level.triangle_count();
+        for (; count > 0 && state.queue.round != round_limit; count = state.queue.advance(team)) {
+            const uint32_t turns = (count - 1) / (team.warps() * longest_run) + 1; // for each warp
+            const uint32_t run_length = (count - 1) / (team.warps() * turns) + 1;
+            team.for_each_warp((count - 1) / run_length + 1, Propagate{state, count, run_length});
+        }
+        if (team.leads()) *left = count;
+    }
+};
+
+// Returns whether the flips came to an end within `round_limit` rounds.
+template <class Backend>
+bool flip_to_delaunay(Backend& backend, Mesh mesh, const Geometry& geometry, Level level,
+                      uint32_t round_limit = UINT32_MAX) {
+    const Buffer<TriangleId> even(backend, level.triangle_count()),
+        odd(backend, level.triangle_count());
+    const Buffer<uint32_t> counts(backend, 3, 0), left(backend, 1);
+    const uint32_t threads =
+        8 * std::min(level.triangle_count(), 1U << 24); // a warp for four triangles
+    backend.run_rounds(
+        threads,
+        FlipRounds{{mesh, geometry, level, {even, odd, counts}}, round_limit, left.data()});
+    validate(backend, mesh, geometry, level);
+    return geo::read(backend, left.data()) == 0;
+}
+
+// ---- Wide cavities -----------------------------------------------------------------------------
+//
+//      r1  r2  r3  r4  r5         The cavity of p is the triangles whose circles hold p. Where the
+//       \  \   |   /  /           points lie along lines and curves it can be most of the mesh: a
+//         \ \  |  / /             point p just past the end h of a line takes over all its fan.
+//              p                  Each of those flips waits for the one before. That is the paper's
+//              h                  long tail, and no order of flips shortens it.
+//              |
+//
+// So the few points with wide cavities go in first, and in one step (after Bowyer and Watson):
+// every triangle asks whether its circle holds one of them, and a fan from p to the rim replaces
+// the cavity. Cavities that share no edge are replaced together.
+//
+// Before and after: a Delaunay mesh.
+
+// Whether newcomer k has a wide cavity. Its triangles form a tree, and this goes round the tree.
+// One that takes long to locate counts too, since a cavity is found without a walk.
+struct HasWideCavity : Locator {
+    Level level;
+    Span<const uint32_t> suspects; // the newcomers to ask about, or empty for all
+
+    GEO_HD Site site_at(HalfEdge h) const { return geometry.site(mesh.origin(h)); }
+    GEO_HD bool operator()(uint32_t i) const {
+        const Site p = geometry.site(level.newcomer(suspects.size > 0 ? suspects[i] : i));
+        if (is_in_mesh(uint32_t(p.v))) return false;
+        const uint32_t step_limit =
+            3 * geo::greater(level.seed().triangle_count() / wide_share, least_wide);
+        const Place place = locate(p, step_limit);
+        if (place == no_edge) return true;
+        const HalfEdge start = edge_of(triangle_of(place), 0);
+        HalfEdge h = start;
+        for (uint32_t step = 0; step < step_limit; ++step) {
+            const HalfEdge g = mesh.twin(h);
+            const bool enters = g != no_edge && geometry.circle_holds(site_at(g), site_at(next(g)),
+                                                                      site_at(prev(g)), p);
+            h = next(enters ? g : h);
+            if (h == start) return false;
+        }
+        return true;
+    }
+};
+
+// Wide points go by their index j in the list. A triangle's note is j + 1 of the point that owns
+// it.
+struct Digging : Locator {
+    Level level;
+    Span<const uint32_t> wide; // newcomers
+    Span<uint32_t> has_lost;
+
+    GEO_HD VertexId point(uint32_t j) const { return level.newcomer(wide[j]); }
+    GEO_HD bool exists(TriangleId t) const {
+        return uint32_t(t) / 2 == edge_at.size || is_in_mesh(uint32_t(t) / 2);
+    }
+    // The note of the point that keeps its chance, of two that are in each other's way.
+    GEO_HD uint32_t settle(uint32_t note, uint32_t rival) const {
+        if (note == 0 || rival == 0 || note == rival) return note | rival;
+        const bool wins = priority(note) > priority(rival);
+        geo::store(has_lost[(wins ? rival : note) - 1], 1U);
+        return wins ? note : rival;
+    }
+    GEO_HD bool is_won(TriangleId t) const {
+        return exists(t) && mesh.note(t) != 0 && has_lost[mesh.note(t) - 1] == 0;
+    }
+};
+
+// One thread per triangle of the level.
+struct OwnCavities : Digging {
+    GEO_HD void operator()(uint32_t i) const {
+        const TriangleId t = level.triangle(i);
+        if (!exists(t)) return;
+        const Triple<VertexId> corners = mesh.faces[t].corners;
+        const Site a = geometry.site(corners.at[0]), b = geometry.site(corners.at[1]),
+                   c = geometry.site(corners.at[2]);
+        uint32_t note = 0;
+        for (uint32_t j = 0; j < wide.size; ++j) {
+            if (geometry.circle_holds(a, b, c, geometry.site(point(j)))) note = settle(note, j + 1);
+        }
+        mesh.note(t) = note;
+    }
+};
+
+// One thread per triangle of the level. The point of greatest priority never loses.
+struct PartCavities : Digging {
+    GEO_HD void operator()(uint32_t i) const {
+        const TriangleId t = level.triangle(i);
+        for (uint32_t k = 0; k < 3 && exists(t); ++k) {
+            const HalfEdge g = mesh.twin(edge_of(t, k));
+            if (g != no_edge) settle(mesh.note(t), mesh.note(triangle_of(g)));
         }
     }
 };
 
-// `listed` holds the triangles that changed; if it is empty, all did.
+// Of the triangles of the level, those of the fans: the cavities', and two for each winner.
+struct IsInFan : Digging {
+    GEO_HD bool operator()(uint32_t i) const {
+        const TriangleId t = level.triangle(i);
+        if (exists(t)) return is_won(t);
+        const uint32_t j = geo::partition_point(
+            wide.size, [&](uint32_t k) { return uint32_t(point(k)) < uint32_t(t) / 2; });
+        return j < wide.size && uint32_t(point(j)) == uint32_t(t) / 2 && has_lost[j] == 0;
+    }
+};
+
+struct RimEdge {
+    VertexId end;
+    HalfEdge outer;
+};
+
+// One thread per triangle of the fans; there are as many edges on the rims. An edge's key is its
+// point and its origin.
+struct ListRims : Digging {
+    Span<const uint32_t> fans;
+    Span<uint64_t> keys;
+    Span<RimEdge> rims;
+    uint32_t* count;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const TriangleId t = level.triangle(fans[i]);
+        for (uint32_t k = 0; k < 3 && exists(t); ++k) {
+            const HalfEdge h = edge_of(t, k), g = mesh.twin(h);
+            if (g != no_edge && mesh.note(triangle_of(g)) == mesh.note(t)) continue;
+            const uint32_t e = geo::atomic_add(*count, 1U);
+            keys[e] = geo::pack(uint32_t(point(mesh.note(t) - 1)), uint32_t(mesh.origin(h)));
+            rims[e] = {mesh.origin(next(h)), g};
+        }
+    }
+};
+
+// One thread per rim edge, sorted. It makes its triangle, and joins it to the next of the fan.
+struct FillFans : Digging {
+    Span<const uint32_t> fans;
+    Span<const uint64_t> keys;
+    Span<const RimEdge> rims;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const TriangleId t = level.triangle(fans[i]);
+        const auto p = VertexId(geo::high_half(keys[i])), origin = VertexId(geo::low_half(keys[i]));
+        const uint32_t following =
+            geo::lower_bound(keys, geo::pack(uint32_t(p), uint32_t(rims[i].end)));
+        mesh.faces[t].corners = {{origin, rims[i].end, p}, 0};
+        mesh.note(t) = 0;
+        mesh.join(edge_of(t, 0), rims[i].outer, false);
+        mesh.join(edge_of(t, 1), edge_of(level.triangle(fans[following]), 2), false);
+        if (!is_infinite(origin)) geo::store(edge_at[origin], edge_of(t, 0));
+        geo::store(edge_at[p], edge_of(t, 2));
+    }
+};
+
+// One thread per triangle of the level.
+struct ClearNotes : Digging {
+    GEO_HD void operator()(uint32_t i) const { mesh.note(level.triangle(i)) = 0; }
+};
+
 template <class Backend>
-void flip_to_delaunay(Backend& backend, Mesh mesh, const Geometry& geometry, Level level,
-                      Span<const uint32_t> listed = {}) {
-    const Buffer<TriangleId> lists(backend, 2 * size_t(level.triangle_count()));
-    const Buffer<uint32_t> counts(backend, 3, 0);
-    const Flipping state{mesh, geometry, {lists, counts}};
-    const FlipNew first_round{state, level, listed};
-    backend.for_each(first_round.count(), first_round);
-    backend.run_rounds(first_round.count(), FlipRounds{state});
-    validate(backend, mesh, geometry, level);
+void replace_cavities(Backend& backend, const Digging& state) {
+    const uint32_t count = state.level.triangle_count();
+    backend.for_each(count, OwnCavities{state});
+    backend.for_each(count, PartCavities{state});
+    const Buffer<uint32_t> fans = backend.select(count, IsInFan{state}), listed(backend, 1, 0);
+    Buffer<uint64_t> keys(backend, fans.size());
+    Buffer<RimEdge> rims(backend, fans.size());
+    backend.for_each(fans.size(), ListRims{state, fans, keys, rims, listed.data()});
+    GEO_ASSERT(geo::read(backend, listed.data()) == fans.size());
+    Buffer<uint32_t> order = geo::indices(backend, fans.size());
+    backend.sort_by_key(keys, order, 64);
+    rims = geo::pick(backend, rims, order);
+    backend.for_each(fans.size(), FillFans{state, fans, keys, rims});
+}
+
+struct IsEarly : Locator {
+    Level level;
+
+    GEO_HD bool operator()(uint32_t k) const { return is_in_mesh(uint32_t(level.newcomer(k))); }
+};
+
+// Returns the newcomers that it inserted. Each makes the cavities around it smaller.
+template <class Backend>
+Buffer<uint32_t> insert_wide(Backend& backend, const Locator& locator, Level level) {
+    Buffer<uint32_t> wide =
+        backend.select(level.newcomer_count(), HasWideCavity{locator, level, {}});
+    if (wide.size() == 0) return {};
+    while (wide.size() > 0) {
+        const Buffer<uint32_t> has_lost(backend, wide.size(), 0);
+        replace_cavities(backend, {locator, level, wide, has_lost});
+        wide = geo::pick(backend, wide,
+                         backend.select(wide.size(), HasWideCavity{locator, level, wide}));
+    }
+    backend.for_each(level.triangle_count(), ClearNotes{{locator, level, {}, {}}});
+    return backend.select(level.newcomer_count(), IsEarly{locator, level});
 }
 
 // ---- Seeding -----------------------------------------------------------------------------------
 //
 // Splits without flips leave slivers, and the more points share a root, the more flips it takes to
 // undo them. The paper makes a small seed Delaunay first. We do so level after level, each a
-// regular sample of the Morton order, so that the seed follows the density of the points.
+// regular sample of the Morton order, so that the seed follows the density of the points. That
+// leaves under two flips for each point.
 
 // One thread. Vertex 0 splits the enclosing triangle.
 struct StartMesh {
@@ -1243,34 +1699,38 @@ struct StartMesh {
     }
 };
 
+// Returns false, with the mesh unfinished, if it was not `careful` and met long chains of flips.
+template <class Backend>
+bool insert_levels(Backend& backend, Mesh mesh, const Geometry& geometry, bool careful,
+                   geo::Stopwatch<Backend>& stopwatch) {
+    const Buffer<HalfEdge> edge_at(backend, geometry.grid.size, 0xff);
+    const Locator locator{mesh, geometry, edge_at};
+    Level level{geometry.grid.size, 1};
+    while (level.vertex_count() > 1) level = level.seed();
+    backend.for_each(1, StartMesh{mesh, level});
+    while (level.stride > 1) {
+        backend.for_each(level.triangle_count(), NoteEdges{mesh, level, edge_at});
+        level.stride /= seed_ratio;
+        const Buffer<uint32_t> early =
+            careful ? insert_wide(backend, locator, level) : Buffer<uint32_t>();
+        insert_in_rounds(backend, locator, split_roots(backend, locator, level, early));
+        validate(backend, mesh, geometry, level);
+        stopwatch.book("insert");
+        // Starting over costs about as much as this many rounds.
+        const uint32_t round_limit = careful ? UINT32_MAX : 8 + level.vertex_count() / 32768;
+        const bool finished = flip_to_delaunay(backend, mesh, geometry, level, round_limit);
+        stopwatch.book("flip");
+        if (!finished) return false;
+    }
+    return true;
+}
+
+// Few inputs have wide cavities, and looking for them is not free.
 template <class Backend>
 void build_delaunay(Backend& backend, Mesh mesh, const Geometry& geometry,
                     geo::Stopwatch<Backend>& stopwatch) {
-    const uint32_t n = geometry.grid.size;
-    const Buffer<Election> elections(backend, mesh.faces.size, 0);
-    const Buffer<Fork> history(backend, n);
-    const Buffer<uint32_t> last_stamp(backend, 1, 0);
-    Level seed{n, 1};
-    while (seed.vertex_count() > 1) seed.stride *= seed_ratio;
-    backend.for_each(1, StartMesh{mesh, seed});
-    while (seed.stride > 1) {
-        const Level level{n, seed.stride / seed_ratio};
-        {
-            // One table serves twice: vertices of the seed have an edge, and the others a place.
-            const Buffer<HalfEdge> places(backend, n);
-            const Buffer<VertexId> lists(backend, 2 * size_t(level.vertex_count()));
-            const Buffer<uint32_t> counts(backend, 3, 0);
-            const Insertion state{mesh, geometry, places, elections, history, {lists, counts}, 0};
-            backend.for_each(seed.triangle_count(), NoteEdges{mesh, seed, false, places});
-            backend.for_each(level.vertex_count(), FindRoots{state, level, seed.stride, places});
-            backend.run_rounds(level.vertex_count(), InsertionRounds{state, last_stamp.data()});
-            validate(backend, mesh, geometry, level);
-        }
-        stopwatch.book("insert");
-        flip_to_delaunay(backend, mesh, geometry, level);
-        stopwatch.book("flip");
-        seed = level;
-    }
+    if (!insert_levels(backend, mesh, geometry, false, stopwatch))
+        insert_levels(backend, mesh, geometry, true, stopwatch);
 }
 
 // ---- Constraints: find the strips --------------------------------------------------------------
@@ -1312,12 +1772,12 @@ struct Starts {
     Geometry geometry;
     Table<VertexId, const HalfEdge> edge_at; // [n] each in a finite triangle
 
-    GEO_HD TriangleId near(GridPoint p) const {
+    GEO_HD HalfEdge near(GridPoint p) const {
         const uint64_t key = morton_key(p);
         const auto is_before = [&](uint32_t v) {
             return morton_key(geometry.grid[VertexId(v)]) < key;
         };
-        return triangle_of(edge_at[VertexId(geo::partition_point(edge_at.size - 1, is_before))]);
+        return edge_at[VertexId(geo::partition_point(edge_at.size - 1, is_before))];
     }
 };
 
@@ -1392,13 +1852,13 @@ struct AnchorSubsegments {
         const double t = b_weight / (a_weight + b_weight);
         const GridPoint rounded{g.grid[a].x + int32_t(t * (g.grid[b].x - g.grid[a].x)),
                                 g.grid[a].y + int32_t(t * (g.grid[b].y - g.grid[a].y))};
-        const auto side = [&](VertexId u, VertexId v) {
-            const int a_side = g.orient(u, v, a), b_side = g.orient(u, v, b);
+        const auto side = [&](Site u, Site v) {
+            const int a_side = g.orient(u, v, g.site(a)), b_side = g.orient(u, v, g.site(b));
             if (a_side * b_side >= 0) return geo::sign(a_side + b_side);
-            return dividing_point_side(g.world[u], g.world[v], g.world[a], a_weight, g.world[b],
+            return dividing_point_side(g.world[u.v], g.world[v.v], g.world[a], a_weight, g.world[b],
                                        b_weight);
         };
-        return walk(mesh, starts.near(rounded), anchor_walk_limit, side,
+        return walk(mesh, g, starts.near(rounded), anchor_walk_limit, side,
                     [](TriangleId) { return true; });
     }
     // Where the line ab leaves triangle t, which it is known to touch.
@@ -1518,7 +1978,7 @@ struct Strips {
 template <class Backend>
 Buffer<HalfEdge> note_finite_edges(Backend& backend, Mesh mesh, uint32_t vertex_count) {
     Buffer<HalfEdge> edge_at(backend, vertex_count, 0xff);
-    backend.for_each(mesh.faces.size, NoteEdges{mesh, {vertex_count, 1}, true, edge_at});
+    backend.for_each(mesh.faces.size, NoteEdges{mesh, {vertex_count, 1}, edge_at});
     return edge_at;
 }
 
@@ -1695,7 +2155,8 @@ struct LowestTree {
         if (is_end(j)) return -1;
         if (corners[j].vertex == corners[i].vertex) return 0;
         const Piece base = corners[i].base;
-        return geometry.cross(base.from, base.to, corners[i].vertex, corners[j].vertex);
+        return geometry.cross(geometry.site(base.from), geometry.site(base.to),
+                              geometry.site(corners[i].vertex), geometry.site(corners[j].vertex));
     }
     // The vertex at p (direction 0) or at q (direction 1): up the tree to the first sibling on that
     // side which holds a low enough place, and down it along the near side.
@@ -1759,6 +2220,7 @@ struct Sewing : Pass {
         if (k >= crossed.size || geometry.orient(a, b, c) <= 0) return give_up();
         const auto t = TriangleId(crossed[k]);
         mesh.faces[t].corners = {{a, b, c}, 0};
+
         attach(edge_of(t, 0), a, b);
         attach(edge_of(t, 1), b, c);
         attach(edge_of(t, 2), c, a);
@@ -1915,36 +2377,34 @@ struct ConstrainEdges {
     }
 };
 
-// Returns the triangles that were made anew, or nothing if two pieces cross.
+// Returns false if two pieces cross.
 template <class Backend>
-std::optional<Buffer<uint32_t>> replace_strips(Backend& backend, Mesh mesh,
-                                               const Geometry& geometry, const Strips& strips) {
+bool replace_strips(Backend& backend, Mesh mesh, const Geometry& geometry, const Strips& strips) {
     const Buffer<uint32_t> nearest(backend, 4 * size_t(mesh.faces.size), 0xff);
     const Buffer<uint32_t> tangled(backend, 1, 0), made(backend, 1, 0);
     const Pass pass{mesh,          geometry, strips.stations, strips.piece_of,
                     strips.pieces, nearest,  tangled.data()};
     backend.for_each(strips.stations.size(), ClaimSpokes{pass});
-    Buffer<uint32_t> crossed = backend.select(mesh.faces.size, IsCrossed{pass});
+    const Buffer<uint32_t> crossed = backend.select(mesh.faces.size, IsCrossed{pass});
     // Old and new triangles bring three edges each, and every piece that crosses an edge one.
     const size_t long_pieces =
         std::min(strips.pieces.size(), strips.stations.size() - strips.pieces.size());
     const Buffer<Seam> seams(backend, 6 * size_t(crossed.size()) + long_pieces, 0xff);
     const Sewing sewing{pass, seams, crossed, made.data()};
     retriangulate_sides(backend, sewing);
-    if (!patch_and_stitch(backend, sewing)) return std::nullopt;
+    if (!patch_and_stitch(backend, sewing)) return false;
     GEO_ASSERT(geo::read(backend, made.data()) == crossed.size());
-    return crossed;
+    return true;
 }
 
 template <class Backend>
 bool insert_strips(Backend& backend, Mesh mesh, const Geometry& geometry, const Strips& strips) {
     backend.for_each(strips.stations.size(), ConstrainEdges{mesh, strips.stations});
     if (strips.stations.size() == strips.pieces.size()) return true;
-    const std::optional<Buffer<uint32_t>> changed = replace_strips(backend, mesh, geometry, strips);
-    if (!changed) return false;
+    if (!replace_strips(backend, mesh, geometry, strips)) return false;
     const Level whole{geometry.grid.size, 1};
     validate(backend, mesh, geometry, whole);
-    flip_to_delaunay(backend, mesh, geometry, whole, *changed);
+    flip_to_delaunay(backend, mesh, geometry, whole);
     return true;
 }
 
@@ -2520,13 +2980,13 @@ struct SowSeeds : Labelling {
     bool are_holes;
 
     GEO_HD void operator()(uint32_t i) const {
-        const auto side = [&](VertexId from, VertexId to) {
-            const Point u = starts.geometry.world[from], v = starts.geometry.world[to];
+        const auto side = [&](Site from, Site to) {
+            const Point u = starts.geometry.world[from.v], v = starts.geometry.world[to.v];
             if (const int sign = cross_sign(u, v, u, seeds[i])) return sign;
             return u.y != v.y ? geo::compare(u.y, v.y) : geo::compare(v.x, u.x);
         };
-        const Place place = walk(mesh, starts.near(frame.snap(seeds[i])), UINT32_MAX, side,
-                                 [&](TriangleId t) { return mesh.is_finite(t); });
+        const Place place = walk(mesh, starts.geometry, starts.near(frame.snap(seeds[i])),
+                                 UINT32_MAX, side, [&](TriangleId t) { return mesh.is_finite(t); });
         if (place != no_edge) raise(uint32_t(triangle_of(place)), are_holes ? carved : i + 1);
     }
 };
@@ -2720,7 +3180,8 @@ struct SeatTriangles : Labelling {
         const Triple<VertexId> corners = mesh.faces[t].corners;
         bool rises[3];
         for (int k = 0; k < 3; ++k)
-            rises[k] = geometry.precedes(corners.at[k], corners.at[(k + 1) % 3]);
+            rises[k] = geometry.precedes(geometry.site(corners.at[k]),
+                                         geometry.site(corners.at[(k + 1) % 3]));
         for (uint32_t k = 0; k < 3; ++k) {
             if (rises[k] != rises[(k + 2) % 3]) continue;
             seats[2 * uint32_t(corners.at[k]) + uint32_t(rises[k])] = edge_of(t, k);
@@ -4107,8 +4568,8 @@ private:
 
 // Marching squares between the pixels' centres. A pixel is one unit, and the origin is at the
 // bottom left.
-inline Drawing trace_image(const geo::Source& source) {
-    const Silhouette shape(geo::read_image(source));
+inline Drawing trace_image(geo::GreyImage image) {
+    const Silhouette shape(std::move(image));
     Drawing drawing;
     drawing.domain = Domain::polygons;
     const auto crossing = [&](int x, int y, int dx, int dy) {
@@ -4186,7 +4647,8 @@ inline Drawing read_drawing(const geo::Source& source, const std::string& format
         drawing = TableReader(source, columns).read();
     if (geo::is_one_of(format, {".geojson", ".json"})) drawing = GeoJsonReader(source).read();
     if (format == ".wkt") drawing = WktReader(source).read();
-    if (geo::is_one_of(format, {".png", ".jpg", ".jpeg"})) drawing = trace_image(source);
+    if (geo::is_one_of(format, {".png", ".jpg", ".jpeg"}))
+        drawing = trace_image(geo::read_image(source));
     drawing.base = base;
     return drawing;
 }

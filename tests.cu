@@ -24,7 +24,8 @@
 #include "cuacd.cu"
 #include "gcdt.cu"
 
-#include "data/shapes.cuh"
+#include "data/drawings.cuh"
+#include "data/meshes.cuh"
 
 #include <sys/wait.h>
 #include <ucontext.h>
@@ -538,6 +539,20 @@ void add_exactness_tests() {
         for (gcdt::Triangle& t : renumbered) t = {80 - t.a, 80 - t.b, 80 - t.c};
         backward.triangles = renumbered;
         EXPECT(forward.size() == 128 && set_of(backward) == forward);
+    });
+}
+
+void add_family_tests() {
+    add_on_every_back_end("gcdt: every family of the benchmark", [](auto& backend) {
+        for (const shapes::Family& family : shapes::families)
+            EXPECT(triangulated(backend, family.make(4000)).triangles.size() > 3000);
+    });
+    add_on_every_back_end("gcdt: fans that one point takes over", [](auto& backend) {
+        const Drawing tee = shapes::points(20000, [](size_t i) {
+            return i % 2 == 0 ? Point{double(i), 0} : Point{10001, 9000 + double(i)};
+        });
+        EXPECT(triangulated(backend, tee).triangles.size() == 29997);
+        EXPECT(triangulated(backend, shapes::lines(30000)).distinct_points == 30000);
     });
 }
 
@@ -2135,18 +2150,31 @@ int run_tests(const std::string& filter) {
 int main(int argc, char** argv) {
     using namespace tests;
     build_directory = std::filesystem::absolute(argc > 1 ? argv[1] : "build");
-    for (const auto add_tests : {add_common_tests,          add_predicate_tests,
-                                 add_gcdt_checker_tests,    add_exactness_tests,
-                                 add_constraint_tests,      add_domain_tests,
-                                 add_crossing_tests,        add_gcdt_library_tests,
-                                 add_memory_and_sort_tests, add_geometry_component_tests,
-                                 add_cuacd_checker_tests,   add_decomposition_tests,
-                                 add_container_tests,       add_flaw_tests,
-                                 add_limit_tests,           add_triangle_file_tests,
-                                 add_table_tests,           add_feature_file_tests,
-                                 add_gcdt_output_tests,     add_cuacd_file_tests,
-                                 add_mesh_format_tests,     add_gltf_tests,
-                                 add_cuacd_output_tests,    add_directory_tests}) {
+    for (const auto add_tests : {add_common_tests,
+                                 add_predicate_tests,
+                                 add_gcdt_checker_tests,
+                                 add_exactness_tests,
+                                 add_family_tests,
+                                 add_constraint_tests,
+                                 add_domain_tests,
+                                 add_crossing_tests,
+                                 add_gcdt_library_tests,
+                                 add_memory_and_sort_tests,
+                                 add_geometry_component_tests,
+                                 add_cuacd_checker_tests,
+                                 add_decomposition_tests,
+                                 add_container_tests,
+                                 add_flaw_tests,
+                                 add_limit_tests,
+                                 add_triangle_file_tests,
+                                 add_table_tests,
+                                 add_feature_file_tests,
+                                 add_gcdt_output_tests,
+                                 add_cuacd_file_tests,
+                                 add_mesh_format_tests,
+                                 add_gltf_tests,
+                                 add_cuacd_output_tests,
+                                 add_directory_tests}) {
         add_tests();
     }
     return run_tests(argc > 2 ? argv[2] : "");

@@ -1,82 +1,7 @@
-// Generated inputs for the tests and the benchmark. Include gcdt.cu and cuacd.cu first.
+// Generated meshes for the tests and the benchmark. Include cuacd.cu first.
 #pragma once
 
-#include <random>
-
 namespace shapes {
-
-class Random {
-public:
-    explicit Random(uint64_t seed) : engine_(seed) {}
-    double unit() { return double(engine_() >> 11) * 0x1p-53; }
-    uint32_t below(size_t count) { return uint32_t(engine_() % count); }
-
-private:
-    std::mt19937_64 engine_;
-};
-
-// ---- Points and segments ----
-
-template <class PointAt>
-gcdt::Drawing points(size_t count, const PointAt& point_at) {
-    gcdt::Drawing drawing;
-    for (size_t i = 0; i < count; ++i) drawing.points.push_back(point_at(i));
-    return drawing;
-}
-
-inline gcdt::Drawing uniform(size_t count, uint64_t seed = 1) {
-    Random random(seed);
-    return points(count, [&](size_t) { return gcdt::Point{random.unit(), random.unit()}; });
-}
-
-inline gcdt::Drawing grid(size_t side, double spacing = 1) {
-    return points(side * side, [&](size_t i) {
-        const size_t row = i / side;
-        return gcdt::Point{double(i % side) * spacing, double(row) * spacing};
-    });
-}
-
-inline gcdt::Drawing circle(size_t count) {
-    return points(count, [&](size_t i) {
-        const double angle = 2 * M_PI * double(i) / double(count);
-        return gcdt::Point{std::cos(angle), std::sin(angle)};
-    });
-}
-
-// Adds segments of the given length to a drawing of the unit square. Each is slanted within a lane
-// of its own, so none cross.
-inline gcdt::Drawing with_segments(gcdt::Drawing drawing, size_t count, double length,
-                                   uint64_t seed = 2) {
-    Random random(seed);
-    const auto columns = size_t(1 / length), rows = (count + columns - 1) / columns;
-    for (size_t s = 0; s < count; ++s) {
-        const size_t row = s / columns;
-        const auto first = uint32_t(drawing.points.size());
-        for (const double end : {0.01, 0.99}) {
-            drawing.points.push_back({(double(s % columns) + end) * length,
-                                      (double(row) + 0.9 * random.unit()) / double(rows)});
-        }
-        drawing.segments.push_back({first, first + 1});
-    }
-    return drawing;
-}
-
-// Segments of one length, thrown on the unit square. About (count x length)^2 / pi pairs cross.
-inline gcdt::Drawing sticks(size_t count, double length, uint64_t seed = 3) {
-    Random random(seed);
-    gcdt::Drawing drawing;
-    for (uint32_t s = 0; s < count; ++s) {
-        const gcdt::Point start{random.unit(), random.unit()};
-        const double angle = 2 * M_PI * random.unit();
-        drawing.points.push_back(start);
-        drawing.points.push_back(
-            {start.x + length * std::cos(angle), start.y + length * std::sin(angle)});
-        drawing.segments.push_back({2 * s, 2 * s + 1});
-    }
-    return drawing;
-}
-
-// ---- Meshes ----
 
 // Every quad has vertices of its own; the decomposer welds them.
 inline void add_quad(cuacd::Mesh& mesh, const std::array<cuacd::Vertex, 4>& corners) {
@@ -125,12 +50,14 @@ inline cuacd::Mesh l_prism() {
     return blocks({Ticks{0, 1, 2}, {0, 1, 2}, {0, 1}}, [](Cell c) { return c[0] + c[1] < 2; });
 }
 
-// A closed counter-clockwise profile of (radius, z), turned around the z axis.
-inline cuacd::Mesh revolved(const std::vector<gcdt::Point>& profile, size_t segments) {
+using Profile = std::vector<std::array<double, 2>>; // radius and z, closed and counter-clockwise
+
+// Turned around the z axis.
+inline cuacd::Mesh revolved(const Profile& profile, size_t segments) {
     const auto at = [&](size_t i, size_t j) {
-        const gcdt::Point p = profile[j % profile.size()];
+        const auto [radius, z] = profile[j % profile.size()];
         const double angle = 2 * M_PI * double(i % segments) / double(segments);
-        return cuacd::Vertex{p.x * std::cos(angle), p.x * std::sin(angle), p.y};
+        return cuacd::Vertex{radius * std::cos(angle), radius * std::sin(angle), z};
     };
     cuacd::Mesh mesh;
     for (size_t i = 0; i < segments; ++i) {
@@ -141,14 +68,17 @@ inline cuacd::Mesh revolved(const std::vector<gcdt::Point>& profile, size_t segm
 }
 
 inline cuacd::Mesh torus(size_t around, size_t across, double tube = 0.3) {
-    std::vector<gcdt::Point> profile = circle(across).points;
-    for (gcdt::Point& p : profile) p = {1 + tube * p.x, tube * p.y};
+    Profile profile;
+    for (size_t j = 0; j < across; ++j) {
+        const double angle = 2 * M_PI * double(j) / double(across);
+        profile.push_back({1 + tube * std::cos(angle), tube * std::sin(angle)});
+    }
     return revolved(profile, around);
 }
 
 // A sphere of radius 1 with waves of the given height.
 inline cuacd::Mesh globe(size_t around, double waves = 0) {
-    std::vector<gcdt::Point> profile;
+    Profile profile;
     for (size_t j = 0; j <= around / 2; ++j) {
         const double angle = 2 * M_PI * double(j) / double(around);
         profile.push_back({j == around / 2 ? 0 : std::sin(angle), -std::cos(angle)});

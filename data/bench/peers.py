@@ -1,0 +1,123 @@
+"""Runs the benchmarks' Python peers as black boxes, with their default settings.
+
+    peers.py TOOL                              fails if the tool is not installed
+    peers.py triangle|cupy|qhull FILE          prints a count and the milliseconds
+    peers.py coacd|vhacdx|cuacd SETTING [MESH HULLS]...
+
+bench.cuh and acd.cu describe the files.
+"""
+
+import functools
+import importlib
+import signal
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Array = Any
+Hulls = list[tuple[Array, Array]]
+MODULES = {"cupy": "cupyx.scipy.spatial", "qhull": "scipy.spatial"}
+
+
+def read_record(path: str, width: int) -> tuple[Array, Array]:
+    with open(path, "rb") as file:
+        counts = np.fromfile(file, np.uint64, 2)
+        points = np.fromfile(file, np.float64, int(counts[0]) * width)
+        indices = np.fromfile(file, np.int32, int(counts[1]) * width)
+    return points.reshape(-1, width), indices.reshape(-1, width)
+
+
+def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    start = time.perf_counter()
+    result = work()
+    return result, time.perf_counter() - start
+
+
+def time_triangle(tool: Any, path: str) -> tuple[int, float]:
+    points, segments = read_record(path, 2)
+    drawing = {"vertices": points, "segments": segments} if len(segments) else {"vertices": points}
+    return timed(lambda: len(tool.triangulate(drawing, "pc" if len(segments) else "")["triangles"]))
+
+
+def time_cupy(tool: Any, path: str) -> tuple[int, float]:
+    cupy = importlib.import_module("cupy")
+    points = cupy.asarray(read_record(path, 2)[0])
+
+    def run() -> int:
+        count = len(tool.Delaunay(points).simplices)
+        cupy.cuda.Device().synchronize()
+        return count
+
+    first = timed(run)  # also loads the kernels, which matters only if it is quick
+    if first[1] > 2:
+        return first
+    return sorted((timed(run) for _ in range(3)), key=lambda r: r[1])[1]
+
+
+def time_qhull(tool: Any, path: str) -> tuple[int, float]:
+    points, sets = read_record(path, 3)
+    return timed(lambda: len([tool.ConvexHull(points[first:end]) for first, end, _ in sets]))
+
+
+def run_coacd(tool: Any, points: Array, faces: Array, setting: float) -> Hulls:
+    return tool.run_coacd(tool.Mesh(points, faces), threshold=setting)
+
+
+def run_vhacdx(tool: Any, points: Array, faces: Array, setting: float) -> Hulls:
+    cells = np.column_stack((np.full(len(faces), 3), faces)).astype(np.uint32).ravel()
+    return tool.compute_vhacd(points, cells, maxConvexHulls=int(setting))
+
+
+@functools.cache
+def context_of(tool: Any) -> Any:
+    return tool.Context()
+
+
+def run_cuacd(tool: Any, points: Array, faces: Array, setting: float) -> Hulls:
+    """The steps of the package's command line."""
+    context = context_of(tool)
+    mesh = points.astype(np.float32), faces.astype(np.int32)
+    if context.check_mesh(*mesh)["needs_remesh"]:
+        mesh = context.preprocess(*mesh)
+    parts = context.lookahead_decompose(
+        *mesh, threshold=setting, decompose_components=True, merge_hulls=True
+    )
+    return [part[2:] for part in parts]
+
+
+def decompose(name: str, tool: Any, setting: float, mesh_path: str, hulls_path: str) -> None:
+    Path(hulls_path).touch()  # stays empty if the tool crashes
+    points, faces = read_record(mesh_path, 3)
+    points, welded = np.unique(points, axis=0, return_inverse=True)
+    runner = {"coacd": run_coacd, "vhacdx": run_vhacdx, "cuacd": run_cuacd}[name]
+    run = functools.partial(runner, tool, points, welded.ravel()[faces], setting)
+    if name == "cuacd":
+        signal.alarm(15)  # ends the process if a kernel hangs
+        run()  # warms the context
+    hulls, seconds = timed(run)
+    with open(hulls_path, "wb") as file:
+        file.write(np.float64(seconds).tobytes())
+        for corners, triangles in hulls:
+            file.write(np.array([len(corners), len(triangles)], np.uint64).tobytes())
+            file.write(np.asarray(corners, np.float64).tobytes())
+            file.write(np.asarray(triangles, np.uint32).tobytes())
+
+
+def main(name: str, *words: str) -> None:
+    tool = importlib.import_module(MODULES.get(name, name))
+    if name == "cupy" and not words:  # compiles its kernels once, outside any time limit
+        tool.Delaunay(importlib.import_module("cupy").random.rand(100_000, 2))
+    if len(words) == 1:
+        timer = {"triangle": time_triangle, "cupy": time_cupy, "qhull": time_qhull}[name]
+        count, seconds = timer(tool, words[0])
+        print(count, 1000 * seconds)
+    for mesh_path, hulls_path in zip(words[1::2], words[2::2], strict=True):
+        decompose(name, tool, float(words[0]), mesh_path, hulls_path)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,209 @@
+// Generated points and segments for the tests and the benchmark. Include gcdt.cu first.
+#pragma once
+
+#include <random>
+
+namespace shapes {
+
+class Random {
+public:
+    explicit Random(uint64_t seed) : engine_(seed) {}
+    double unit() { return double(engine_() >> 11) * 0x1p-53; }
+    double normal() { return std::sqrt(-2 * std::log(1 - unit())) * std::cos(2 * M_PI * unit()); }
+    uint32_t below(size_t count) { return uint32_t(engine_() % count); }
+
+private:
+    std::mt19937_64 engine_;
+};
+
+template <class PointAt>
+gcdt::Drawing points(size_t count, const PointAt& point_at) {
+    gcdt::Drawing drawing;
+    for (size_t i = 0; i < count; ++i) drawing.points.push_back(point_at(i));
+    return drawing;
+}
+
+inline gcdt::Drawing uniform(size_t count, uint64_t seed = 1) {
+    Random random(seed);
+    return points(count, [&](size_t) { return gcdt::Point{random.unit(), random.unit()}; });
+}
+
+inline gcdt::Drawing grid(size_t side, double spacing = 1) {
+    return points(side * side, [&](size_t i) {
+        const size_t row = i / side;
+        return gcdt::Point{double(i % side) * spacing, double(row) * spacing};
+    });
+}
+
+inline gcdt::Drawing circle(size_t count) {
+    return points(count, [&](size_t i) {
+        const double angle = 2 * M_PI * double(i) / double(count);
+        return gcdt::Point{std::cos(angle), std::sin(angle)};
+    });
+}
+
+inline gcdt::Drawing gaussian(size_t count) {
+    Random random(4);
+    return points(count, [&](size_t) { return gcdt::Point{random.normal(), random.normal()}; });
+}
+
+// 100 Gaussian clusters, from a tenth to a ten-thousandth of the domain wide.
+inline gcdt::Drawing clustered(size_t count) {
+    Random random(5);
+    const std::vector<gcdt::Point> centres = uniform(100, 6).points;
+    return points(count, [&](size_t i) {
+        const double width = 0.1 * std::pow(1e-3, double(i % 100) / 99);
+        return gcdt::Point{centres[i % 100].x + width * random.normal(),
+                           centres[i % 100].y + width * random.normal()};
+    });
+}
+
+// Its width is a hundredth of its radius.
+inline gcdt::Drawing ring(size_t count) {
+    Random random(7);
+    return points(count, [&](size_t) {
+        const double angle = 2 * M_PI * random.unit(), radius = 1 + random.unit() / 100;
+        return gcdt::Point{radius * std::cos(angle), radius * std::sin(angle)};
+    });
+}
+
+// Random points on 8 random lines, which cross.
+inline gcdt::Drawing lines(size_t count) {
+    Random random(8);
+    const std::vector<gcdt::Point> ends = uniform(16, 9).points;
+    return points(count, [&](size_t i) {
+        const gcdt::Point a = ends[i % 8], b = ends[i % 8 + 8];
+        const double t = random.unit();
+        return gcdt::Point{a.x + t * (b.x - a.x), a.y + t * (b.y - a.y)};
+    });
+}
+
+// The outlines that gcdt traces in an image of smooth noise, with about `count` points.
+inline gcdt::Drawing contours(size_t count) {
+    constexpr int cell = 16; // pixels between random values
+    const auto side = size_t(std::sqrt(double(count) * cell * 0.86));
+    geo::GreyImage image{int(side), int(side)};
+    image.pixels.reset(static_cast<uint8_t*>(std::malloc(2 * side * side)));
+    const auto knot = [](size_t x, size_t y) {
+        return double(geo::scramble(uint32_t(y << 16 | x)) >> 24);
+    };
+    const auto blend = [](double a, double b, size_t at) {
+        const double t = double(at % cell) / cell;
+        return a + (b - a) * t * t * (3 - 2 * t);
+    };
+    for (size_t y = 0; y < side; ++y) {
+        for (size_t x = 0; x < side; ++x) {
+            const auto row = [&](size_t j) {
+                return blend(knot(x / cell, j), knot(x / cell + 1, j), x);
+            };
+            image.pixels[2 * (y * side + x)] = uint8_t(blend(row(y / cell), row(y / cell + 1), y));
+            image.pixels[2 * (y * side + x) + 1] = 255;
+        }
+    }
+    return gcdt::trace_image(std::move(image));
+}
+
+// The outlines of 8 lines of "DOPLUDOP". A straight stroke is one segment and the curves share all
+// other points, so segments are long and degrees are high.
+inline gcdt::Drawing glyphs(size_t count) {
+    // A corner, or an arc of an ellipse between two angles, in half turns.
+    struct Stroke {
+        double x, y, width = 0, height = 0, from = 0, to = 0;
+    };
+    using Glyph = std::vector<std::vector<Stroke>>;
+    const Glyph letters[] = {{{{0, 0}, {2, 5, 5, 5, -0.5, 0.5}, {0, 10}},
+                              {{1.2, 1}, {2, 5, 3.7, 4, -0.5, 0.5}, {1.2, 9}}},
+                             {{{3.5, 5, 3.6, 5.1, 0, 1.999}}, {{3.5, 5, 2.3, 4.1, 0, 1.999}}},
+                             {{{0, 0}, {1.2, 0}, {1.2, 4}, {3, 7, 3.5, 3, -0.5, 0.5}, {0, 10}},
+                              {{1.2, 5}, {3, 7, 2.2, 2, -0.5, 0.5}, {1.2, 9}}},
+                             {{{0, 0}, {6, 0}, {6, 1}, {1.2, 1}, {1.2, 10}, {0, 10}}},
+                             {{{0, 10},
+                               {3.5, 3.5, 3.5, 3.6, 1, 2},
+                               {7, 10},
+                               {5.8, 10},
+                               {3.5, 3.5, 2.3, 2.6, 2, 1},
+                               {1.2, 10}}}};
+    const size_t arc_points = count / 112;
+    gcdt::Drawing drawing;
+    for (int k = 0; k < 64; ++k) {
+        const int column = k % 8, row = k / 8;
+        for (const std::vector<Stroke>& outline : letters[column % 5]) {
+            const auto first = uint32_t(drawing.points.size());
+            for (const Stroke& s : outline) {
+                for (size_t i = 0; i < (s.width == 0 ? 1 : arc_points); ++i) {
+                    const double angle =
+                        M_PI * (s.from + (s.to - s.from) * double(i) / double(arc_points - 1));
+                    drawing.points.push_back(
+                        {8.3 * column + 1.7 * row + s.x + s.width * std::cos(angle),
+                         12.1 * row + s.y + s.height * std::sin(angle)});
+                }
+            }
+            const auto size = uint32_t(drawing.points.size()) - first;
+            for (uint32_t i = 0; i < size; ++i)
+                drawing.segments.push_back({first + i, first + (i + 1) % size});
+        }
+    }
+    return drawing;
+}
+
+// Adds segments of the given length to a drawing of the unit square. Each is slanted within a lane
+// of its own, so none cross.
+inline gcdt::Drawing with_segments(gcdt::Drawing drawing, size_t count, double length,
+                                   uint64_t seed = 2) {
+    Random random(seed);
+    const auto columns = std::min(size_t(1 / length), size_t(std::sqrt(double(count)))),
+               rows = (count + columns - 1) / columns;
+    for (size_t s = 0; s < count; ++s) {
+        const size_t row = s / columns;
+        const auto first = uint32_t(drawing.points.size());
+        for (const double end : {0.01, 0.99}) {
+            drawing.points.push_back(
+                {double(s % columns) / double(columns) + end * length,
+                 (double(row) + 0.9 * random.unit() * length * double(columns)) / double(rows)});
+        }
+        drawing.segments.push_back({first, first + 1});
+    }
+    return drawing;
+}
+
+// Segments of one length, thrown on the unit square. About (count x length)^2 / pi pairs cross.
+inline gcdt::Drawing sticks(size_t count, double length, uint64_t seed = 3) {
+    Random random(seed);
+    gcdt::Drawing drawing;
+    for (uint32_t s = 0; s < count; ++s) {
+        const gcdt::Point start{random.unit(), random.unit()};
+        const double angle = 2 * M_PI * random.unit();
+        drawing.points.push_back(start);
+        drawing.points.push_back(
+            {start.x + length * std::cos(angle), start.y + length * std::sin(angle)});
+        drawing.segments.push_back({2 * s, 2 * s + 1});
+    }
+    return drawing;
+}
+
+struct Family {
+    const char* name;
+    gcdt::Drawing (*make)(size_t count);
+};
+
+constexpr Family families[] = {
+    {"uniform", [](size_t n) { return uniform(n); }},
+    {"Gaussian", gaussian},
+    {"clustered", clustered},
+    {"grid", [](size_t n) { return grid(size_t(std::sqrt(double(n)))); }},
+    {"grid, 0.1 apart", [](size_t n) { return grid(size_t(std::sqrt(double(n))), 0.1); }},
+    {"circle", circle},
+    {"thin ring", ring},
+    {"8 lines", lines},
+    {"traced contours", contours},
+    {"glyph outlines", glyphs},
+    {"n/10 short segments",
+     [](size_t n) { return with_segments(uniform(n - n / 5), n / 10, 10 / std::sqrt(double(n))); }},
+    {"1,000 segments, 0.1% long",
+     [](size_t n) { return with_segments(uniform(n - 2000), 1000, 0.001); }},
+    {"1,000 segments, 10% long",
+     [](size_t n) { return with_segments(uniform(n - 2000), 1000, 0.1); }},
+    {"1,000 segments, 100% long",
+     [](size_t n) { return with_segments(uniform(n - 2000), 1000, 1); }}};
+
+} // namespace shapes
