@@ -201,6 +201,9 @@ GEO_HD uint64_t pack(uint32_t high, uint32_t low) { return uint64_t(high) << 32 
 GEO_HD uint32_t high_half(uint64_t key) { return uint32_t(key >> 32); }
 GEO_HD uint32_t low_half(uint64_t key) { return uint32_t(key); }
 
+// The same for a, b as for b, a.
+GEO_HD uint64_t pack_unordered(uint32_t a, uint32_t b) { return pack(lesser(a, b), greater(a, b)); }
+
 // The first i in [0, count) at which `before(i)` is false; it must be true up to there only.
 template <class Before>
 GEO_HD uint32_t partition_point(uint32_t count, const Before& before) {
@@ -599,8 +602,18 @@ uint32_t counts_to_offsets(Backend& backend, Buffer<uint32_t>& counts) {
 //   shuffle(value, lane)  that lane's value
 //   sync()                what any lane wrote before, every lane may read after
 // warp_scratch<T>() is a small, fast T that the lanes share. It starts uninitialised.
+//
+// A gang is one or more warps on one job. It is a warp with these calls more:
+//   warp_count(), warp_index()
+//   meet()                a sync of all its warps
+//   scratch()             fast memory that they share, aligned to 16 bytes and uninitialised
 
 constexpr uint32_t block_threads = 256;
+constexpr uint32_t most_gang_warps = 16;
+
+GEO_HD constexpr uint32_t gang_scratch_bytes(uint32_t warps) {
+    return warps < 5 ? 9984 * warps : 48 << 10; // a block gets no more without asking
+}
 
 template <class T>
 GEO_HD T& warp_scratch() {
@@ -624,6 +637,15 @@ struct SoloWarp {
     GEO_HD void sync() const {}
 };
 
+struct SoloGang : SoloWarp {
+    char* memory; // [gang_scratch_bytes(most_gang_warps)]
+
+    GEO_HD uint32_t warp_count() const { return 1; }
+    GEO_HD uint32_t warp_index() const { return 0; }
+    GEO_HD void meet() const {}
+    GEO_HD Span<char> scratch() const { return {memory, gang_scratch_bytes(most_gang_warps)}; }
+};
+
 // Every lane gets the combination of all lanes' values. `combine` must ignore order and grouping,
 // or the result would depend on the warp's width.
 template <class Warp, class T, class Combine>
@@ -633,24 +655,13 @@ GEO_HD T reduce(const Warp& warp, T value, const Combine& combine) {
     }
     return value;
 }
-template <class Warp, class T>
-GEO_HD T sum(const Warp& warp, T value) {
-    return reduce(warp, value, [](T a, T b) { return a + b; });
-}
-template <class Warp, class T>
-GEO_HD T minimum(const Warp& warp, T value) {
-    return reduce(warp, value, [](T a, T b) { return lesser(a, b); });
-}
-template <class Warp, class T>
-GEO_HD T maximum(const Warp& warp, T value) {
-    return reduce(warp, value, [](T a, T b) { return greater(a, b); });
-}
 
 // ---- The CPU back end --------------------------------------------------------------------------
 //
 // A back end has a `pool` and these calls. They run in order, and need not have finished on return.
 //   for_each(n, step)        step(i) for every i < n, in any order or all at once
 //   for_each_warp(n, job)    job(warp, i), on all lanes of one warp
+//   for_each_gang(n, job)    job(gang, i); the fewer the jobs, the more warps each gets
 //   run_rounds(n, rounds)    rounds(team): a loop of team.for_each calls, on about n items at most,
 //                            that never leaves the device. Every thread of the team runs the loop;
 //                            team.leads() is true in one of them.
@@ -753,6 +764,13 @@ public:
     void for_each_warp(uint32_t count, const Job& job) {
         workers_.for_each(count, 1, [&](uint32_t i) { job(SoloWarp{}, i); });
     }
+    template <class Job>
+    void for_each_gang(uint32_t count, const Job& job) {
+        workers_.for_each(count, 1, [&](uint32_t i) {
+            alignas(16) char memory[gang_scratch_bytes(most_gang_warps)];
+            job(SoloGang{{}, memory}, i);
+        });
+    }
     template <class Rounds>
     void run_rounds(uint32_t /*count*/, const Rounds& rounds) {
         rounds(HostTeam<Cpu>{this});
@@ -854,6 +872,16 @@ struct GpuWarp {
     __device__ void sync() const { __syncwarp(); }
 };
 
+struct GpuGang : GpuWarp {
+    __device__ uint32_t warp_count() const { return blockDim.x / width; }
+    __device__ uint32_t warp_index() const { return threadIdx.x / width; }
+    __device__ void meet() const { __syncthreads(); }
+    __device__ Span<char> scratch() const {
+        extern __shared__ uint4 gang_memory[];
+        return {reinterpret_cast<char*>(gang_memory), gang_scratch_bytes(warp_count())};
+    }
+};
+
 struct GpuTeam {
     __device__ bool leads() const { return blockIdx.x == 0 && threadIdx.x == 0; }
     template <class Step>
@@ -887,6 +915,11 @@ template <class Job>
 __global__ void __launch_bounds__(GpuWarp::width, warps_per_multiprocessor)
     warp_kernel(const Job job) {
     job(GpuWarp{}, blockIdx.x);
+}
+
+template <class Job>
+__global__ void __launch_bounds__(GpuWarp::width* most_gang_warps, 1) gang_kernel(const Job job) {
+    job(GpuGang{}, blockIdx.x);
 }
 
 template <class Rounds>
@@ -939,6 +972,14 @@ public:
     void for_each_warp(uint32_t count, const Job& job) {
         if (count == 0) return;
         warp_kernel<<<count, GpuWarp::width, 0, stream_>>>(job);
+        check_cuda(cudaGetLastError());
+    }
+    template <class Job>
+    void for_each_gang(uint32_t count, const Job& job) {
+        if (count == 0) return;
+        const uint32_t warps =
+            1U << highest_bit(std::clamp(resident_warps() / count, 1U, most_gang_warps));
+        gang_kernel<<<count, warps * GpuWarp::width, gang_scratch_bytes(warps), stream_>>>(job);
         check_cuda(cudaGetLastError());
     }
     template <class Rounds>

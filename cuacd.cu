@@ -33,7 +33,7 @@
 //   Limits and tuning
 //   Integer geometry
 //   Device heap
-//   Lists
+//   Crews
 //   Warp sort
 //   Convex hull
 //   Caps
@@ -132,7 +132,7 @@ constexpr size_t max_triangles = 20'000'000;
 constexpr size_t max_vertices = 3 * max_triangles;
 constexpr int grid_bits = 28;       // derived: the longest side is at most 2^28 cells; see Vec
 constexpr int least_grid_bits = 23; // derived: keeps the rounding of cuts within the coverage
-constexpr int32_t greatest_coordinate = 3 << (grid_bits - 2); // derived: a rise fits 63 bits
+constexpr int32_t greatest_coordinate = 3 << (grid_bits - 2); // derived: a difference fits 29 bits
 constexpr int unit_bits = 30; // the length of a plane's normal is 2^30
 
 constexpr uint32_t axis_planes = 60;     // the paper's pool: 20 along each axis,
@@ -148,14 +148,13 @@ constexpr double crease_cosine = 0.97;   // faces that turn by more than 14 degr
 constexpr uint32_t small_hole_ratio =
     16; // a hole is patched if its shell has this many times its area
 constexpr uint32_t most_searched_triangles = 200'000; // a finer mesh is searched through its remesh
-constexpr uint32_t most_exact_points = 30'000; // above it, a hull is enclosed without being built
-constexpr uint32_t cargo_chunk = 2048, condensed_chunk = 32; // triangles, before and after
-constexpr uint32_t condensers_per_piece = 256;
+constexpr uint32_t trial_corners = 96;    // of the hull of a trial cut; it fits one warp's scratch
+constexpr uint32_t most_corners = 2048;   // of any hull, since the time goes with their square
 constexpr uint32_t forced_neighbours = 6; // the groups that one may join to meet a hull limit
 
 constexpr size_t heap_bytes_per_warp = size_t(128) << 10; // the heap grows if these fall short
 constexpr size_t heap_bytes_per_triangle = 4096;
-constexpr size_t pool_bytes_per_cargo = 128;
+constexpr size_t pool_bytes_per_cargo = 160;
 
 // Lengths in cells and volumes as in Volume, all derived from the mesh's size and the threshold.
 struct Tolerances {
@@ -218,9 +217,9 @@ GEO_HD double rounded_dot(Vec a, Vec b) {
 GEO_HD double length(Vec v) { return sqrt(rounded_dot(v, v)); }
 GEO_HD double length(Step s) { return sqrt(double(dot(s, s))); }
 
-// The zero vector stays zero.
-GEO_HD Step direction_of(Vec v) {
-    const double scale = double(1 << unit_bits) / geo::greater(length(v), 1.0);
+// Its length is that share of 2^unit_bits. The zero vector stays zero.
+GEO_HD Step direction_of(Vec v, double share = 1) {
+    const double scale = share * (1 << unit_bits) / geo::greater(length(v), 1.0);
     return {int32_t(rint(double(v.x) * scale)), int32_t(rint(double(v.y) * scale)),
             int32_t(rint(double(v.z) * scale))};
 }
@@ -453,58 +452,109 @@ struct IsPoolInUse {
     }
 };
 
-// A warp and its heap. Unless a comment says otherwise, all lanes make each call of this file's
-// warp code together and with the same arguments, and all get the same result.
-template <class Warp>
-struct Crew : Warp {
+// ---- Crews -------------------------------------------------------------------------------------
+//
+// In the paper one warp does a whole job. That leaves the card idle while there are few jobs, as in
+// the first rounds and in the merge, so here a job then gets up to 16 warps. Its code sees only a
+// number of lanes, and gives the same result for any number.
+
+// Of a count that each lane has: the sum over the lanes before this one, and over all.
+template <class T>
+struct Sums {
+    T before, total;
+};
+
+// A gang and its memory. Unless a comment says otherwise, all lanes make each call of this file's
+// crew code together and with the same arguments, and all get the same result.
+template <class Gang>
+struct Crew {
+    static constexpr uint32_t board_bytes = 32 * geo::most_gang_warps; // where warps post values
+    Gang gang;
     Heap heap;
     uint32_t home_pool;
+    uint32_t scratch_used = board_bytes;
     bool failed = false; // the heap ran out: the job must return, and what it has made is void
 
-    GEO_HD bool leads() const { return this->lane() == 0; }
-    // How many of the lanes in a ballot come before this one.
-    GEO_HD uint32_t rank_in(uint32_t ballot) const {
-        return geo::count_bits(ballot & ((1U << this->lane()) - 1));
+    GEO_HD uint32_t width() const { return gang.warp_count() * Gang::width; }
+    GEO_HD uint32_t lane() const { return gang.warp_index() * Gang::width + gang.lane(); }
+    GEO_HD bool leads() const { return lane() == 0; }
+    // What any lane wrote before, every lane may read after.
+    GEO_HD void sync() const { gang.warp_count() == 1 ? gang.sync() : gang.meet(); }
+
+    // In these calls each lane brings a value of its own.
+    template <class T, class Combine>
+    GEO_HD T reduce(T value, const Combine& combine) const {
+        value = geo::reduce(gang, value, combine);
+        hear_warps(value, [&](uint32_t w, const T& part) {
+            value = w == 0 ? part : combine(value, part);
+        });
+        return value;
     }
+    template <class T>
+    GEO_HD T sum(T value) const {
+        return reduce(value, [](T a, T b) { return a + b; });
+    }
+    template <class T>
+    GEO_HD T minimum(T value) const {
+        return reduce(value, [](T a, T b) { return geo::lesser(a, b); });
+    }
+    template <class T>
+    GEO_HD T maximum(T value) const {
+        return reduce(value, [](T a, T b) { return geo::greater(a, b); });
+    }
+    template <class T>
+    GEO_HD Sums<T> scan(T count) const {
+        T through = count;
+        for (uint32_t step = 1; step < Gang::width; step *= 2) {
+            const T earlier = gang.shuffle(through, (gang.lane() - step) % Gang::width);
+            if (gang.lane() >= step) through += earlier;
+        }
+        return over_warps<T>({through - count, gang.shuffle(through, Gang::width - 1)});
+    }
+    GEO_HD Sums<uint32_t> rank(bool flag) const {
+        const uint32_t flags = gang.ballot(flag);
+        return over_warps<uint32_t>({uint32_t(geo::count_bits(flags & ((1U << gang.lane()) - 1))),
+                                     uint32_t(geo::count_bits(flags))});
+    }
+    GEO_HD bool any(bool flag) const { return rank(flag).total > 0; }
+
     // Lanes stride over [0, count); afterwards each may read what any wrote.
     template <class Work>
     GEO_HD void for_each(uint32_t count, const Work& work) const {
-        for (uint32_t i = this->lane(); i < count; i += Warp::width) work(i);
-        this->sync();
+        for (uint32_t i = lane(); i < count; i += width()) work(i);
+        sync();
     }
-    // The same, but every lane takes every turn, as a ballot needs: work(i, i < count).
+    // The same, but every lane takes every turn, as a rank needs: work(i, i < count).
     template <class Work>
     GEO_HD void for_each_together(uint32_t count, const Work& work) const {
-        for (uint32_t base = 0; base < count && !failed; base += Warp::width) {
-            work(base + this->lane(), base + this->lane() < count);
-        }
-        this->sync();
+        for (uint32_t base = 0; base < count && !failed; base += width())
+            work(base + lane(), base + lane() < count);
+        sync();
     }
     // Lane 0 does the bookkeeping, between two syncs.
     template <class Work>
     GEO_HD void once(const Work& work) const {
-        this->sync();
+        sync();
         if (leads()) work();
-        this->sync();
+        sync();
     }
     // The i < count of greatest score(i), and the first of equals; none if all are negative.
     template <class Score>
     GEO_HD uint32_t best_of(uint32_t count, const Score& score) const {
         int64_t best = -1;
         uint32_t best_i = none;
-        for (uint32_t i = this->lane(); i < count; i += Warp::width) {
+        for (uint32_t i = lane(); i < count; i += width()) {
             const int64_t value = score(i);
             if (value <= best) continue;
             best = value;
             best_i = i;
         }
-        return geo::minimum(*this, best == geo::maximum(*this, best) ? best_i : none);
+        return minimum(best == maximum(best) ? best_i : none);
     }
     template <class Test>
     GEO_HD bool any_of(uint32_t count, const Test& test) const {
-        for (uint32_t base = 0; base < count; base += Warp::width) {
-            if (this->ballot(base + this->lane() < count && test(base + this->lane())) != 0)
-                return true;
+        for (uint32_t base = 0; base < count; base += width()) {
+            if (any(base + lane() < count && test(base + lane()))) return true;
         }
         return false;
     }
@@ -512,8 +562,9 @@ struct Crew : Warp {
     template <class T>
     GEO_HD Span<T> allocate(uint32_t count) {
         void* memory = leads() && !failed ? heap.allocate(count * sizeof(T), home_pool) : nullptr;
-        memory = this->shuffle(memory, 0);
-        this->sync();
+        memory = gang.shuffle(memory, 0);
+        hear_warps(memory, [&](uint32_t w, void* taken) { memory = w == 0 ? taken : memory; });
+        sync();
         failed = memory == nullptr;
         return {static_cast<T*>(memory), failed ? 0 : count};
     }
@@ -525,6 +576,28 @@ struct Crew : Warp {
         free(solid.points);
         free(solid.faces);
     }
+
+private:
+    // Each warp has one value. Unless there is only one, calls hear(warp, its value) for all in
+    // order.
+    template <class T, class Hear>
+    GEO_HD void hear_warps(T value, const Hear& hear) const {
+        static_assert(sizeof(T) * geo::most_gang_warps <= board_bytes);
+        if (gang.warp_count() == 1) return;
+        T* board = reinterpret_cast<T*>(gang.scratch().data);
+        if (gang.lane() == 0) board[gang.warp_index()] = value;
+        gang.meet();
+        for (uint32_t w = 0; w < gang.warp_count(); ++w) hear(w, board[w]);
+        gang.meet(); // all have read the board
+    }
+    template <class T>
+    GEO_HD Sums<T> over_warps(Sums<T> sums) const {
+        hear_warps(sums.total, [&](uint32_t w, T part) {
+            if (w < gang.warp_index()) sums.before += part;
+            if (w != gang.warp_index()) sums.total += part;
+        });
+        return sums;
+    }
 };
 
 template <class Job>
@@ -532,17 +605,16 @@ struct WithCrew {
     Heap heap;
     Job job;
 
-    template <class Warp>
-    GEO_HD void operator()(Warp warp, uint32_t i) const {
-        if (warp.ballot(geo::load(*heap.exhausted) != 0) != 0) return;
-        Crew<Warp> crew{warp, heap, i};
-        job(crew, i);
+    template <class Gang>
+    GEO_HD void operator()(Gang gang, uint32_t i) const {
+        Crew<Gang> crew{gang, heap, i};
+        if (!crew.any(geo::load(*heap.exhausted) != 0)) job(crew, i);
     }
 };
 
 struct HeapExhausted {};
 
-// Owns a heap, and runs warp jobs on it.
+// Owns a heap, and runs jobs on it.
 template <class Backend>
 class Workshop {
 public:
@@ -560,7 +632,7 @@ public:
     // Runs job(crew, i) for every i < count.
     template <class Job>
     void run(uint32_t count, const Job& job) {
-        backend.for_each_warp(count, WithCrew<Job>{heap(), job});
+        backend.for_each_gang(count, WithCrew<Job>{heap(), job});
         if (geo::read(backend, exhausted_.data()) != 0) throw HeapExhausted();
     }
     bool is_empty() { return backend.select(states_.size(), IsPoolInUse{heap()}).size() == 0; }
@@ -573,9 +645,9 @@ private:
     Buffer<uint32_t> exhausted_;
 };
 
-// ---- Lists -------------------------------------------------------------------------------------
+struct InScratch {};
 
-// An array on the heap that grows by ballot, and frees itself. Items go in by lane, so a loop over
+// An array on the heap that grows, and frees itself. Items go in by lane, so a loop over
 // for_each_together gives the same list at any width. A lane reads another's item only after a
 // sync.
 template <class T, class Crew>
@@ -585,54 +657,74 @@ public:
     GEO_HD List(Crew& crew, uint32_t size, uint32_t room = 0) : crew_(crew) {
         if (reserve(size + room)) this->size = size;
     }
+    // The same in the crew's scratch memory, while it fits there. It cannot be released.
+    GEO_HD List(Crew& crew, InScratch, uint32_t size, uint32_t room = 0) : crew_(crew) {
+        const size_t bytes = ((size + room) * sizeof(T) + 15) / 16 * 16;
+        if (crew.scratch_used + bytes <= crew.gang.scratch().size) {
+            this->data = reinterpret_cast<T*>(crew.gang.scratch().data + crew.scratch_used);
+            crew.scratch_used += scratch_bytes_ = uint32_t(bytes);
+            capacity_ = size + room;
+        }
+        if (reserve(size + room)) this->size = size;
+    }
     List(const List&) = delete;
     List& operator=(const List&) = delete;
-    GEO_HD ~List() { crew_.free(span()); }
+    GEO_HD ~List() {
+        is_on_heap_ ? crew_.free(span()) : crew_.sync();
+        crew_.scratch_used -= scratch_bytes_;
+    }
 
     GEO_HD Span<T> span() const { return *this; }
     // Hands the memory over to the caller.
     GEO_HD Span<T> release() {
-        const Span<T> items = span();
-        this->data = nullptr;
-        return items;
+        is_on_heap_ = false;
+        return span();
     }
     GEO_HD bool reserve(uint32_t count) {
         if (count > capacity_ || this->data == nullptr) grow(count);
         return !crew_.failed;
     }
-    // Each lane asks for a count of its own, up to 3, and gets its place; null if the heap is full.
-    GEO_HD T* append(uint32_t count) {
-        const uint32_t ones = crew_.ballot((count & 1) != 0), twos = crew_.ballot((count & 2) != 0);
-        const uint32_t total = geo::count_bits(ones) + 2 * geo::count_bits(twos);
-        if (!reserve(this->size + total)) return nullptr;
-        this->size += total;
-        return this->data + (this->size - total) + crew_.rank_in(ones) + 2 * crew_.rank_in(twos);
-    }
+    // Each lane asks for a count of its own, and gets its place; null if the heap is full.
+    GEO_HD T* append(uint32_t count) { return extend(crew_.scan(count)); }
     // Each lane has a flag and an item of its own. Returns the item's index.
     GEO_HD uint32_t push_if(bool flag, const T& item) {
-        const uint32_t flags = crew_.ballot(flag), index = this->size + crew_.rank_in(flags);
-        if (!reserve(this->size + geo::count_bits(flags))) return none;
-        this->size += geo::count_bits(flags);
-        if (flag) this->data[index] = item;
-        return index;
+        T* place = extend(crew_.rank(flag));
+        if (place == nullptr) return none;
+        if (flag) *place = item;
+        return uint32_t(place - this->data);
     }
-    GEO_HD void push(const T& item) { push_if(crew_.leads(), item); }
+    GEO_HD void push(const T& item) {
+        T* place = extend({0, 1});
+        if (place != nullptr && crew_.leads()) *place = item;
+    }
+    GEO_HD void push_all(Span<const T> items) {
+        T* place = extend({0, items.size});
+        if (place != nullptr) crew_.for_each(items.size, [&](uint32_t i) { place[i] = items[i]; });
+    }
 
 private:
+    GEO_HD T* extend(Sums<uint32_t> counts) {
+        if (!reserve(this->size + counts.total)) return nullptr;
+        this->size += counts.total;
+        return this->data + (this->size - counts.total) + counts.before;
+    }
     GEO_HD void grow(uint32_t count) {
         capacity_ = geo::greater(count, 2 * capacity_);
-        this->data = moved(crew_, span(), capacity_);
+        T* larger = moved(crew_, span(), is_on_heap_, capacity_);
+        is_on_heap_ = is_on_heap_ || larger != this->data;
+        this->data = larger;
     }
-    GEO_OUT_OF_LINE static T* moved(Crew& crew, Span<T> items, uint32_t capacity) {
+    GEO_OUT_OF_LINE static T* moved(Crew& crew, Span<T> items, bool is_on_heap, uint32_t capacity) {
         const Span<T> larger = crew.template allocate<T>(capacity);
         if (crew.failed) return items.data;
         crew.for_each(items.size, [&](uint32_t i) { larger[i] = items[i]; });
-        crew.free(items);
+        if (is_on_heap) crew.free(items);
         return larger.data;
     }
 
     Crew& crew_;
-    uint32_t capacity_ = 0;
+    uint32_t capacity_ = 0, scratch_bytes_ = 0;
+    bool is_on_heap_ = false;
 };
 
 // ---- Warp sort ---------------------------------------------------------------------------------
@@ -646,9 +738,12 @@ template <class Crew>
 GEO_HD void sort_in_registers(Crew& crew, uint64_t* keys, uint32_t count) {
     const uint64_t mine = crew.lane() < count ? keys[crew.lane()] : 0;
     uint32_t rank = 0;
-    for (uint32_t lane = 0; lane < count; ++lane) {
-        const uint64_t other = crew.shuffle(mine, lane);
-        rank += uint32_t(other < mine || (other == mine && lane < crew.lane()));
+    for (uint32_t base = 0; base < count; base += crew.gang.width) {
+        const uint64_t held = keys[geo::lesser(base + crew.gang.lane(), count - 1)];
+        for (uint32_t k = base; k < geo::lesser(base + crew.gang.width, count); ++k) {
+            const uint64_t other = crew.gang.shuffle(held, k - base);
+            rank += uint32_t(other < mine || (other == mine && k < crew.lane()));
+        }
     }
     crew.sync();
     if (crew.lane() < count) keys[rank] = mine;
@@ -672,11 +767,11 @@ GEO_HD Run partition(Crew& crew, uint64_t* keys, uint64_t* spare, Run& run) {
     crew.for_each_together(run.count, [&](uint32_t i, bool live) {
         const uint64_t key = live ? keys[i] : pivot;
         crew.sync(); // the lower keys are packed in place, behind the reads
-        const uint32_t lows = crew.ballot(key < pivot), highs = crew.ballot(key > pivot);
-        if (key < pivot) keys[lower + crew.rank_in(lows)] = key;
-        if (key > pivot) spare[higher + crew.rank_in(highs)] = key;
-        lower += geo::count_bits(lows);
-        higher += geo::count_bits(highs);
+        const Sums<uint32_t> lows = crew.rank(key < pivot), highs = crew.rank(key > pivot);
+        if (key < pivot) keys[lower + lows.before] = key;
+        if (key > pivot) spare[higher + highs.before] = key;
+        lower += lows.total;
+        higher += highs.total;
     });
     const uint32_t rest = run.count - lower;
     crew.for_each(rest, [&](uint32_t i) {
@@ -689,13 +784,13 @@ GEO_HD Run partition(Crew& crew, uint64_t* keys, uint64_t* spare, Run& run) {
 
 template <class Crew>
 GEO_OUT_OF_LINE void warp_sort(Crew& crew, Span<uint64_t> keys) {
-    List<uint64_t, Crew> spare(crew, keys.size);
+    List<uint64_t, Crew> spare(crew, InScratch{}, keys.size);
     if (crew.failed) return;
     Run waiting[32]; // the longer run waits, so there are at most log2(size)
     int depth = 0;
     for (waiting[depth++] = {0, keys.size}; depth > 0;) {
         Run run = waiting[--depth];
-        while (run.count > Crew::width) {
+        while (run.count > geo::lesser(crew.width(), 128U)) {
             waiting[depth] = partition(crew, keys.data, spare.data, run);
             if (waiting[depth].count < run.count) geo::swap_values(waiting[depth], run);
             ++depth;
@@ -707,114 +802,96 @@ GEO_OUT_OF_LINE void warp_sort(Crew& crew, Span<uint64_t> keys) {
 
 // ---- Convex hull -------------------------------------------------------------------------------
 //
-// Quickhull with exact integer signs, in generations. In each, all lanes sort the points to the
-// facets that they see and drop the rest, and then every facet's farthest point is added. A dead
-// facet links to those that replaced it, so a point finds its way however many have.
+// The hull grows in generations. In each, every point finds the facet that it is highest above, and
+// drops out if there is none. Then the highest points of the facets are added one after another:
+// the facets that one sees give way to a cone from their horizon. Signs are exact.
 //
 // The first generations are the paper's filter, which drops what is inside the hull of a few
 // extreme points. The paper then divides the rest among 16 lane pairs and merges their hulls. We go
-// on filtering instead, because that can stop at a tolerance: a trial cut needs only a volume, and
-// most vertices of a fine mesh's hull add almost none.
+// on filtering, because that can stop early: a trial cut needs only a volume, and an engine takes
+// only so many vertices. So few facets need no links. They fit the scratch memory, and all lanes
+// search them at once.
 
-struct alignas(16) Facet {
-    Vec normal;
-    int64_t margin; // the least height, scaled as in rise(), at which a point counts as outside
-    Point anchor;   // its tag is the first facet that replaced this one, or none while it lives
-    uint64_t eye;   // the rise and the index of the farthest point outside, or 0
-    uint32_t family_end; // one past the last facet that was made with this one
-    uint32_t entry;      // the half-edge through which the search for the horizon came in
-    uint32_t v[3];
-    uint32_t twin[3]; // half-edge 4f + k runs from v[k] to v[k + 1] of facet f
+// The plane of a facet, in which a height is quick to find and is off by less than `slack`.
+struct alignas(16) Gauge {
+    static constexpr int32_t slack = 3;
+    Step normal;
+    int32_t level;
 
-    static constexpr int rise_shift = 24;
-    GEO_HD bool is_live() const { return anchor.tag == none; }
-    // Scaled like a rise, and rounded down.
-    GEO_HD double depth(Point p) const { return -double(rise(p)); }
-    // The height above the facet, rounded up, so it is positive exactly if the point is outside.
-    GEO_HD int64_t rise(Point p) const { return -int64_t(dot(normal, anchor - p) >> rise_shift); }
+    GEO_HD int32_t height(Point p) const {
+        return int32_t(dot(normal, p - Point{}) >> unit_bits) - level;
+    }
+};
+
+struct alignas(8) Facet {
+    uint16_t v[3];
+    uint16_t is_live;
+};
+
+struct HullGoal {
+    int64_t tolerance; // points this near to the hull may stay outside
+    uint32_t corners;  // the most that are added
+    int64_t thickness; // for points that span no volume
+    // If positive, a height counts as a share of the facet's distance from `centre`, or of this if
+    // it is more. The corners are then those that would take the most stretching to reach.
+    double least_depth = 0;
+    Point centre{};
 };
 
 template <class Crew>
 class HullBuilder {
 public:
-    // Uses up `points`, of which there is one or more. The hull may leave out points that are
-    // within `tolerance` of it. Points that span no volume are given `thickness`.
-    GEO_HD HullBuilder(Crew& crew, List<Point, Crew>& points, int64_t tolerance, int64_t thickness)
+    // Of `points`, one or more, it leaves those that are outside when the corners run out.
+    GEO_HD HullBuilder(Crew& crew, List<Point, Crew>& points, const HullGoal& goal)
         : crew_(crew),
           points_(points),
-          corners_(crew, 0, 256),
-          facets_(crew, 0, 768),
-          tolerance_(tolerance) {
-        if (!crew.failed) build(int32_t(thickness));
-    }
-
-    // The hull of at most `limit` of the points, which span a volume. They are added one by one,
-    // each time the one that would take the most stretching from `centre` to reach.
-    GEO_HD HullBuilder(Crew& crew, List<Point, Crew>& points, Point centre, uint32_t limit)
-        : crew_(crew),
-          points_(points),
-          corners_(crew, 0, 256),
-          facets_(crew, 0, 768),
-          tolerance_(0) {
-        if (!crew.failed && start()) build_greedily(centre, limit);
+          goal_(goal),
+          limit_(geo::lesser(geo::lesser(goal.corners, most_corners), points.size + 3)),
+          gauges_(crew, InScratch{}, 2 * limit_),
+          facets_(crew, InScratch{}, 0, 2 * limit_),
+          corners_(crew, InScratch{}, 0, limit_),
+          eyes_(crew, InScratch{}, 2 * limit_),
+          seen_(crew, InScratch{}, 2 * limit_),
+          horizon_(crew, InScratch{}, limit_) {
+        if (!crew.failed) build();
     }
 
     GEO_HD Span<const Point> corners() const { return corners_.span(); }
-    GEO_HD bool holds_strictly(Point p) const {
-        return !crew_.any_of(facets_.size, [&](uint32_t f) {
-            return facets_[f].is_live() && facets_[f].depth(p) <= 0;
-        });
-    }
-    // For one lane. If p is outside, calls visit(corner, stretch) for the corners of the facet
-    // through which the ray from the centre to p leaves, and of those in the same plane.
-    template <class Visit>
-    GEO_HD void for_corners_towards(Point centre, Point p, const Visit& visit) const {
-        if (locate(p, 0, 4) == none) return;
-        const auto stretch = [&](const Facet& f) {
-            const int64_t rise = f.is_live() ? f.rise(p) : 0;
-            return rise > 0 ? 1 + double(rise) / f.depth(centre) : 0;
-        };
-        double greatest = 1;
-        Run ties{0, 0}; // the range of facets that holds them all
-        for (uint32_t f = 0; f < facets_.size; ++f) {
-            const double own = stretch(facets_[f]);
-            if (own * (1 - 1e-7) > greatest) ties.first = f;
-            greatest = geo::greater(greatest, own);
-            if (own >= greatest * (1 - 1e-7)) ties.count = f + 1 - ties.first;
-        }
-        for (uint32_t f = ties.first; f < ties.first + ties.count; ++f) {
-            if (stretch(facets_[f]) < greatest * (1 - 1e-7)) continue;
-            for (const uint32_t v : facets_[f].v) visit(v, greatest);
-        }
+    GEO_HD Span<const Facet> facets() const { return facets_.span(); }
+    GEO_HD Vec normal(Facet f) const {
+        return normal_of(corners_[f.v[0]], corners_[f.v[1]], corners_[f.v[2]]);
     }
 
-    GEO_HD Volume volume() const {
-        int128 sum = 0;
+    struct Measures {
+        Volume volume;
+        Volume missed; // an estimate of what the points left outside would add
+        double area;
+    };
+    GEO_OUT_OF_LINE Measures measure() const {
+        int128 volume = 0;
+        int64_t twice_area = 0, missed = 0;
         crew_.for_each(facets_.size, [&](uint32_t f) {
-            if (facets_[f].is_live())
-                sum += dot(facets_[f].normal, facets_[f].anchor - corners_[0]);
+            if (facets_[f].is_live == 0) return;
+            const Vec n = normal(facets_[f]);
+            volume += dot(n, corners_[facets_[f].v[0]] - corners_[0]);
+            twice_area += int64_t(length(n));
+            // A cap fills about half of the prism under its highest point.
+            missed += int64_t(length(n) * 0x1.8p-32 * geo::high_half(eyes_[f]));
         });
-        return Volume(geo::sum(crew_, sum) >> volume_shift);
-    }
-
-    GEO_HD double area() const {
-        int64_t twice = 0;
-        crew_.for_each(facets_.size, [&](uint32_t f) {
-            if (facets_[f].is_live()) twice += int64_t(length(facets_[f].normal));
-        });
-        return double(geo::sum(crew_, twice)) / 2;
+        return {Volume(crew_.sum(volume) >> volume_shift), crew_.sum(missed),
+                double(crew_.sum(twice_area)) / 2};
     }
 
     // Later points may have buried earlier ones; the solid has only those that are still corners.
     GEO_OUT_OF_LINE Solid solid() {
         List<Point, Crew> points(crew_, 0, corners_.size);
-        List<Face, Crew> faces(crew_, 0, 2 * corners_.size);
+        List<Face, Crew> faces(crew_, 0, facets_.size);
         crew_.for_each(corners_.size, [&](uint32_t v) { corners_[v].tag = none; });
         crew_.for_each_together(facets_.size, [&](uint32_t f, bool live) {
-            const uint32_t* v = facets_[live ? f : 0].v;
-            live = live && facets_[f].is_live();
-            faces.push_if(live, {{v[0], v[1], v[2]}, none});
-            for (int k = 0; k < 3 && live; ++k) geo::store(corners_[v[k]].tag, 0U);
+            const Facet facet = live ? facets_[f] : Facet{};
+            faces.push_if(facet.is_live != 0, {{facet.v[0], facet.v[1], facet.v[2]}, none});
+            for (int k = 0; k < 3 && facet.is_live != 0; ++k)
+                geo::store(corners_[facet.v[k]].tag, 0U);
         });
         crew_.for_each_together(corners_.size, [&](uint32_t v, bool live) {
             const Point p = live ? corners_[v] : Point{0, 0, 0, none};
@@ -828,209 +905,187 @@ public:
     }
 
 private:
-    GEO_HD static uint32_t next(uint32_t h) { return h % 4 == 2 ? h - 2 : h + 1; }
-    GEO_HD uint32_t& twin(uint32_t h) const { return facets_[h / 4].twin[h % 4]; }
-    GEO_HD uint32_t origin(uint32_t h) const { return facets_[h / 4].v[h % 4]; }
-
-    // Every generation kills all facets that have points, and adds one or more of those for good.
-    GEO_OUT_OF_LINE void build(int32_t thickness) {
+    // Only eyes near the highest of all are added, so that the corners go where they are needed.
+    // Every generation adds one or more.
+    GEO_OUT_OF_LINE void build() {
         if (!start()) {
             const Point p = points_[0];
+            const auto thickness = int32_t(goal_.thickness);
             points_.push({p.x + thickness, p.y, p.z, 0});
             points_.push({p.x, p.y + thickness, p.z, 0});
             points_.push({p.x, p.y, p.z + thickness, 0});
             crew_.sync();
             if (crew_.failed || !start()) return;
         }
-        for (uint32_t first = 0; points_.size > 0 && !crew_.failed;) {
-            assign_points(first == 0,
-                          [&](Point p, uint32_t from, uint32_t to) { return locate(p, from, to); });
-            const uint32_t end = facets_.size;
-            for (; first < end && !crew_.failed; first += geo::lesser(Crew::width, end - first)) {
-                const uint32_t f = first + crew_.lane();
-                uint32_t with_eyes = crew_.ballot(f < end && facets_[f].eye != 0);
-                for (; with_eyes != 0; with_eyes &= with_eyes - 1) {
-                    add_eye_of(first + geo::lowest_bit(with_eyes));
-                }
+        while (true) {
+            const int32_t highest = find_eyes();
+            if (points_.size == 0 || corners_.size == limit_) return;
+            const int32_t share = goal_.least_depth > 0 ? highest / 4 * 3 : highest / 4;
+            const int32_t bar =
+                geo::greater(int32_t(goal_.tolerance), share > Gauge::slack ? share : 0);
+            for (uint32_t f = 0, end = facets_.size; f < end && corners_.size < limit_; ++f) {
+                if (int32_t(geo::high_half(eyes_[f])) > bar)
+                    add_corner(points_[geo::low_half(eyes_[f])], bar);
             }
         }
     }
 
-    GEO_OUT_OF_LINE void build_greedily(Point centre, uint32_t limit) {
-        for (bool first_time = true; corners_.size < limit && !crew_.failed; first_time = false) {
-            crew_.for_each(facets_.size, [&](uint32_t f) { facets_[f].eye = 0; });
-            assign_points(first_time, [&](Point p, uint32_t from, uint32_t to) {
-                return locate_steepest(p, from, to, centre);
-            });
-            const uint32_t best = crew_.best_of(facets_.size, [&](uint32_t f) {
-                if (facets_[f].eye == 0) return int64_t(-1);
-                const double rise = geo::bit_cast<float>(geo::high_half(facets_[f].eye));
-                return geo::bit_cast<int64_t>(rise / geo::greater(facets_[f].depth(centre), 1.0));
-            });
-            if (best == none) return;
-            add_eye_of(best);
-        }
-    }
-
-    // Called by one lane for each new facet. The facets of a family form a ring around the eye.
-    GEO_HD void make_facet(uint32_t f, Run family, uint32_t a, uint32_t b, uint32_t eye,
-                           uint32_t outer) const {
-        const Vec normal = normal_of(corners_[a], corners_[b], corners_[eye]);
-        const double margin = length(normal) * (double(tolerance_) / (1 << Facet::rise_shift));
-        const uint32_t end = family.first + family.count;
-        const uint32_t after = f + 1 == end ? family.first : f + 1,
-                       before = (f == family.first ? end : f) - 1;
-        facets_[f] = {normal,
-                      int64_t(margin),
-                      {corners_[a].x, corners_[a].y, corners_[a].z, none},
-                      0,
-                      end,
-                      none,
-                      {a, b, eye},
-                      {outer, 4 * after + 2, 4 * before + 1}};
-    }
-
-    // Makes a large tetrahedron, facets 0 to 3, unless the points lie in a plane.
+    // Makes a large tetrahedron, unless the points lie in a plane.
     GEO_HD bool start() {
+        const Span<const Point> points = points_.span();
         const auto farthest = [&](const auto& distance) {
-            return points_[crew_.best_of(points_.size,
-                                         [&](uint32_t i) { return distance(points_[i]); })];
+            return points[crew_.best_of(points.size,
+                                        [&](uint32_t i) { return distance(points[i]); })];
         };
-        const Point a = farthest([&](Point p) { return dot(p - points_[0], p - points_[0]); });
+        const Point a =
+            farthest([&, first = points[0]](Point p) { return dot(p - first, p - first); });
         Point b = farthest([&](Point p) { return dot(p - a, p - a); });
         Point c = farthest([&](Point p) {
             const Vec n = normal_of(a, b, p);
             return geo::magnitude(n.x) + geo::magnitude(n.y) + geo::magnitude(n.z);
         });
         const Vec normal = normal_of(a, b, c);
-        const Point d = farthest([&](Point p) {
-            return -int64_t(-geo::magnitude(dot(normal, p - a)) >> Facet::rise_shift);
-        });
+        const Point d =
+            farthest([&](Point p) { return -int64_t(-geo::magnitude(dot(normal, p - a)) >> 24); });
         if (dot(normal, d - a) == 0) return false;
         if (dot(normal, d - a) < 0) geo::swap_values(b, c);
         corners_.size = facets_.size = 4;
-        crew_.once([&] {
-            corners_[0] = a, corners_[1] = b, corners_[2] = c, corners_[3] = d;
-            for (uint32_t f = 0; f < 3; ++f)
-                make_facet(f, {0, 3}, f, (f + 1) % 3, 3, 4 * 3 + 2 - f);
-            make_facet(3, {3, 1}, 0, 2, 1, 4 * 2);
-            twin(4 * 3 + 1) = 4 * 1, twin(4 * 3 + 2) = 4 * 0;
+        crew_.once([&] { corners_[0] = a, corners_[1] = b, corners_[2] = c, corners_[3] = d; });
+        crew_.for_each(4, [&](uint32_t f) {
+            f < 3 ? make_facet(f, f, (f + 1) % 3, 3) : make_facet(3, 0, 2, 1);
         });
         return true;
     }
 
-    // Called by each lane for a point of its own: a live facet that it is outside of, or none. A
-    // point outside a dead facet is outside one that replaced it, or else inside the hull.
-    GEO_HD uint32_t locate(Point p, uint32_t first, uint32_t end) const {
-        for (uint32_t f = first; f < end;) {
-            const Facet& facet = facets_[f];
-            if (facet.rise(p) <= facet.margin) {
-                ++f;
-            } else if (facet.is_live()) {
-                return f;
-            } else {
-                f = facet.anchor.tag;
-                end = facets_[f].family_end;
-            }
+    // For one lane.
+    GEO_HD void make_facet(uint32_t f, uint32_t a, uint32_t b, uint32_t c) const {
+        const Facet facet{{uint16_t(a), uint16_t(b), uint16_t(c)}, 1};
+        Gauge gauge{direction_of(normal(facet)), 0};
+        if (goal_.least_depth > 0) {
+            const double depth = double(dot(gauge.normal, corners_[a] - goal_.centre) >> unit_bits);
+            gauge.normal = direction_of(normal(facet),
+                                        goal_.least_depth / geo::greater(depth, goal_.least_depth));
         }
-        return none;
+        gauge.level = gauge.height(corners_[a]);
+        facets_[f] = facet;
+        gauges_[f] = gauge;
+    }
+    // For one lane: whether p, at that height, is strictly above facet f.
+    GEO_HD bool sees(Point p, uint32_t f, int32_t height) const {
+        if (geo::magnitude(height) >= Gauge::slack) return height > 0;
+        return dot(normal(facets_[f]), p - corners_[facets_[f].v[0]]) > 0;
     }
 
-    // For one lane: of a family and its neighbours, the facet that must stretch most to reach p.
-    GEO_HD uint32_t locate_steepest(Point p, uint32_t first, uint32_t end, Point centre) const {
-        uint32_t best = none;
-        double steepest = 0;
-        for (uint32_t k = 2 * first; k < 2 * end; ++k) {
-            const uint32_t f = k % 2 == 0 ? k / 2 : facets_[k / 2].twin[0] / 4;
-            const double stretch =
-                double(facets_[f].rise(p)) / geo::greater(facets_[f].depth(centre), 1.0);
-            if (stretch <= steepest) continue;
-            steepest = stretch;
-            best = f;
+    // For one lane: the greatest height of p and that facet, or 0 if p counts as inside.
+    GEO_HD uint64_t highest_over(Span<const Gauge> gauges, Point p) const {
+        int32_t highest = INT32_MIN;
+        uint32_t best = 0;
+        for (uint32_t f = 0; f < gauges.size; ++f) {
+            const int32_t height = gauges[f].height(p);
+            best = height > highest ? f : best;
+            highest = geo::greater(highest, height);
         }
-        return best;
+        if (goal_.tolerance > 0 || geo::magnitude(highest) >= Gauge::slack)
+            return highest > goal_.tolerance ? geo::pack(highest, best) : 0;
+        for (uint32_t f = 0; f < gauges.size; ++f) {
+            if (sees(p, f, gauges[f].height(p))) return geo::pack(1, f);
+        }
+        return 0;
     }
 
-    // find(point, first, end) picks a facet for a point whose own has given way to that family.
-    template <class Find>
-    GEO_HD void assign_points(bool first_time, const Find& find) {
-        uint32_t kept = 0;
-        crew_.for_each_together(points_.size, [&](uint32_t i, bool live) {
-            Point p = live ? points_[i] : Point{0, 0, 0, none};
-            if (live && (first_time || !facets_[p.tag].is_live())) {
-                const uint32_t first = first_time ? 0 : facets_[p.tag].anchor.tag;
-                p.tag = find(p, first, first_time ? 4 : facets_[first].family_end);
-            }
+    // Drops the points that are inside, notes the highest over each facet, and returns the greatest
+    // height.
+    GEO_HD int32_t find_eyes() {
+        const Span<const Gauge> gauges{gauges_.data, facets_.size};
+        const Span<Point> points = points_.span();
+        const Span<uint64_t> eyes = eyes_.span();
+        uint32_t kept = 0, highest = 0;
+        crew_.for_each(gauges.size, [&](uint32_t f) { eyes[f] = 0; });
+        crew_.for_each_together(points.size, [&](uint32_t i, bool live) {
+            const Point p = points[live ? i : points.size - 1];
+            const uint64_t over = live ? highest_over(gauges, p) : 0;
             crew_.sync(); // the points are packed in place, behind the reads
-            const uint32_t outside = crew_.ballot(p.tag != none),
-                           at = kept + crew_.rank_in(outside);
-            kept += geo::count_bits(outside);
-            if (p.tag == none) return;
-            points_[at] = p;
-            const auto rise = geo::bit_cast<uint32_t>(float(facets_[p.tag].rise(p)));
-            geo::atomic_max(facets_[p.tag].eye, geo::pack(rise, at));
+            const Sums<uint32_t> outside = crew_.rank(over != 0);
+            const uint32_t at = kept + outside.before;
+            kept += outside.total;
+            if (over == 0) return;
+            points[at] = p;
+            highest = geo::greater(highest, geo::high_half(over));
+            const uint64_t offer = geo::pack(geo::high_half(over), at);
+            if (offer > geo::load(eyes[geo::low_half(over)]))
+                geo::atomic_max(eyes[geo::low_half(over)], offer);
         });
         points_.size = kept;
+        return int32_t(crew_.maximum(highest));
     }
 
-    // For one lane. It tours a spanning tree of the facets that see the eye, and kills them. The
-    // horizon's outer half-edges come up in order, and are left in the new facets' places.
-    GEO_HD uint32_t find_horizon(Point eye, uint32_t root) const {
-        const uint32_t first = facets_.size;
-        uint32_t count = 0, root_edges = 3;
-        facets_[root].anchor.tag = first;
-        for (uint32_t h = 4 * root; h / 4 != root || root_edges-- > 0;) {
-            const uint32_t g = twin(h);
-            Facet& neighbour = facets_[g / 4];
-            if (h == facets_[h / 4].entry) {
-                h = next(g);
-            } else if (neighbour.is_live() && neighbour.rise(eye) > 0) {
-                neighbour.anchor.tag = first;
-                neighbour.entry = g;
-                h = next(g);
-            } else {
-                if (neighbour.is_live()) facets_.data[first + count++].entry = g;
-                h = next(h);
+    // Lists the facets that see the eye, and returns their number; 0 if it is no longer over the
+    // bar.
+    GEO_HD uint32_t find_seen(Point eye, int32_t bar) const {
+        const Span<const Gauge> gauges{gauges_.data, facets_.size};
+        const Span<uint16_t> seen = seen_.span();
+        uint32_t count = 0;
+        bool is_high = bar == 0;
+        crew_.for_each_together(gauges.size, [&](uint32_t f, bool live) {
+            const int32_t height = live ? gauges[f].height(eye) : -Gauge::slack;
+            const bool is_seen = sees(eye, f, height);
+            const Sums<uint32_t> ranks = crew_.rank(is_seen);
+            if (is_seen) seen[count + ranks.before] = uint16_t(f);
+            count += ranks.total;
+            is_high = is_high || height > bar;
+        });
+        return crew_.any(is_high) ? count : 0;
+    }
+
+    // Lists the edges of seen facets that no other one has, and returns their number.
+    GEO_HD uint32_t find_horizon(Span<const uint16_t> seen) const {
+        const Span<const Facet> facets = facets_.span();
+        uint32_t count = 0;
+        crew_.for_each_together(3 * seen.size, [&](uint32_t e, bool live) {
+            const Facet& own = facets[seen[live ? e / 3 : 0]];
+            const uint32_t a = own.v[e % 3], b = own.v[(e + 1) % 3];
+            for (uint32_t k = 0; k < seen.size; ++k) {
+                const Facet f = facets[seen[k]];
+                if ((f.v[0] == b && f.v[1] == a) || (f.v[1] == b && f.v[2] == a) ||
+                    (f.v[2] == b && f.v[0] == a))
+                    live = false;
             }
-        }
+            const Sums<uint32_t> ranks = crew_.rank(live);
+            if (live) horizon_[count + ranks.before] = a << 16 | b;
+            count += ranks.total;
+        });
         return count;
     }
 
-    GEO_HD void add_eye_of(uint32_t f) {
-        if (!facets_.reserve(facets_.size + corners_.size) || !corners_.reserve(corners_.size + 1))
-            return;
-        const uint32_t corner = corners_.size++;
-        uint32_t count = 0;
-        crew_.once([&] {
-            const Point eye = points_[geo::low_half(facets_[f].eye)];
-            corners_[corner] = eye;
-            const uint32_t root = locate(eye, f, f + 1);
-            if (root != none) count = find_horizon(eye, root);
-        });
-        const Run family{facets_.size, crew_.shuffle(count, 0)};
-        facets_.size += family.count;
-        if (family.count == 0) --corners_.size;
-        crew_.for_each(family.count, [&](uint32_t k) {
-            const uint32_t outer = facets_[family.first + k].entry;
-            make_facet(family.first + k, family, origin(next(outer)), origin(outer), corner, outer);
-            twin(outer) = 4 * (family.first + k);
+    // The cone takes the places of the seen facets, and two more at most.
+    GEO_HD void add_corner(Point eye, int32_t bar) {
+        const Span<const uint16_t> seen{seen_.data, find_seen(eye, bar)};
+        if (seen.size == 0) return;
+        const uint32_t corner = corners_.size++, end = facets_.size;
+        if (crew_.leads()) corners_[corner] = eye;
+        const uint32_t edge_count = find_horizon(seen),
+                       changed = geo::greater(edge_count, seen.size);
+        facets_.size += changed - seen.size;
+        crew_.for_each(changed, [&](uint32_t k) {
+            const uint32_t f = k < seen.size ? seen[k] : end + k - seen.size;
+            if (k < edge_count)
+                return make_facet(f, horizon_[k] >> 16, horizon_[k] & 0xffff, corner);
+            facets_[f] = {};
+            gauges_[f] = {{}, INT32_MAX};
         });
     }
 
     Crew& crew_;
-    List<Point, Crew>& points_; // those still outside; a tag is the facet that the point sees
-    List<Point, Crew> corners_;
+    List<Point, Crew>& points_; // those still outside
+    HullGoal goal_;
+    uint32_t limit_;
+    List<Gauge, Crew> gauges_; // by facet; nothing is above a dead one
     List<Facet, Crew> facets_;
-    int64_t tolerance_;
+    List<Point, Crew> corners_;
+    List<uint64_t, Crew> eyes_; // by facet, as the generation began: a height and a point, or 0
+    List<uint16_t, Crew> seen_;
+    List<uint32_t, Crew> horizon_; // pairs of corners
 };
-
-template <class Crew>
-GEO_HD void append_points(Crew& crew, List<Point, Crew>& list, Span<const Point> points) {
-    const uint32_t first = list.size;
-    if (!list.reserve(first + points.size)) return;
-    list.size += points.size;
-    crew.for_each(points.size, [&](uint32_t i) { list[first + i] = points[i]; });
-}
 
 // ---- Caps --------------------------------------------------------------------------------------
 //
@@ -1074,7 +1129,9 @@ class CapBuilder {
 public:
     // `rim` holds the edges as sorted pairs of vertices.
     GEO_HD CapBuilder(Crew& crew, Span<const uint64_t> rim, Span<const Point> points, Step normal)
-        : crew_(crew), nodes_(crew, rim.size, 16), loops_(crew, 0, rim.size) {
+        : crew_(crew),
+          nodes_(crew, InScratch{}, rim.size, 16),
+          loops_(crew, InScratch{}, 0, rim.size / 2 + 1) {
         if (crew.failed) return;
         const uint32_t axis = longest_axis(normal);
         const uint32_t x = (axis + (normal[axis] > 0 ? 1 : 2)) % 3, y = 3 - axis - x;
@@ -1112,7 +1169,7 @@ private:
             if (ways.count == 1) link(i, ways.first);
             forks = forks || ways.count > 1;
         });
-        if (crew_.ballot(forks) == 0) return;
+        if (!crew_.any(forks)) return;
         const auto end_of = [&](uint32_t i) {
             return nodes_[leaving(geo::low_half(rim[i])).first];
         };
@@ -1145,7 +1202,7 @@ private:
                 loops_.data[count++] = loop;
             }
         });
-        loops_.size = crew_.shuffle(count, 0);
+        loops_.size = crew_.maximum(count);
     }
 
     GEO_HD bool faces_towards(uint32_t i, const Node& p) const {
@@ -1182,7 +1239,7 @@ private:
     // From right to left, so that nothing on a hole's right is still unjoined.
     GEO_HD void bridge_holes() {
         if (!crew_.any_of(loops_.size, [&](uint32_t k) { return loops_[k].area < 0; })) return;
-        List<uint64_t, Crew> holes(crew_, 0, loops_.size);
+        List<uint64_t, Crew> holes(crew_, InScratch{}, 0, loops_.size);
         crew_.for_each_together(loops_.size, [&](uint32_t k, bool live) {
             const int32_t x = live ? nodes_[loops_[k].rightmost].x : 0;
             holes.push_if(live && loops_[k].area < 0, geo::pack((1 << grid_bits) - x, k));
@@ -1232,7 +1289,7 @@ private:
     // Skips a node after each ear, which gives compact triangles rather than a fan.
     GEO_HD void clip_loop(uint32_t loop, List<Face, Crew>& faces, bool reversed) {
         const int winding = loops_[loop].area < 0 ? -1 : 1;
-        List<uint32_t, Crew> reflex(crew_, 0, loops_[loop].size);
+        List<uint32_t, Crew> reflex(crew_, InScratch{}, 0, loops_[loop].size);
         crew_.for_each_together(nodes_.size, [&](uint32_t i, bool live) {
             reflex.push_if(live && belongs(i, loop) && winding * corner_turn(i) <= 0, i);
         });
@@ -1269,7 +1326,7 @@ private:
 // Vertices are on the kept side, off it, or on the plane, and those on the plane do not move. An
 // edge that crosses gets one new vertex. A face in the plane goes with the solid behind it. Edges
 // in the plane that no kept face answers form the rim. Both sides of a cut number their vertices
-// alike and build the same cap, so two warps can do them apart and the halves still fit exactly.
+// alike and build the same cap, so two crews can do them apart and the halves still fit exactly.
 
 template <class Crew>
 class Clipper {
@@ -1283,8 +1340,8 @@ public:
           side_(side),
           points_(crew, solid.points.size, 256),
           faces_(crew, 0, solid.faces.size / 2 + 256),
-          cut_edges_(crew, 0, 256),
-          rim_(crew, 0, 256) {
+          cut_edges_(crew, InScratch{}, 0, 512),
+          rim_(crew, InScratch{}, 0, 512) {
         if (crew.failed) return;
         crew.for_each(points_.size, [&](uint32_t v) {
             points_[v] = solid.points[v];
@@ -1299,9 +1356,6 @@ public:
 
 private:
     GEO_HD int kept(uint32_t v) const { return int(points_[v].tag); }
-    GEO_HD static uint64_t edge_key(uint32_t a, uint32_t b) {
-        return geo::pack(geo::lesser(a, b), geo::greater(a, b));
-    }
     GEO_HD Face face_or_nothing(uint32_t f, bool live) const {
         return live ? solid_.faces[f] : Face{};
     }
@@ -1313,7 +1367,7 @@ private:
             uint64_t key = 0;
             for (int k = 0; k < 3; ++k) {
                 const uint32_t a = face.v[k], b = face.v[(k + 1) % 3];
-                if (kept(a) > 0 && kept(b) < 0) key = edge_key(a, b);
+                if (kept(a) > 0 && kept(b) < 0) key = geo::pack_unordered(a, b);
             }
             cut_edges_.push_if(key != 0, key);
         });
@@ -1340,8 +1394,9 @@ private:
         for (int k = 0; k < 3; ++k) {
             if (sides[k] >= 0) corners[count++] = face.v[k];
             if (sides[k] * sides[(k + 1) % 3] >= 0) continue;
-            corners[count++] = solid_.points.size +
-                               lower_bound(cut_edges_, edge_key(face.v[k], face.v[(k + 1) % 3]));
+            corners[count++] =
+                solid_.points.size +
+                lower_bound(cut_edges_, geo::pack_unordered(face.v[k], face.v[(k + 1) % 3]));
         }
         return count;
     }
@@ -1403,7 +1458,7 @@ struct Piece {
     Solid solid;
     Volume volume;
     Volume hull_volume; // a slight underestimate, from a trial hull
-    int64_t cost;       // how badly it needs cutting; see cost_of
+    int64_t cost;       // how badly it needs cutting; see Estimate
     Box box;
     uint32_t stalls;     // cuts in a row that left it almost as it was
     Span<Corners> cargo; // of a remesh: the parts of the input that it holds
@@ -1443,9 +1498,9 @@ public:
     GEO_HD ComponentSplitter(Crew& crew, const Solid& solid)
         : crew_(crew),
           solid_(solid),
-          shell_of_(crew, solid.points.size),
-          index_of_(crew, solid.points.size),
-          shells_(crew, 0, 16) {}
+          shells_(crew, InScratch{}, 0, 16),
+          index_of_(crew, InScratch{}, solid.points.size),
+          shell_of_(crew, InScratch{}, solid.points.size) {}
 
     // The pieces have their solids and volumes. The caller frees the solids and the list.
     GEO_OUT_OF_LINE Span<Piece> split() {
@@ -1494,13 +1549,28 @@ private:
             if (const uint32_t root = sets.find(v); root != v) shell_of_[v] = shell_of_[root];
             geo::atomic_add(shells_[shell_of_[v]].point_count, 1U);
         });
+        measure_shells();
+    }
+
+    // A lane keeps its sums to itself until it comes to another shell.
+    GEO_HD void measure_shells() {
+        uint32_t s = 0, count = 0;
+        int128 volume = 0;
+        const auto hand_in = [&] {
+            if (count == 0) return;
+            geo::atomic_add(shells_[s].volume_high, uint64_t(volume >> volume_shift));
+            geo::atomic_add(shells_[s].volume_low, uint64_t(uint32_t(volume)));
+            geo::atomic_add(shells_[s].face_count, count);
+            volume = count = 0;
+        };
         crew_.for_each(solid_.faces.size, [&](uint32_t f) {
-            Shell& shell = shells_[shell_of_[solid_.faces[f].v[0]]];
-            const int128 volume = cone_volume({}, corner(f, 0), corner(f, 1), corner(f, 2));
-            geo::atomic_add(shell.volume_high, uint64_t(volume >> volume_shift));
-            geo::atomic_add(shell.volume_low, uint64_t(uint32_t(volume)));
-            geo::atomic_add(shell.face_count, 1U);
+            if (shell_of_[solid_.faces[f].v[0]] != s) hand_in();
+            s = shell_of_[solid_.faces[f].v[0]];
+            volume += cone_volume({}, corner(f, 0), corner(f, 1), corner(f, 2));
+            ++count;
         });
+        hand_in();
+        crew_.sync();
     }
 
     GEO_HD void house_cavity(uint32_t cavity) {
@@ -1531,14 +1601,11 @@ private:
     // Each lane has a shell of its own, or none, and gets the next free place in its owner. Lanes
     // with one owner are served together and in order, so the piece is the same at any width.
     GEO_HD uint32_t next_place(uint32_t shell, uint32_t Shell::*placed) const {
-        const uint32_t owner = shell == none ? none : shells_[shell].owner;
-        uint32_t place = none;
-        for (uint32_t waiting = crew_.ballot(owner != none); waiting != 0;) {
-            const uint32_t served = crew_.shuffle(owner, geo::lowest_bit(waiting));
-            const uint32_t lanes = crew_.ballot(owner == served);
-            if (owner == served) place = shells_[served].*placed + crew_.rank_in(lanes);
-            crew_.once([&] { shells_[served].*placed += geo::count_bits(lanes); });
-            waiting &= ~lanes;
+        uint32_t owner = shell == none ? none : shells_[shell].owner, place = none;
+        for (uint32_t served = 0; (served = crew_.minimum(owner)) != none;) {
+            const Sums<uint32_t> ranks = crew_.rank(owner == served);
+            if (owner == served) place = shells_[served].*placed + ranks.before, owner = none;
+            crew_.once([&] { shells_[served].*placed += ranks.total; });
         }
         return place;
     }
@@ -1566,9 +1633,9 @@ private:
 
     Crew& crew_;
     Solid solid_;
-    List<uint32_t, Crew> shell_of_; // by vertex; none if no face uses it
-    List<uint32_t, Crew> index_of_; // by vertex: its parent in the sets, and later its new number
     List<Shell, Crew> shells_;
+    List<uint32_t, Crew> index_of_; // by vertex: its parent in the sets, and later its new number
+    List<uint32_t, Crew> shell_of_; // by vertex; none if no face uses it
 };
 
 // ---- Hausdorff distance ------------------------------------------------------------------------
@@ -1681,7 +1748,7 @@ template <class Crew>
 GEO_HD Box box_of(Crew& crew, Span<const Point> points) {
     Box box = Box::empty();
     crew.for_each(points.size, [&](uint32_t v) { box = box.with(points[v]); });
-    return geo::reduce(crew, box, [](const Box& a, const Box& b) { return a.with(b); });
+    return crew.reduce(box, [](const Box& a, const Box& b) { return a.with(b); });
 }
 
 // The first 10 bits of each coordinate of the triangle's middle within the box, interleaved.
@@ -1702,7 +1769,7 @@ GEO_OUT_OF_LINE Surface build_surface(Crew& crew, const Solid& solid) {
     const uint32_t count = solid.faces.size;
     const Surface surface{crew.template allocate<Corners>(count),
                           crew.template allocate<Box>(Surface::node_count(count))};
-    List<uint64_t, Crew> order(crew, count);
+    List<uint64_t, Crew> order(crew, InScratch{}, count);
     const Box box = box_of(crew, solid.points);
     crew.for_each(order.size, [&](uint32_t f) {
         order[f] = geo::pack(morton_key(corners_of(solid, f), box), f);
@@ -1757,11 +1824,11 @@ enum class Verdict { settled, look_closer, too_far };
 // too far. `judge` settles every patch below some radius, so the halving ends.
 template <class Crew, class Judge>
 GEO_HD bool sample_surface(Crew& crew, const Surface& surface, const Judge& judge) {
-    List<Patch, Crew> waiting(crew, 0, 256);
+    List<Patch, Crew> waiting(crew, 0, 8 * crew.width());
     uint32_t started = 0;
     while (!crew.failed && (waiting.size > 0 || started < surface.triangles.size)) {
-        const uint32_t popped = geo::lesser(waiting.size, Crew::width);
-        const uint32_t fresh = geo::lesser(surface.triangles.size - started, Crew::width - popped);
+        const uint32_t popped = geo::lesser(waiting.size, crew.width());
+        const uint32_t fresh = geo::lesser(surface.triangles.size - started, crew.width() - popped);
         const bool whole_triangle = crew.lane() >= popped;
         Patch patch{};
         if (!whole_triangle) {
@@ -1774,7 +1841,7 @@ GEO_HD bool sample_surface(Crew& crew, const Surface& surface, const Judge& judg
         started += fresh;
         const Verdict verdict =
             crew.lane() < popped + fresh ? judge(patch.centre(), patch.radius()) : Verdict::settled;
-        if (crew.ballot(verdict == Verdict::too_far) != 0) return false;
+        if (crew.any(verdict == Verdict::too_far)) return false;
         crew.sync(); // the parts go where the patches were
         Patch* parts = waiting.append(verdict == Verdict::look_closer ? 2 : 0);
         if (verdict == Verdict::look_closer && !crew.failed) patch.split(whole_triangle, parts);
@@ -1856,7 +1923,7 @@ GEO_OUT_OF_LINE double hausdorff_distance(Crew& crew, const Body& body, const So
                          if (distance > farthest && !body.buries(centre, own)) farthest = distance;
                          return Verdict::settled;
                      });
-    return sqrt(geo::maximum(crew, farthest));
+    return sqrt(crew.maximum(farthest));
 }
 
 // ---- Preparing the mesh ------------------------------------------------------------------------
@@ -2021,10 +2088,7 @@ struct HalfEdges {
     }
     GEO_HD Vec normal(uint32_t h) const { return normal_of(point(h), point(h, 1), point(h, 2)); }
     GEO_HD bool rises(uint32_t h) const { return vertex(h) < vertex(h, 1); }
-    GEO_HD uint64_t key(uint32_t h) const {
-        return geo::pack(geo::lesser(vertex(h), vertex(h, 1)),
-                         geo::greater(vertex(h), vertex(h, 1)));
-    }
+    GEO_HD uint64_t key(uint32_t h) const { return geo::pack_unordered(vertex(h), vertex(h, 1)); }
 };
 
 struct WeldTriangles {
@@ -2785,26 +2849,40 @@ Model prepare(Backend& backend, const Buffer<Vertex>& vertices, const Buffer<Tri
 // A piece, or several, that one hull stands for.
 struct Group {
     Solid hull; // empty while the piece is still to be cut, and once it has joined another group
+    Span<Point> extremes; // points whose hull is that of the pieces
     Volume volume, hull_volume;
     double hull_area;
 };
 
+template <class Crew>
+GEO_HD void free_group(Crew& crew, const Group& group) {
+    crew.free(group.hull);
+    crew.free(group.extremes);
+}
+
+// The hull is rough: if it ran out of corners, the extremes have points that lie outside it.
 // Uses up the points.
 template <class Crew>
-GEO_OUT_OF_LINE Group wrap(Crew& crew, List<Point, Crew>& points, int64_t tolerance,
-                           int64_t thickness) {
-    HullBuilder<Crew> builder(crew, points, tolerance, thickness);
-    return {builder.solid(), 0, builder.volume(), builder.area()};
+GEO_OUT_OF_LINE Group wrap(Crew& crew, List<Point, Crew>& points, const HullGoal& goal) {
+    HullBuilder<Crew> builder(crew, points, goal);
+    const auto measures = builder.measure();
+    const Solid hull = builder.solid();
+    List<Point, Crew> extremes(crew, 0, hull.points.size + points.size);
+    extremes.push_all(hull.points);
+    extremes.push_all(points);
+    return {hull, extremes.release(), 0, measures.volume, measures.area};
 }
 
 template <class Crew>
-GEO_HD Group wrap(Crew& crew, Span<const Point> first, Span<const Point> second, int64_t tolerance,
-                  int64_t thickness) {
+GEO_HD Group wrap(Crew& crew, Span<const Point> first, Span<const Point> second,
+                  const HullGoal& goal) {
     List<Point, Crew> points(crew, 0, first.size + second.size);
-    append_points(crew, points, first);
-    append_points(crew, points, second);
-    return wrap(crew, points, tolerance, thickness);
+    points.push_all(first);
+    points.push_all(second);
+    return wrap(crew, points, goal);
 }
+
+GEO_HD bool is_whole(const Group& rough) { return rough.extremes.size == rough.hull.points.size; }
 
 // The weights are whole numbers, so that the sums do not depend on their order.
 template <class Crew>
@@ -2819,28 +2897,63 @@ GEO_HD Point centroid_of(Crew& crew, const Group& group) {
         const int64_t weight = int64_t(cone / double(group.hull_volume + 1) * 0x1p24) + 1;
         total += weight, x += weight * middle.x, y += weight * middle.y, z += weight * middle.z;
     });
-    total = geo::greater(geo::sum(crew, total), int64_t(1));
-    return {int32_t(geo::sum(crew, x) / total), int32_t(geo::sum(crew, y) / total),
-            int32_t(geo::sum(crew, z) / total), 0};
+    total = geo::greater(crew.sum(total), int64_t(1));
+    return {int32_t(crew.sum(x) / total), int32_t(crew.sum(y) / total),
+            int32_t(crew.sum(z) / total), 0};
 }
 
-// Appends to `corners` at most `limit` points whose hull holds `points`. They are corners of
-// `rough`, each moved away from the centre as far as the points beyond its own faces need. Returns
+// A facet's normal over its distance from a centre. Times a step from there, it gives the stretch
+// that would bring the facet to the step's end.
+struct Pole {
+    double x, y, z;
+
+    GEO_HD double stretch(Step s) const {
+        return geo::multiply(x, s.x) + geo::multiply(y, s.y) + geo::multiply(z, s.z);
+    }
+};
+
+// Returns false unless the centre is strictly inside.
+template <class Crew>
+GEO_HD bool find_poles(Crew& crew, const HullBuilder<Crew>& hull, Point centre, Span<Pole> poles) {
+    bool is_outside = false;
+    crew.for_each(poles.size, [&](uint32_t f) {
+        const Facet facet = hull.facets()[f];
+        const Vec n = hull.normal(facet);
+        const int128 depth = facet.is_live != 0 ? dot(n, hull.corners()[facet.v[0]] - centre) : 1;
+        is_outside = is_outside || depth <= 0;
+        const double scale = 0x1p-24 / double(geo::greater(int64_t(depth >> 24), int64_t(1)));
+        poles[f] = {double(n.x) * scale, double(n.y) * scale, double(n.z) * scale};
+    });
+    return !crew.any(is_outside);
+}
+
+// Appends to `corners` at most `limit` points whose hull holds the extremes. They are some of
+// those, each moved away from the centre as far as the points beyond its own facets need. Returns
 // false if that fails, which only a very low limit can cause.
 template <class Crew>
-GEO_OUT_OF_LINE bool enclose(Crew& crew, Span<const Point> points, const Group& rough,
-                             uint32_t limit, List<Point, Crew>& corners) {
+GEO_OUT_OF_LINE bool enclose(Crew& crew, const Group& rough, uint32_t limit,
+                             List<Point, Crew>& corners) {
     const Point centre = centroid_of(crew, rough);
-    List<Point, Crew> candidates(crew, 0, rough.hull.points.size);
-    append_points(crew, candidates, rough.hull.points);
-    HullBuilder<Crew> inner(crew, candidates, centre, limit);
-    List<uint64_t, Crew> stretches(crew, inner.corners().size); // the bits of positive doubles
-    if (crew.failed || !inner.holds_strictly(centre)) return false;
+    const double least_depth =
+        geo::greater(double(rough.hull_volume) * (0x1p32 / 24) / rough.hull_area, 1.0);
+    List<Point, Crew> outside(crew, 0, rough.extremes.size);
+    outside.push_all(rough.extremes);
+    const HullBuilder<Crew> inner(crew, outside, {0, limit, 0, least_depth, centre});
+    List<Pole, Crew> poles(crew, InScratch{}, inner.facets().size);
+    List<uint64_t, Crew> stretches(crew, InScratch{},
+                                   inner.corners().size); // the bits of positive doubles
+    if (crew.failed || !find_poles(crew, inner, centre, poles.span())) return false;
     crew.for_each(stretches.size, [&](uint32_t v) { stretches[v] = geo::bit_cast<uint64_t>(1.0); });
-    crew.for_each(points.size, [&](uint32_t i) {
-        inner.for_corners_towards(centre, points[i], [&](uint32_t v, double stretch) {
-            geo::atomic_max(stretches[v], geo::bit_cast<uint64_t>(stretch));
-        });
+    crew.for_each(outside.size, [&, poles = poles.span()](uint32_t i) {
+        // The ray to the point leaves through one of the facets that must stretch the most.
+        const Step ray = outside[i] - centre;
+        double most = 1;
+        for (uint32_t f = 0; f < poles.size; ++f) most = geo::greater(most, poles[f].stretch(ray));
+        for (uint32_t f = 0; f < poles.size; ++f) {
+            if (poles[f].stretch(ray) < most * (1 - 1e-7)) continue;
+            for (const uint32_t v : inner.facets()[f].v)
+                geo::atomic_max(stretches[v], geo::bit_cast<uint64_t>(most));
+        }
     });
     bool in_range = true;
     crew.for_each_together(stretches.size, [&](uint32_t v, bool live) {
@@ -2851,7 +2964,7 @@ GEO_OUT_OF_LINE bool enclose(Crew& crew, Span<const Point> points, const Group& 
                    geo::magnitude(reach[longest_axis(reach)]) <= greatest_coordinate;
         corners.push_if(live, p);
     });
-    return crew.ballot(!in_range) == 0;
+    return !crew.any(!in_range);
 }
 
 template <class Crew>
@@ -2863,7 +2976,7 @@ GEO_HD void append_box(Crew& crew, List<Point, Crew>& points, const Box& box) {
     });
 }
 
-// Adds points around a hull that is too thin or too small, and says whether it was.
+// Lists points around a hull that is too thin or too small, and says whether it was.
 template <class Crew>
 GEO_HD bool thicken(Crew& crew, List<Point, Crew>& points, const Group& rough,
                     const Tolerances& tolerances, double slenderness) {
@@ -2897,72 +3010,63 @@ struct Limits {
     double slenderness = HUGE_VAL;
 };
 
-// Uses up the points.
+// Replaces a rough hull, of no more corners than the limit, by the one that goes out.
 template <class Crew>
-GEO_OUT_OF_LINE Group finish_hull(Crew& crew, List<Point, Crew>& points,
-                                  const Tolerances& tolerances, Limits limits) {
-    // An exact hull of very many points would be slow, and would be reduced in any case.
-    const int64_t tolerance = points.size > most_exact_points ? tolerances.trial_hull / 4 : 0;
-    Group rough = wrap(crew, points, {}, tolerance, tolerances.on_plane);
-    if (!crew.failed && thicken(crew, points, rough, tolerances, limits.slenderness)) {
-        crew.free(rough.hull);
-        rough = wrap(crew, points, {}, tolerance, tolerances.on_plane);
-    }
-    List<Point, Crew> corners(crew, 0, 256);
+GEO_OUT_OF_LINE Group finish_hull(Crew& crew, const Group& rough, const Tolerances& tolerances,
+                                  Limits limits) {
+    const HullGoal goal{0, limits.vertices, tolerances.on_plane};
+    List<Point, Crew> points(crew, InScratch{}, 0, default_max_vertices);
     if (crew.failed) return {};
-    if (tolerance == 0 && rough.hull.points.size <= limits.vertices) {
-        append_points(crew, corners, rough.hull.points);
-    } else if (!enclose(crew, tolerance == 0 ? rough.hull.points : points.span(), rough,
-                        limits.vertices, corners)) {
-        corners.size = 0;
-        append_box(crew, corners, box_of(crew, points));
+    const bool is_thickened = thicken(crew, points, rough, tolerances, limits.slenderness);
+    const Group thick = is_thickened ? wrap(crew, rough.extremes, points, goal) : rough;
+    points.size = 0;
+    if (is_whole(thick)) {
+        points.push_all(thick.hull.points);
+    } else if (!crew.failed && !enclose(crew, thick, limits.vertices, points)) {
+        points.size = 0;
+        append_box(crew, points, box_of(crew, thick.extremes));
     }
+    if (is_thickened) free_group(crew, thick);
     crew.free(rough.hull);
     const auto snap = [quantum = int32_t(tolerances.quantum)](int32_t x) {
         return (x + quantum / 2) & -quantum;
     };
-    crew.for_each(corners.size, [&](uint32_t v) {
-        corners[v] = {snap(corners[v].x), snap(corners[v].y), snap(corners[v].z), 0};
+    crew.for_each(points.size, [&](uint32_t v) {
+        points[v] = {snap(points[v].x), snap(points[v].y), snap(points[v].z), 0};
     });
-    return wrap(crew, corners, 0, tolerances.on_plane);
+    HullBuilder<Crew> builder(crew, points, goal);
+    const auto measures = builder.measure();
+    return {builder.solid(), rough.extremes, rough.volume, measures.volume, measures.area};
 }
 
-// The hull by which the search and the merge judge. That of a remesh does not go out, and need not
-// be exact.
+// The hull by which the search and the merge judge; an empty group if it adds more than
+// `most_excess`. The threshold must hold for it as it goes out under the default limits. Other
+// limits go before the threshold, and the hull of a remesh only stands in for the fitted one.
 template <class Crew>
-GEO_HD Group group_around(Crew& crew, Span<const Point> first, Span<const Point> second,
-                          Volume volume, const Tolerances& tolerances) {
-    Group group = wrap(crew, first, second, tolerances.for_remesh ? tolerances.trial_hull : 0,
-                       tolerances.on_plane);
+GEO_OUT_OF_LINE Group group_around(Crew& crew, Span<const Point> first, Span<const Point> second,
+                                   Volume volume, Volume most_excess,
+                                   const Tolerances& tolerances) {
+    Group group = wrap(
+        crew, first, second,
+        {tolerances.for_remesh ? tolerances.trial_hull : 0,
+         tolerances.has_own_limits ? most_corners : default_max_vertices, tolerances.on_plane});
     group.volume = volume;
-    return group;
+    const auto adds_little = [&] {
+        return !crew.failed && group.hull_volume - volume <= most_excess;
+    };
+    if (adds_little() && !tolerances.has_own_limits && !(tolerances.for_remesh && is_whole(group)))
+        group = finish_hull(crew, group, tolerances, {});
+    if (adds_little()) return group;
+    free_group(crew, group);
+    return {};
 }
 
-// The threshold must hold for the hull as it will go out under the default limits. The hull of a
-// remesh stands in for the fitted one, and only where it is large enough for the loss of vertices
-// to matter.
 template <class Crew>
-GEO_OUT_OF_LINE bool is_concavity_within(Crew& crew, const Group& group,
-                                         Span<const Surface> members,
-                                         const Tolerances& tolerances) {
-    const auto adds_little = [&](Volume hull) {
-        return !crew.failed && geo::magnitude(hull - group.volume) <= tolerances.excess;
-    };
-    if (!adds_little(group.hull_volume)) return false;
-    const bool has_room =
-        tolerances.for_remesh && adds_little(group.hull_volume + group.hull_volume / 16);
-    Group finished = group;
-    if (!tolerances.has_own_limits && !has_room) {
-        List<Point, Crew> points(crew, 0, group.hull.points.size);
-        append_points(crew, points, group.hull.points);
-        finished = finish_hull(crew, points, tolerances, {});
-    }
-    const bool passes = adds_little(finished.hull_volume) &&
-                        is_hausdorff_within(crew, {members, double(tolerances.on_plane)},
-                                            tolerances.for_remesh ? group.hull : finished.hull,
-                                            double(tolerances.threshold));
-    if (finished.hull.faces.data != group.hull.faces.data) crew.free(finished.hull);
-    return passes;
+GEO_HD bool is_near_enough(Crew& crew, const Group& group, Span<const Surface> members,
+                           const Tolerances& tolerances) {
+    return group.hull.faces.size > 0 &&
+           is_hausdorff_within(crew, {members, double(tolerances.on_plane)}, group.hull,
+                               double(tolerances.threshold));
 }
 
 // ---- Look-ahead search -------------------------------------------------------------------------
@@ -2971,7 +3075,7 @@ GEO_OUT_OF_LINE bool is_concavity_within(Crew& crew, const Group& group,
 //           |                                                                           |
 //           +-- takes the first cut of the cheapest path <-- 5 trials -- worst piece ---+
 //
-// Each round does this for all open pieces at once, one warp for each side of each cut. The paper
+// Each round does this for all open pieces at once, one crew for each side of each cut. The paper
 // follows every first cut. A trial needs no cap and no mesh, so we try them all and build few.
 //
 // In the paper a path costs the mean, over its levels, of its worst piece's Rv. That rewards
@@ -2987,12 +3091,21 @@ struct Settled {
     bool is_void; // a sliver of a remesh with nothing of the input in it
 };
 
-// The volume that the hull adds, times the square root of area^(3/2) / volume of the hull.
+struct Estimate {
+    Volume hull_volume; // never too high
+    int64_t cost;       // the volume that the hull adds, times the root of its area^(3/2) / volume
+};
+
+// Uses up the points.
 template <class Crew>
-GEO_HD int64_t cost_of(const HullBuilder<Crew>& hull, Volume hull_volume, Volume volume) {
-    const double area = hull.area();
-    const double thinness = area * sqrt(area) * 0x1p-40 / double(hull_volume + 1);
-    return int64_t(double(geo::greater(hull_volume - volume, Volume(0))) * sqrt(thinness));
+GEO_HD Estimate estimate(Crew& crew, List<Point, Crew>& points, Volume volume,
+                         const Tolerances& tolerances) {
+    const auto [inner, missed, area] =
+        HullBuilder<Crew>(crew, points, {tolerances.trial_hull, trial_corners, tolerances.on_plane})
+            .measure();
+    const double thinness = area * sqrt(area) * 0x1p-40 / double(inner + 1);
+    return {inner,
+            int64_t(double(geo::greater(inner + missed - volume, Volume(0))) * sqrt(thinness))};
 }
 
 // Splits a solid into pieces, and estimates the hull of each.
@@ -3002,13 +3115,13 @@ GEO_OUT_OF_LINE Span<Piece> make_pieces(Crew& crew, const Solid& solid,
     const Span<Piece> pieces = ComponentSplitter<Crew>(crew, solid).split();
     for (uint32_t k = 0; k < pieces.size && !crew.failed; ++k) {
         List<Point, Crew> points(crew, 0, pieces[k].solid.points.size);
-        append_points(crew, points, pieces[k].solid.points);
+        points.push_all(pieces[k].solid.points);
         const Box box = box_of(crew, points);
-        const HullBuilder<Crew> hull(crew, points, tolerances.trial_hull, tolerances.on_plane);
-        const Volume volume = hull.volume();
-        const int64_t cost = cost_of(hull, volume, pieces[k].volume);
-        crew.once(
-            [&] { pieces[k].box = box, pieces[k].hull_volume = volume, pieces[k].cost = cost; });
+        const Estimate hull = estimate(crew, points, pieces[k].volume, tolerances);
+        crew.once([&] {
+            pieces[k].box = box, pieces[k].hull_volume = hull.hull_volume,
+            pieces[k].cost = hull.cost;
+        });
     }
     return pieces;
 }
@@ -3038,7 +3151,7 @@ GEO_OUT_OF_LINE void share_cargo(Crew& crew, Span<const Corners> cargo, Span<Pie
     for (uint32_t k = 0; k < pieces.size && !crew.failed; ++k) {
         uint32_t count = 0;
         crew.for_each(cargo.size, [&](uint32_t t) { count += uint32_t(owners[t] == k); });
-        List<Corners, Crew> own(crew, 0, geo::sum(crew, count));
+        List<Corners, Crew> own(crew, 0, crew.sum(count));
         crew.for_each_together(cargo.size, [&](uint32_t t, bool live) {
             live = live && owners[t] == k;
             own.push_if(live, live ? cargo[t] : Corners{});
@@ -3049,7 +3162,7 @@ GEO_OUT_OF_LINE void share_cargo(Crew& crew, Span<const Corners> cargo, Span<Pie
     }
 }
 
-// One warp.
+// One crew.
 struct SplitModel {
     Solid solid;
     Span<const Corners> cargo;
@@ -3064,7 +3177,7 @@ struct SplitModel {
     }
 };
 
-// One warp per new piece. The estimate of its hull spares most pieces the exact test.
+// One crew per new piece. The estimate of its hull spares most pieces the exact test.
 struct Assess {
     Span<const Piece> pieces;
     Tolerances tolerances;
@@ -3083,10 +3196,12 @@ struct Assess {
             crew.free(piece.solid);
             crew.free(piece.cargo);
         } else if (piece.excess() <= tolerances.excess) {
-            verdict = {group_around(crew, piece.solid.points, {}, piece.volume, tolerances),
-                       build_surface(crew, piece.solid), false};
-            if (!is_concavity_within(crew, verdict.group, {&verdict.surface, 1}, tolerances)) {
-                crew.free(verdict.group.hull);
+            verdict.group = group_around(crew, piece.solid.points, {}, piece.volume,
+                                         tolerances.excess, tolerances);
+            if (verdict.group.hull.faces.size > 0)
+                verdict.surface = build_surface(crew, piece.solid);
+            if (!is_near_enough(crew, verdict.group, {&verdict.surface, 1}, tolerances)) {
+                free_group(crew, verdict.group);
                 free_surface(crew, verdict.surface);
                 verdict = {};
             }
@@ -3128,7 +3243,7 @@ struct Trials {
     }
 };
 
-// One warp per subject. Planes through creases follow Thul et al. 2018: along either face, or
+// One crew per subject. Planes through creases follow Thul et al. 2018: along either face, or
 // halving the angle. The creases are drawn evenly by weight, so that long and sharp ones are sure
 // to come up. Axis planes take the other places.
 struct Propose : Trials {
@@ -3154,23 +3269,20 @@ struct Propose : Trials {
         crew.for_each_together(solid.faces.size, [&](uint32_t f, bool live) {
             const Face face = solid.faces[live ? f : 0];
             const bool marked = live && face.crease != none;
-            int64_t sum = marked ? creases[face.crease].weight(solid.points[face.v[0]],
-                                                               solid.points[face.v[1]]) +
-                                       1
-                                 : 0;
-            for (uint32_t step = 1; step < Crew::width; step *= 2) { // a running sum over the lanes
-                const int64_t earlier = crew.shuffle(sum, (crew.lane() - step) % Crew::width);
-                if (crew.lane() >= step) sum += earlier;
-            }
-            marks.push_if(marked, {total + sum, f});
-            total += crew.shuffle(sum, Crew::width - 1);
+            const int64_t weight = marked ? creases[face.crease].weight(solid.points[face.v[0]],
+                                                                        solid.points[face.v[1]]) +
+                                                1
+                                          : 0;
+            const Sums<int64_t> sums = crew.scan(weight);
+            marks.push_if(marked, {total + sums.before + weight, f});
+            total += sums.total;
         });
     }
     template <class Crew>
     GEO_HD void operator()(Crew& crew, uint32_t s) const {
         const Piece piece = subjects[s];
         const bool halves = may_halve && (must_halve || piece.stalls >= stall_limit);
-        List<Mark, Crew> marks(crew, 0, 256);
+        List<Mark, Crew> marks(crew, InScratch{}, 0, 512);
         weigh_creases(crew, piece.solid, marks);
         const uint32_t on_axes = per_subject - (marks.size > 0 ? through_creases : 0);
         const uint32_t longest = longest_axis(piece.box.high - piece.box.low);
@@ -3193,7 +3305,7 @@ struct Propose : Trials {
     }
 };
 
-// One warp per side of a plane. The hull of that side is the hull of its vertices and cut points.
+// One crew per side of a plane. The hull of that side is the hull of its vertices and cut points.
 // Its volume is a sum of cones over the clipped faces from a point in the plane, where the cap adds
 // none.
 struct TryCut : Trials {
@@ -3223,7 +3335,7 @@ struct TryCut : Trials {
         const auto holds = [&](Point p) { return plane.holds(side, p, tolerances.on_plane); };
         if (!crew.any_of(solid.points.size, [&](uint32_t v) { return holds(solid.points[v]) < 0; }))
             return no_cut;
-        List<Point, Crew> points(crew, 0, solid.points.size / 2 + 256);
+        List<Point, Crew> points(crew, 0, solid.points.size + 256);
         crew.for_each_together(solid.points.size, [&](uint32_t v, bool live) {
             const Point p = solid.points[live ? v : 0];
             points.push_if(live && holds(p) > 0, p);
@@ -3240,8 +3352,7 @@ struct TryCut : Trials {
             if (live) volume += clip(plane, p, kept, &in_plane, has_one);
             points.push_if(has_one, in_plane);
         });
-        const HullBuilder<Crew> hull(crew, points, tolerances.trial_hull, tolerances.on_plane);
-        return cost_of(hull, hull.volume(), Volume(geo::sum(crew, volume) >> volume_shift));
+        return estimate(crew, points, Volume(crew.sum(volume) >> volume_shift), tolerances).cost;
     }
     template <class Crew>
     GEO_HD void operator()(Crew& crew, uint32_t i) const {
@@ -3263,7 +3374,7 @@ struct Path {
     Plane first_cut;
 };
 
-// One warp per side of a path's next cut.
+// One crew per side of a path's next cut.
 struct MakeCut : Trials {
     Tolerances tolerances;
     uint32_t level;
@@ -3309,7 +3420,7 @@ struct PickWorst {
     }
 };
 
-// One warp per open piece. It keeps the first cut of its cheapest path, and frees all the rest.
+// One crew per open piece. It keeps the first cut of its cheapest path, and frees all the rest.
 struct ChoosePath : Trials {
     Span<const Piece> open;
     Span<const Path> paths;
@@ -3340,13 +3451,18 @@ struct ChoosePath : Trials {
         });
         GEO_ASSERT(best !=
                    none); // a piece too small for an axis plane to cut is within the threshold
-        for (uint32_t k = 0; k < paths_per_piece; ++k) {
-            for (uint32_t n = k == best ? 2 : 0; n < Path::list_count; ++n) {
-                const Span<Piece> list = paths[first + k].made[n];
-                for (uint32_t j = 0; j < list.size; ++j) crew.free(list[j].solid);
-                crew.free(list);
-            }
-        }
+        crew.for_each(paths_per_piece * Path::list_count,
+                      [&](uint32_t n) { // lanes free side by side
+                          const uint32_t k = n / Path::list_count;
+                          const Span<Piece> list = paths[first + k].made[n % Path::list_count];
+                          if (list.data == nullptr || (k == best && n % Path::list_count < 2))
+                              return;
+                          for (uint32_t j = 0; j < list.size; ++j) {
+                              crew.heap.free(list[j].solid.points.data);
+                              crew.heap.free(list[j].solid.faces.data);
+                          }
+                          crew.heap.free(list.data);
+                      });
         crew.free(open[i].solid);
         if (crew.leads()) cuts[i] = paths[first + best].first_cut;
         for (uint32_t side = 0; side < 2; ++side) {
@@ -3359,7 +3475,7 @@ struct ChoosePath : Trials {
     }
 };
 
-// One warp per side of a cut through a remesh. Nothing is snapped to the plane, so that the parts
+// One crew per side of a cut through a remesh. Nothing is snapped to the plane, so that the parts
 // of a triangle stay within their pieces.
 struct CutCargo {
     Span<const Piece> open;
@@ -3390,7 +3506,7 @@ struct CutCargo {
     }
 };
 
-// One warp per piece.
+// One crew per piece.
 struct FreeCargo {
     Span<const Piece> pieces;
 
@@ -3407,7 +3523,7 @@ struct CountPieces {
     GEO_HD void operator()(uint32_t i) const { counts[i] = lists[i].size; }
 };
 
-// One warp per list.
+// One crew per list.
 struct GatherPieces {
     Span<const Span<Piece>> lists;
     Span<const uint32_t> offsets;
@@ -3541,9 +3657,10 @@ struct Groups {
         crew.sync();
     }
     template <class Crew>
-    GEO_HD Group joined(Crew& crew, uint64_t pair) const {
+    GEO_HD Group joined(Crew& crew, uint64_t pair, Volume most_excess) const {
         const Group a = group(geo::high_half(pair)), b = group(geo::low_half(pair));
-        return group_around(crew, a.hull.points, b.hull.points, a.volume + b.volume, tolerances);
+        return group_around(crew, a.extremes, b.extremes, a.volume + b.volume, most_excess,
+                            tolerances);
     }
 };
 
@@ -3567,7 +3684,7 @@ struct FindNeighbours : Groups {
     }
 };
 
-// One warp per pair. Two pieces touch if a vertex of one is near the surface of the other.
+// One crew per pair. Two pieces touch if a vertex of one is near the surface of the other.
 struct TestContact : Groups {
     Span<uint64_t> pairs; // those that do not touch become a group paired with itself
 
@@ -3608,7 +3725,7 @@ struct Candidates : Groups {
     }
 };
 
-// One warp per pair. A cost is the union's Rv, and holds until one of the groups changes. To meet a
+// One crew per pair. A cost is the union's Rv, and holds until one of the groups changes. To meet a
 // hull limit the threshold is set aside, and the cost is the volume that the union adds to the
 // hulls.
 struct PriceUnions : Candidates {
@@ -3617,20 +3734,21 @@ struct PriceUnions : Candidates {
     template <class Crew>
     GEO_HD uint32_t price_forced(Crew& crew, const Group& a, const Group& b) const {
         const Group both =
-            wrap(crew, a.hull.points, b.hull.points, tolerances.trial_hull, tolerances.on_plane);
-        crew.free(both.hull);
+            wrap(crew, a.hull.points, b.hull.points,
+                 {tolerances.trial_hull, 2 * default_max_vertices, tolerances.on_plane});
+        free_group(crew, both);
         return cube_root(both.hull_volume - a.hull_volume - b.hull_volume);
     }
     template <class Crew>
     GEO_HD uint32_t price(Crew& crew, uint64_t pair) const {
         if (is_forced)
             return price_forced(crew, group(geo::high_half(pair)), group(geo::low_half(pair)));
-        const Group both = joined(crew, pair);
-        List<Surface, Crew> members(crew, 0, 16);
+        const Group both = joined(crew, pair, tolerances.excess);
+        List<Surface, Crew> members(crew, InScratch{}, 0, 16);
         list_members(crew, geo::high_half(pair), members);
         list_members(crew, geo::low_half(pair), members);
-        const bool passes = is_concavity_within(crew, both, members, tolerances);
-        crew.free(both.hull);
+        const bool passes = is_near_enough(crew, both, members, tolerances);
+        free_group(crew, both);
         return passes ? cube_root(both.hull_volume - both.volume) : cost_too_high;
     }
     template <class Crew>
@@ -3649,7 +3767,7 @@ struct IsChosen : Candidates {
     GEO_HD bool operator()(uint32_t i) const { return is_chosen(i); }
 };
 
-// One warp per chosen pair. No two share a group.
+// One crew per chosen pair. No two share a group.
 struct JoinGroups : Groups {
     Span<const uint64_t> pairs;
     Span<const uint32_t> chosen;
@@ -3657,9 +3775,9 @@ struct JoinGroups : Groups {
     template <class Crew>
     GEO_HD void operator()(Crew& crew, uint32_t i) const {
         const uint32_t a = geo::high_half(pairs[chosen[i]]), b = geo::low_half(pairs[chosen[i]]);
-        const Group both = joined(crew, pairs[chosen[i]]);
-        crew.free(group(a).hull);
-        crew.free(group(b).hull);
+        const Group both = joined(crew, pairs[chosen[i]], INT64_MAX);
+        free_group(crew, group(a));
+        free_group(crew, group(b));
         crew.once([&] {
             group(a) = both;
             group(b) = {};
@@ -3676,8 +3794,7 @@ struct RenamePairs : Candidates {
 
     GEO_HD void operator()(uint32_t i) const {
         const uint32_t a = geo::high_half(pairs[i]), b = geo::low_half(pairs[i]);
-        new_pairs[i] =
-            geo::pack(geo::lesser(leader[a], leader[b]), geo::greater(leader[a], leader[b]));
+        new_pairs[i] = geo::pack_unordered(leader[a], leader[b]);
         new_costs[i] = has_joined(a) || has_joined(b) ? cost_unknown : costs[i];
     }
 };
@@ -3749,8 +3866,7 @@ struct PairNearest : Groups {
         }
         for (uint32_t k = 0; k < forced_neighbours; ++k) {
             const uint32_t other = geo::low_half(nearest[k]);
-            pairs[i * forced_neighbours + k] =
-                geo::pack(geo::lesser(leaders[i], other), geo::greater(leaders[i], other));
+            pairs[i * forced_neighbours + k] = geo::pack_unordered(leaders[i], other);
         }
     }
 };
@@ -3789,36 +3905,7 @@ void meet_hull_limit(Workshop<Backend>& workshop, const Groups& groups, uint32_t
 
 // ---- Output ------------------------------------------------------------------------------------
 
-// The chunks at the start of a piece's cargo that are condensed. A small cargo stays exact.
-GEO_HD uint32_t condensed_chunks(const Piece& piece) {
-    return piece.cargo.size >= 4 * cargo_chunk ? piece.cargo.size / cargo_chunk : 0;
-}
-
-// Many warps per piece, since a fine mesh is too much for the one that finishes its hull. Each
-// takes chunks of cargo, which are small patches, and overwrites their start with a few points
-// around them.
-struct CondenseCargo : Groups {
-    template <class Crew>
-    GEO_HD void operator()(Crew& crew, uint32_t i) const {
-        const Piece piece = pieces[i / condensers_per_piece];
-        Tolerances lean = tolerances;
-        lean.thickening = lean.least_half_side = tolerances.on_plane;
-        for (uint32_t chunk = i % condensers_per_piece; chunk < condensed_chunks(piece);
-             chunk += condensers_per_piece) {
-            const Span<Point> corners{&piece.cargo[chunk * cargo_chunk].a, 3 * cargo_chunk};
-            List<Point, Crew> points(crew, 0, corners.size);
-            append_points(crew, points, corners);
-            const Solid hull = finish_hull(crew, points, lean, {3 * condensed_chunk}).hull;
-            if (crew.failed) return;
-            crew.for_each(3 * condensed_chunk, [&](uint32_t k) {
-                corners[k] = hull.points[k < hull.points.size ? k : 0];
-            });
-            crew.free(hull);
-        }
-    }
-};
-
-// One warp per group. It replaces the group's hull by the one that goes out, and measures that. A
+// One crew per group. It replaces the group's hull by the one that goes out, and measures that. A
 // remesh stands off a hull that is fitted to the input, so it is measured against its own hull, and
 // against the fitted one only for what a limit of the caller's has added.
 struct FinishHulls : Groups {
@@ -3833,13 +3920,7 @@ struct FinishHulls : Groups {
     GEO_HD void gather_fitted(Crew& crew, uint32_t g, List<Point, Crew>& points) const {
         for_each_member(g, [&](uint32_t m) {
             const Piece piece = pieces[m];
-            for (uint32_t first = 0; first < piece.cargo.size; first += cargo_chunk) {
-                const bool is_condensed = first / cargo_chunk < condensed_chunks(piece);
-                const uint32_t count = is_condensed
-                                           ? condensed_chunk
-                                           : geo::lesser(cargo_chunk, piece.cargo.size - first);
-                append_points(crew, points, {&piece.cargo[first].a, 3 * count});
-            }
+            if (piece.cargo.size > 0) points.push_all({&piece.cargo[0].a, 3 * piece.cargo.size});
             crew.for_each_together(piece.solid.points.size, [&](uint32_t v, bool live) {
                 const Point p = piece.solid.points[live ? v : 0];
                 points.push_if(live && lattice.is_deep(p), p);
@@ -3847,8 +3928,15 @@ struct FinishHulls : Groups {
         });
     }
     template <class Crew>
+    GEO_HD Group redo(Crew& crew, uint32_t g) const {
+        List<Point, Crew> points(crew, 0, 256);
+        tolerances.for_remesh ? gather_fitted(crew, g, points) : points.push_all(group(g).extremes);
+        return finish_hull(crew, wrap(crew, points, {0, limits.vertices, tolerances.on_plane}),
+                           tolerances, limits);
+    }
+    template <class Crew>
     GEO_HD double measure(Crew& crew, uint32_t g, const Group& around, bool both_ways) const {
-        List<Surface, Crew> members(crew, 0, 16);
+        List<Surface, Crew> members(crew, InScratch{}, 0, 16);
         list_members(crew, g, members);
         if (crew.failed) return 0;
         const double hb =
@@ -3860,15 +3948,13 @@ struct FinishHulls : Groups {
     template <class Crew>
     GEO_HD void operator()(Crew& crew, uint32_t i) const {
         const uint32_t g = leaders[i];
-        List<Point, Crew> points(crew, 0, 256);
-        tolerances.for_remesh ? gather_fitted(crew, g, points)
-                              : append_points(crew, points, group(g).hull.points);
-        const Group finished = finish_hull(crew, points, tolerances, limits);
+        const bool is_redone = tolerances.for_remesh || tolerances.has_own_limits;
+        const Group finished = is_redone ? redo(crew, g) : group(g);
         double concavity = measure(crew, g, tolerances.for_remesh ? group(g) : finished, true);
         if (tolerances.for_remesh && tolerances.has_own_limits)
             concavity = geo::greater(concavity, measure(crew, g, finished, false));
-        crew.free(group(g).hull);
-        crew.once([&] { group(g).hull = finished.hull, concavities[i] = concavity; });
+        if (is_redone) free_group(crew, group(g));
+        crew.once([&] { group(g) = finished, concavities[i] = concavity; });
     }
 };
 
@@ -3897,7 +3983,7 @@ struct CountExports : Exports {
     }
 };
 
-// One warp per solid.
+// One crew per solid.
 struct WriteExports : Exports {
     Frame frame;
     Span<const double> concavities;
@@ -3940,13 +4026,13 @@ Shapes export_solids(Workshop<Backend>& workshop, Exports exports, const Frame& 
             {backend, std::move(parts), memory}};
 }
 
-// One warp per piece.
+// One crew per piece.
 struct FreePieces : Groups {
     template <class Crew>
     GEO_HD void operator()(Crew& crew, uint32_t i) const {
         crew.free(pieces[i].solid);
         crew.free(pieces[i].cargo);
-        crew.free(group(i).hull);
+        free_group(crew, group(i));
         free_surface(crew, settled[i].surface);
     }
 };
@@ -3969,10 +4055,8 @@ Result decompose_model(Workshop<Backend>& workshop, const Model& model, const Op
 
     const Buffer<uint32_t> leaders = backend.select(count, IsLeader{leader});
     const Buffer<double> concavities(backend, leaders.size());
-    if (model.cargo.size() >= 4 * cargo_chunk)
-        workshop.run(count * condensers_per_piece, CondenseCargo{groups});
     Limits limits;
-    if (options.max_vertices > 0) limits.vertices = options.max_vertices;
+    if (options.max_vertices > 0) limits.vertices = std::min(options.max_vertices, most_corners);
     if (options.max_slenderness > 0) limits.slenderness = options.max_slenderness;
     workshop.run(leaders.size(), FinishHulls{groups, leaders, model.lattice, limits,
                                              model.frame.unit, concavities});

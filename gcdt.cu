@@ -1751,7 +1751,7 @@ struct Piece {
 
 // A piece as a sort key, the same in both directions.
 GEO_HD uint64_t key_of(VertexId a, VertexId b) {
-    return geo::pack(uint32_t(geo::lesser(a, b)), uint32_t(geo::greater(a, b)));
+    return geo::pack_unordered(uint32_t(a), uint32_t(b));
 }
 GEO_HD Piece piece_with(uint64_t key) {
     return {VertexId(geo::high_half(key)), VertexId(geo::low_half(key))};

@@ -41,45 +41,56 @@ using shapes::Random;
 
 // ---- The lock-step back end --------------------------------------------------------------------
 //
-// It runs the GPU's 32-lane logic on any machine. A warp is 32 fibres. Between two meetings they
-// run one after another in a shuffled order, so code that lacks a sync reads what is not yet
-// written.
+// It runs the GPU's 32-lane logic on any machine. A lane is a fibre. Between two meetings they run
+// one after another in a shuffled order, and one warp runs on until the whole gang must meet, so
+// code that lacks a sync reads what is not yet written.
 
 class Fibres {
 public:
-    static constexpr uint32_t count = 32;
-    enum class Meeting { ballot, shuffle, sync, end };
-    using Offers = std::array<std::array<char, 32>, count>;
+    static constexpr uint32_t width = 32, most_warps = 2;
+    enum class Meeting { ballot, shuffle, sync, gang, end };
+    using Offers = std::array<std::array<char, 32>, width>;
 
     Fibres() : stacks_(count * stack_bytes) {
         starting = this;
         for (lane_ = 0; lane_ < count; ++lane_) start_fibre();
     }
 
-    void run(Random& random, const std::function<void(uint32_t)>& body) {
+    void run(Random& random, uint32_t warps, const std::function<void(uint32_t)>& body) {
         body_ = &body;
         do {
-            const uint32_t stride = 2 * random.below(count / 2) + 1, first = random.below(count);
-            for (uint32_t k = 0; k < count; ++k) resume((first + k * stride) % count);
-            if (std::count(meeting_.begin(), meeting_.end(), meeting_[0]) != count) {
-                throw std::logic_error("the lanes of a warp went different ways");
-            }
-            turn_ ^= 1;
+            for (uint32_t k = 0, first = random.below(warps); k < warps; ++k)
+                run_warp(random, (first + k) % warps);
+            require_agreement(0, warps * width);
         } while (meeting_[0] != Meeting::end);
     }
 
-    // Returns when all lanes have come, with what each offered.
+    // Returns when all lanes have come, with what each of this warp offered.
     const Offers& meet(Meeting meeting, const void* offer, size_t bytes) {
         meeting_[lane_] = meeting;
-        std::memcpy(offers_[turn_][lane_].data(), offer, bytes);
+        std::memcpy(offers_[turn_][lane_ % width].data(), offer, bytes);
         if (_setjmp(lanes_[lane_]) == 0) _longjmp(scheduler_, 1);
         return offers_[turn_ ^ 1];
     }
 
 private:
+    static constexpr uint32_t count = width * most_warps;
     static constexpr size_t stack_bytes = size_t(256) << 10;
     static inline Fibres* starting = nullptr;
 
+    void run_warp(Random& random, uint32_t warp) {
+        do {
+            const uint32_t stride = 2 * random.below(width / 2) + 1, first = random.below(width);
+            for (uint32_t k = 0; k < width; ++k)
+                resume(warp * width + (first + k * stride) % width);
+            require_agreement(warp * width, width);
+            turn_ ^= 1;
+        } while (meeting_[size_t(warp) * width] < Meeting::gang);
+    }
+    void require_agreement(uint32_t first, uint32_t lanes) const {
+        if (std::count(&meeting_[first], &meeting_[first] + lanes, meeting_[first]) != lanes)
+            throw std::logic_error("the lanes went different ways");
+    }
     static void serve() {
         Fibres& self = *starting;
         for (const char nothing = 0;; (*self.body_)(self.lane_))
@@ -106,12 +117,16 @@ private:
     uint32_t lane_ = 0, turn_ = 0;
 };
 
-struct LockStepWarp {
-    static constexpr uint32_t width = Fibres::count;
+struct LockStepGang {
+    static constexpr uint32_t width = Fibres::width;
     Fibres* fibres;
-    uint32_t own_lane;
+    uint32_t fibre, warps;
+    char* memory;
 
-    GEO_HD uint32_t lane() const { return own_lane; }
+    GEO_HD uint32_t lane() const { return fibre % width; }
+    GEO_HD uint32_t warp_index() const { return fibre / width; }
+    GEO_HD uint32_t warp_count() const { return warps; }
+    GEO_HD Span<char> scratch() const { return {memory, geo::gang_scratch_bytes(warps)}; }
     GEO_HD uint32_t ballot([[maybe_unused]] bool vote) const {
         uint32_t votes = 0;
 #ifndef __CUDA_ARCH__
@@ -130,11 +145,12 @@ struct LockStepWarp {
 #endif
         return value;
     }
-    GEO_HD void sync() const {
+    GEO_HD void sync([[maybe_unused]] Fibres::Meeting meeting = Fibres::Meeting::sync) const {
 #ifndef __CUDA_ARCH__
-        fibres->meet(Fibres::Meeting::sync, &own_lane, 1);
+        fibres->meet(meeting, &fibre, 1);
 #endif
     }
+    GEO_HD void meet() const { sync(Fibres::Meeting::gang); }
 };
 
 class LockStep : public geo::Cpu {
@@ -150,9 +166,12 @@ public:
     }
     template <class Job>
     void for_each_warp(uint32_t count, const Job& job) {
-        for_each(count, [&](uint32_t i) {
-            fibres_.run(random_, [&](uint32_t lane) { job(LockStepWarp{&fibres_, lane}, i); });
-        });
+        for_each(count, [&](uint32_t i) { run(1, job, i); });
+    }
+    template <class Job>
+    void for_each_gang(uint32_t count, const Job& job) {
+        for_each(count,
+                 [&](uint32_t i) { run(random_.below(count / 16 + 2) == 0 ? 2 : 1, job, i); });
     }
     template <class Rounds>
     void run_rounds(uint32_t /*count*/, const Rounds& rounds) {
@@ -160,6 +179,14 @@ public:
     }
 
 private:
+    template <class Job>
+    void run(uint32_t warps, const Job& job, uint32_t i) {
+        std::vector<char> scratch(geo::gang_scratch_bytes(warps), char(0xa5));
+        fibres_.run(random_, warps, [&](uint32_t fibre) {
+            job(LockStepGang{&fibres_, fibre, warps, scratch.data()}, i);
+        });
+    }
+
     Random random_{7};
     Fibres fibres_;
 };
@@ -939,7 +966,7 @@ GEO_HD double in_units(acd::Volume volume) { return double(volume) * 0x1p32 / 6 
 struct HullOfSolid {
     template <class Crew>
     GEO_HD void operator()(Crew& crew, const acd::Solid& solid, double* out) const {
-        const acd::Group group = acd::wrap(crew, solid.points, {}, 0, 512);
+        const acd::Group group = acd::wrap(crew, solid.points, {}, {0, acd::most_corners, 512});
         out[0] = in_units(group.hull_volume);
         out[1] = group.hull.points.size;
         out[2] = group.hull.faces.size;
@@ -1442,7 +1469,7 @@ void add_flaw_tests() {
         EXPECT(oriented.remesh_offset == 0 && oriented.hulls.parts.size() == 2 &&
                is_near(volume_of(oriented.hulls), 3, 1e-5));
     });
-    add("cuacd assets: the hull of a fine mesh is fitted through condensed cargo", [] {
+    add("cuacd assets: the hull of a fine mesh is fitted to its cargo", [] {
         cuacd::Options options;
         options.remesh = cuacd::Remesh::always;
         options.threshold = 0.2;
