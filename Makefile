@@ -1,8 +1,12 @@
 # make            build/gcdt and build/cuacd
 # make demo       runs both on data/, into build/demo/
 # make test       builds and runs the tests; ONLY=TEXT keeps those whose names contain it
+# make lib        shared libraries with a C interface, and their headers
+# make install    the programs, libraries and headers, into DESTDIR= and PREFIX=
+# make examples   runs the README's examples outside this directory
 # make bench      times both programs beside their peers; SIZES= and MESHES= pick the inputs
 # make engines    loads cuacd's output in MuJoCo and trimesh, which PYTHON= must have
+# make fuzz       runs libFuzzer on each of TARGETS= for SECONDS=; it needs clang
 # make lint       clang-format and clang-tidy
 # make sanitize   the tests as plain C++, under ASan and UBSan
 #
@@ -28,14 +32,17 @@ endif
 # The lock-step warp jumps between stacks, which the fortified longjmp takes for an overflow.
 TEST_FLAGS := -DGEO_CHECKED -U_FORTIFY_SOURCE
 PROGRAMS := $(BUILD)/gcdt $(BUILD)/cuacd
+LIBRARIES := $(BUILD)/libgcdt.so $(BUILD)/libcuacd.so
+HEADERS := $(BUILD)/gcdt.h $(BUILD)/cuacd.h
+PREFIX ?= /usr/local
 PRODUCT := common.cuh gcdt.cu cuacd.cu
-HELPERS := data/drawings.cuh data/meshes.cuh
-BENCHMARKS := $(BUILD)/bench/cdt $(BUILD)/bench/acd
+HELPERS := data/drawings.cuh data/meshes.cuh data/fuzz/targets.cuh
+BENCHMARKS := $(BUILD)/bench/cdt $(BUILD)/bench/acd $(BUILD)/bench/components
 SIZES ?= 1e4 1e5 1e6 1e7
 MESHES ?= data
 PYTHON ?= python3
 
-.PHONY: all demo test bench benchmarks engines lint sanitize clean FORCE
+.PHONY: all lib install demo test examples bench benchmarks fuzz engines lint sanitize clean FORCE
 all: $(PROGRAMS)
 
 # Holds the compiler's command line, so that a change of ARCH or of flags builds again.
@@ -59,6 +66,23 @@ $(BUILD)/stb-flags:
 
 $(PROGRAMS): $(BUILD)/%: %.cu common.cuh $(BUILD)/command $(BUILD)/stb-flags
 	$(COMPILE) $(file < $(BUILD)/stb-flags) $< -o $@
+
+$(LIBRARIES): $(BUILD)/lib%.so: %.cu common.cuh $(BUILD)/command
+	$(COMPILE) -shared $(addprefix $(if $(NVCC),-Xcompiler=),-fPIC -fvisibility=hidden) \
+		-D$(shell echo $* | tr a-z A-Z)_C_INTERFACE $< -o $@
+
+$(HEADERS): $(BUILD)/%.h: %.cu $(BUILD)/command
+	@{ printf '#pragma once\n#include <stddef.h>\n#include <stdint.h>\n'; \
+		printf '#ifdef __cplusplus\nextern "C" {\n#endif\n\n'; \
+		sed '1,/^.. Declarations/d; /^.. End of declarations/,$$d' $<; \
+		printf '\n#ifdef __cplusplus\n}\n#endif\n'; } > $@
+
+lib: $(LIBRARIES) $(HEADERS)
+
+install: all lib
+	install -D -t '$(DESTDIR)$(PREFIX)/bin' $(PROGRAMS)
+	install -D -t '$(DESTDIR)$(PREFIX)/lib' $(LIBRARIES)
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/include' $(HEADERS)
 
 $(BUILD)/tests: tests.cu $(PRODUCT) $(HELPERS) $(BUILD)/command
 	$(COMPILE) $(TEST_FLAGS) $< -o $@
@@ -89,6 +113,9 @@ demo: $(PROGRAMS)
 test: $(BUILD)/tests $(PROGRAMS)
 	$(BUILD)/tests $(BUILD) '$(ONLY)'
 
+examples: all lib
+	$(PYTHON) data/examples.py $(BUILD)
+
 sanitize: $(BUILD)/tests-sanitized $(PROGRAMS)
 	$(BUILD)/tests-sanitized $(BUILD) '$(ONLY)'
 
@@ -96,16 +123,30 @@ benchmarks: $(BENCHMARKS)
 bench: $(BENCHMARKS) $(BUILD)/bench/cgal
 	PYTHON=$(PYTHON) $(BUILD)/bench/cdt $(BUILD)/bench $(SIZES)
 	PYTHON=$(PYTHON) $(BUILD)/bench/acd $(BUILD)/bench $(MESHES)
+	PYTHON=$(PYTHON) $(BUILD)/bench/components $(BUILD)/bench
+
+# A finding is saved in $(BUILD)/fuzz/. Moved to data/fuzz/inputs/, it becomes a test.
+TARGETS ?= plane solid node poly csv geojson wkt png stdin obj stl ply off gltf
+SECONDS ?= 600
+$(BUILD)/fuzzer: data/fuzz/fuzz.cu $(PRODUCT) $(HELPERS) $(BUILD)/stb-flags
+	clang++ -x c++ -std=c++17 -O1 -g -DGEO_CHECKED $(file < $(BUILD)/stb-flags) \
+		-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all $< -o $@
+
+fuzz: $(addprefix fuzz-,$(TARGETS))
+fuzz-%: $(BUILD)/fuzzer
+	@mkdir -p $(BUILD)/fuzz/$* && cp data/fuzz/inputs/$*-* $(BUILD)/fuzz/$*
+	FUZZ_TARGET=$* $< $(BUILD)/fuzz/$* -max_total_time=$(SECONDS) -max_len=2048 -timeout=300 \
+		-verbosity=0 -print_final_stats=1 -artifact_prefix=$(BUILD)/fuzz/$*-
 
 engines: $(BUILD)/cuacd
 	$(PYTHON) data/engines.py $(BUILD)
 
 # The path analysis of the two programs is slow, and is not repeated for the files that include them.
-TIDY_FLAGS := -x c++ -std=c++17 -DGEO_CHECKED $(WARNINGS)
+TIDY_FLAGS := -x c++ -std=c++17 -DGEO_CHECKED -DGCDT_C_INTERFACE -DCUACD_C_INTERFACE $(WARNINGS)
 lint:
-	clang-format --dry-run --Werror $(PRODUCT) $(HELPERS) tests.cu data/bench/*.c*
+	clang-format --dry-run --Werror $(PRODUCT) $(HELPERS) tests.cu data/*/*.c*
 	printf '%s\n' gcdt.cu cuacd.cu | xargs -P 2 -I {} clang-tidy --quiet {} -- $(TIDY_FLAGS)
-	printf '%s\n' tests.cu data/bench/*.cu | \
+	printf '%s\n' tests.cu data/*/*.cu | \
 		xargs -P 2 -I {} clang-tidy --quiet --checks=-clang-analyzer-* {} -- $(TIDY_FLAGS)
 
 clean:

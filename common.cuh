@@ -17,6 +17,7 @@
 //   The CPU back end
 //   The GPU back end
 //   Contexts and results
+//   C interfaces
 //   Exact signs for the checkers
 //   Reading text
 //   Writing files
@@ -34,6 +35,7 @@
 #include <chrono>
 #include <cmath>
 #include <condition_variable>
+#include <csignal>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -58,6 +60,7 @@
 #include <utility>
 #include <vector>
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #ifdef GEO_STB
@@ -91,8 +94,10 @@
 
 #ifdef __CUDA_ARCH__
 #define GEO_UNROLL _Pragma("unroll")
+#define GEO_UNROLL_BY_4 _Pragma("unroll 4")
 #else
 #define GEO_UNROLL
+#define GEO_UNROLL_BY_4
 #endif
 
 #ifdef GEO_CHECKED
@@ -384,7 +389,9 @@ public:
     Pool(std::function<Slab(size_t)> new_slab, size_t limit)
         : new_slab_(std::move(new_slab)), limit_(limit) {}
 
-    char* take(size_t bytes) {
+    virtual ~Pool() = default;
+
+    virtual char* take(size_t bytes) {
         bytes = padded(bytes);
         const std::lock_guard<std::mutex> guard(mutex_);
         const auto hole = find_hole(bytes);
@@ -536,6 +543,15 @@ T read(Backend& backend, const T* item) {
     return value;
 }
 
+// Waits for the back end, and returns an array of its memory.
+template <class T, class Backend>
+std::vector<T> download(Backend& backend, const T* items, size_t size) {
+    std::vector<T> copy(size);
+    backend.copy(copy.data(), items, size * sizeof(T));
+    backend.wait();
+    return copy;
+}
+
 template <class T>
 struct Pick {
     Span<const T> items;
@@ -603,9 +619,9 @@ uint32_t counts_to_offsets(Backend& backend, Buffer<uint32_t>& counts) {
 //   sync()                what any lane wrote before, every lane may read after
 // warp_scratch<T>() is a small, fast T that the lanes share. It starts uninitialised.
 //
-// A gang is one or more warps on one job. It is a warp with these calls more:
+// A gang is 1, 2, 4 or more warps on one job. It is a warp with these calls more:
 //   warp_count(), warp_index()
-//   meet()                a sync of all its warps
+//   meet(vote)            a sync of all its warps, which returns whether any lane voted
 //   scratch()             fast memory that they share, aligned to 16 bytes and uninitialised
 
 constexpr uint32_t block_threads = 256;
@@ -642,15 +658,15 @@ struct SoloGang : SoloWarp {
 
     GEO_HD uint32_t warp_count() const { return 1; }
     GEO_HD uint32_t warp_index() const { return 0; }
-    GEO_HD void meet() const {}
+    GEO_HD bool meet(bool vote = false) const { return vote; }
     GEO_HD Span<char> scratch() const { return {memory, gang_scratch_bytes(most_gang_warps)}; }
 };
 
-// Every lane gets the combination of all lanes' values. `combine` must ignore order and grouping,
-// or the result would depend on the warp's width.
+// Every lane gets the combination of the values in its group of `lanes`, a power of two. `combine`
+// must ignore order and grouping, or the result would depend on the warp's width.
 template <class Warp, class T, class Combine>
-GEO_HD T reduce(const Warp& warp, T value, const Combine& combine) {
-    for (uint32_t step = Warp::width / 2; step > 0; step /= 2) {
+GEO_HD T reduce(const Warp& warp, T value, const Combine& combine, uint32_t lanes = Warp::width) {
+    for (uint32_t step = lanes / 2; step > 0; step /= 2) {
         value = combine(value, warp.shuffle(value, warp.lane() ^ step));
     }
     return value;
@@ -812,11 +828,11 @@ public:
     static void fill(void* to, int byte, size_t bytes) { std::memset(to, byte, bytes); }
     static void wait() {}
 
-private:
     static Pool::Slab new_slab(size_t bytes) {
         return {static_cast<char*>(std::aligned_alloc(256, (bytes + 255) / 256 * 256)), std::free};
     }
 
+private:
     Workers workers_;
 };
 
@@ -875,7 +891,7 @@ struct GpuWarp {
 struct GpuGang : GpuWarp {
     __device__ uint32_t warp_count() const { return blockDim.x / width; }
     __device__ uint32_t warp_index() const { return threadIdx.x / width; }
-    __device__ void meet() const { __syncthreads(); }
+    __device__ bool meet(bool vote = false) const { return __syncthreads_or(int(vote)) != 0; }
     __device__ Span<char> scratch() const {
         extern __shared__ uint4 gang_memory[];
         return {reinterpret_cast<char*>(gang_memory), gang_scratch_bytes(warp_count())};
@@ -1039,12 +1055,6 @@ public:
     }
     void wait() { check_cuda(cudaStreamSynchronize(stream_)); }
 
-private:
-    using Indices = thrust::counting_iterator<uint32_t>;
-
-    static uint32_t blocks_for(uint32_t count) {
-        return (count + block_threads - 1) / block_threads;
-    }
     static Pool::Slab new_slab(size_t bytes) {
         void* slab = nullptr;
         const cudaError_t status = cudaMalloc(&slab, bytes);
@@ -1055,6 +1065,13 @@ private:
             check_cuda(status);
         }
         return {static_cast<char*>(slab), [](void* memory) { cudaFree(memory); }};
+    }
+
+private:
+    using Indices = thrust::counting_iterator<uint32_t>;
+
+    static uint32_t blocks_for(uint32_t count) {
+        return (count + block_threads - 1) / block_threads;
     }
     // CUB is called twice: to ask how much scratch memory it needs, and to run.
     template <class Call>
@@ -1147,9 +1164,7 @@ public:
             device_ = std::move(items);
             return;
         }
-        host_.resize(items.size());
-        backend.copy(host_.data(), items.data(), host_.size() * sizeof(T));
-        backend.wait();
+        host_ = download(backend, items.data(), items.size());
     }
 
     const T* data() const { return device_.data() != nullptr ? device_.data() : host_.data(); }
@@ -1209,6 +1224,53 @@ private:
     Statistics statistics_;
     Clock::time_point last_ = Clock::now();
 };
+
+// ---- C interfaces ------------------------------------------------------------------------------
+
+inline thread_local std::string c_error; // of the thread's last failed call
+
+// Runs work(), and returns 0, or else 1 with the cause in c_error.
+template <class Work>
+int c_call(const Work& work) {
+    try {
+        work();
+        return 0;
+    } catch (const std::exception& error) {
+        c_error = error.what();
+        return 1;
+    }
+}
+
+// A context and its last result, which stays in device memory until it is fetched.
+template <class Result>
+struct CContext {
+    Context context;
+    Result result{};
+
+    // `device` is a GPU's number, -1 for the best device, or -2 for the CPU.
+    CContext(int device, void* stream)
+        : context(device == -1 ? Device{} : (device == -2 ? cpu() : gpu(device)),
+                  static_cast<Stream>(stream)) {}
+
+    // A null target is skipped.
+    void copy(void* to, const void* from, size_t bytes) {
+        context.run([&](auto& backend) {
+            backend.copy(to, from, to == nullptr ? 0 : bytes);
+            backend.wait();
+        });
+    }
+    template <class T>
+    std::vector<T> on_host(const Output<T>& items) {
+        return context.run(
+            [&](auto& backend) { return download(backend, items.data(), items.size()); });
+    }
+};
+
+template <class T>
+T& required(T* pointer, const char* name) {
+    if (pointer == nullptr) throw Error(join("the pointer to the ", name, " is null"));
+    return *pointer;
+}
 
 // ---- Exact signs for the checkers --------------------------------------------------------------
 //
@@ -1345,7 +1407,9 @@ public:
         std::error_code no_size;
         size_t capacity = std::filesystem::file_size(path, no_size) + 1;
         for (capacity = no_size ? 65536 : capacity; file; capacity *= 2) {
-            std::unique_ptr<char[]> larger(new char[capacity]);
+            std::unique_ptr<char[]> larger(new (std::nothrow) char[capacity]);
+            if (!larger)
+                throw error(join("cannot read: ", capacity >> 20, " MiB do not fit in memory"));
             std::copy_n(bytes_.get(), size_, larger.get());
             bytes_ = std::move(larger);
             size_ += std::fread(bytes_.get() + size_, 1, capacity - size_, file.get());
@@ -1353,6 +1417,12 @@ public:
         }
         if (!file || std::ferror(file.get()) != 0)
             throw error(join("cannot read: ", std::strerror(errno)));
+    }
+
+    // The bytes of a file that is in memory already.
+    Source(std::string path, std::string_view bytes)
+        : path_(std::move(path)), bytes_(new char[bytes.size()]), size_(bytes.size()) {
+        std::copy(bytes.begin(), bytes.end(), bytes_.get());
     }
 
     const std::string& path() const { return path_; }
@@ -1703,16 +1773,23 @@ inline std::string xml_text(std::string_view raw) {
     });
 }
 
-// A file that takes its name only at commit(). Until then it has a temporary one, and is removed
-// if anything fails. "-" is standard output; it and other devices are written directly.
+// A file that takes its name only at commit(). Until it is closed it has none, so not even a kill
+// leaves a part of it; where the file system cannot do that, as on NFS, it has a temporary one.
+// "-" is standard output; it and other devices are written directly.
 class Writer {
 public:
     explicit Writer(const std::string& path) : path_(path) {
         std::error_code missing;
-        const bool is_device = path == "-" || std::filesystem::is_other(path, missing);
-        if (!is_device) temporary_ = join(path, '.', getpid(), ".part");
-        file_.reset(path == "-" ? stdout
-                                : std::fopen((is_device ? path : temporary_).c_str(), "wb"));
+        if (path == "-" || std::filesystem::is_other(path, missing)) {
+            file_.reset(path == "-" ? stdout : std::fopen(path.c_str(), "wb"));
+        } else {
+            temporary_ = join(path, '.', getpid(), ".part");
+            const int nameless = open(std::filesystem::absolute(path).parent_path().c_str(),
+                                      O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+            if (nameless >= 0) link_ = join("/proc/self/fd/", nameless);
+            file_.reset(nameless >= 0 ? fdopen(nameless, "wb")
+                                      : std::fopen(temporary_.c_str(), "wb"));
+        }
         require(file_ != nullptr);
     }
     Writer(const Writer&) = delete;
@@ -1731,8 +1808,19 @@ public:
     void put_bytes(const T& value) {
         put(std::string_view(reinterpret_cast<const char*>(&value), sizeof value));
     }
+    void flush() {
+        require(std::fwrite(pending_.data(), 1, pending_.size(), file_.get()) == pending_.size() &&
+                std::fflush(file_.get()) == 0);
+        pending_.clear();
+    }
     void close() {
+        if (!file_) return;
         flush();
+        if (!link_.empty()) {
+            std::remove(temporary_.c_str());
+            require(linkat(AT_FDCWD, link_.c_str(), AT_FDCWD, temporary_.c_str(),
+                           AT_SYMLINK_FOLLOW) == 0);
+        }
         require(CloseFile()(file_.release()) == 0);
     }
     void commit() {
@@ -1740,33 +1828,39 @@ public:
     }
 
 private:
-    void flush() {
-        require(std::fwrite(pending_.data(), 1, pending_.size(), file_.get()) == pending_.size());
-        pending_.clear();
-    }
     void require(bool success) const {
         if (!success) throw file_error(path_, 0, join("cannot write: ", std::strerror(errno)));
     }
 
-    std::string path_, temporary_, pending_;
+    std::string path_, temporary_, link_, pending_;
     File file_;
 };
 
 // Files of which none appears until all are whole.
 class Delivery {
 public:
+    template <class Write>
+    static void single(const std::string& path, const Write& write) {
+        Delivery delivery;
+        delivery.add(path, write);
+        delivery.commit();
+    }
+
     // Calls write(writer).
     template <class Write>
     void add(const std::string& path, const Write& write) {
         writers_.push_back(std::make_unique<Writer>(path));
         write(*writers_.back());
-        writers_.back()->close();
+        writers_.back()->flush();
+        if (writers_.size() > most_open) writers_[writers_.size() - 1 - most_open]->close();
     }
     void commit() {
+        for (const auto& writer : writers_) writer->close();
         for (const auto& writer : writers_) writer->commit();
     }
 
 private:
+    static constexpr size_t most_open = 3; // 256 jobs must stay within the limit of open files
     std::vector<std::unique_ptr<Writer>> writers_;
 };
 
@@ -1792,6 +1886,8 @@ struct GreyImage {
 };
 
 #ifdef GEO_STB
+
+constexpr bool has_stb = true;
 
 static inline GreyImage read_image(const Source& source) {
     constexpr int64_t max_pixels = int64_t(1) << 28;
@@ -1820,6 +1916,7 @@ static inline void write_png(Writer& out, int width, int height,
 }
 #else
 
+constexpr bool has_stb = false;
 constexpr const char* without_stb = "this program was built without stb, which images need";
 
 inline GreyImage read_image(const Source& source) { throw source.error(without_stb); }
@@ -1925,7 +2022,7 @@ private:
 
 // The options that both programs have.
 struct Command {
-    std::string input;
+    std::string input, trace;
     std::vector<std::string> outputs;
     Device device;
     int repeat = 1;
@@ -1937,6 +2034,7 @@ struct Command {
         "  --memory-limit MIB  hold no more device memory than this\n"
         "  --json              print counts, times and memory as one line of JSON\n"
         "  --repeat N          run N times and report the median run\n"
+        "  --trace DIRECTORY   draw the stages of a small input there\n"
         "  --quiet             print errors only\n"
         "  --help, --version\n";
 
@@ -1953,6 +2051,7 @@ struct Command {
             input = word;
         }
         if (input.empty() && !help && !version) throw UsageError("no input file");
+        if (!trace.empty() && repeat > 1) throw UsageError("--trace takes no --repeat");
     }
 
     // Prints the answer to --help or --version, if either was given.
@@ -1961,7 +2060,15 @@ struct Command {
         if (version) std::printf("%s %s\n", program, geo::version);
         return help || version;
     }
-    bool wants_default_outputs() const { return outputs.empty() && !check && !json; }
+    bool wants_default_outputs() const {
+        return outputs.empty() && !check && !json && trace.empty();
+    }
+    // Frames sort by name: 001-NAME, 002-NAME, ...
+    std::string frame_path(int number, const std::string& name) const {
+        std::error_code reported_by_writer;
+        std::filesystem::create_directories(trace, reported_by_writer);
+        return join(trace, '/', number < 100 ? "0" : "", number < 10 ? "0" : "", number, '-', name);
+    }
 
 private:
     bool take_option(const std::string& word, Arguments& arguments) {
@@ -1974,6 +2081,8 @@ private:
             input = arguments.value_of(word);
         } else if (word == "-o" || word == "--output") {
             outputs.push_back(arguments.value_of(word));
+        } else if (word == "--trace") {
+            trace = arguments.value_of(word);
         } else if (word == "--repeat") {
             repeat = Arguments::number(word, arguments.value_of(word), 1, 1000000);
         } else if (word == "--memory-limit") {
@@ -2149,6 +2258,7 @@ inline void report(const Command& command, const Statistics& statistics,
 template <class Body>
 int run_program(const char* program, const Body& body) {
     setenv("CUDA_MODULE_LOADING", "EAGER", 0); // or loading kernels would count as compute time
+    std::signal(SIGXFSZ, SIG_IGN); // a file over its size limit is then an error like a full disk
     try {
         body();
         return 0;

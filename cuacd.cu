@@ -25,7 +25,7 @@
 // The call runs on the context's stream and returns when the result is complete.
 //
 // The method is that of the CuACD paper, called "the paper" below, which moves the search of CoACD
-// (Wei et al. 2022) onto the GPU: one warp does a whole job, and takes its memory from a heap on
+// (Wei et al. 2022) onto the GPU: a warp does a whole job, and takes its memory from a heap on
 // the device. The host only launches the rounds.
 //
 // Contents
@@ -47,6 +47,7 @@
 //   Merge
 //   Output
 //   The pipeline
+//   The C interface
 //   The checker
 //   Reading files
 //   Writing files
@@ -79,20 +80,6 @@ constexpr uint32_t default_max_vertices = 129, least_max_vertices = 8;
 
 enum class Remesh { if_needed, always, never };
 
-struct Options {
-    double threshold = 0.05;
-    bool merge = true;        // join neighbouring hulls where the threshold allows
-    bool keep_pieces = false; // also return the solids that the hulls stand for
-    double tolerance = 0;     // if positive, the threshold as a length in the mesh's units
-    Remesh remesh = Remesh::if_needed;
-    // Hard limits; 0 sets none. They go before the threshold, which the default number of vertices
-    // does not: a piece is cut further until that many are enough.
-    uint32_t max_hulls = 0;
-    uint32_t max_vertices = 0;
-    double max_slenderness = 0; // a hull's length over the radius of the largest ball in it
-    geo::Memory output = geo::Memory::host; // where the result's arrays go
-};
-
 // One closed mesh among Shapes. Its triangles count vertices from its own first.
 struct Part {
     uint32_t first_vertex, vertex_count, first_triangle, triangle_count;
@@ -106,12 +93,27 @@ struct Shapes {
     geo::Output<Part> parts;
 };
 
+struct Options {
+    double threshold = 0.05;
+    bool merge = true;        // join neighbouring hulls where the threshold allows
+    bool keep_pieces = false; // also return the solids that the hulls stand for
+    double tolerance = 0;     // if positive, the threshold as a length in the mesh's units
+    Remesh remesh = Remesh::if_needed;
+    // Hard limits; 0 sets none. They go before the threshold, which the default number of vertices
+    // does not: a piece is cut further until that many are enough.
+    uint32_t max_hulls = 0;
+    uint32_t max_vertices = 0;
+    double max_slenderness = 0; // a hull's length over the radius of the largest ball in it
+    geo::Memory output = geo::Memory::host; // where the result's arrays go
+    // Is shown all the pieces, in host memory, at the start and after each round of cuts.
+    std::function<void(const Shapes&)> trace = nullptr;
+};
+
 struct Result {
     Shapes hulls, pieces;
-    double concavity = 0; // the greatest of any hull
-    double threshold = 0; // as given, or as the tolerance came to
-    double remesh_offset =
-        0; // how far the pieces stand off the mesh, scaled like concavity; 0 without a remesh
+    double concavity = 0;     // the greatest of any hull
+    double threshold = 0;     // as given, or as the tolerance came to
+    double remesh_offset = 0; // of the pieces from the mesh, scaled like concavity; 0 if no remesh
     geo::Statistics statistics;
 };
 
@@ -145,10 +147,10 @@ constexpr uint32_t stall_limit = 3;      // cuts in a row that may leave a piece
 constexpr uint32_t search_rounds = 48;   // after these, pieces are only halved
 constexpr double crease_cosine = 0.97;   // faces that turn by more than 14 degrees form a crease
 
-constexpr uint32_t small_hole_ratio =
-    16; // a hole is patched if its shell has this many times its area
+constexpr uint32_t small_hole_ratio = 16; // a shell's area over that of a hole that is patched
 constexpr uint32_t most_searched_triangles = 200'000; // a finer mesh is searched through its remesh
-constexpr uint32_t trial_corners = 96;    // of the hull of a trial cut; it fits one warp's scratch
+constexpr uint32_t trial_corners =
+    48; // of the hull of a trial cut; measured: more give no fewer parts
 constexpr uint32_t most_corners = 2048;   // of any hull, since the time goes with their square
 constexpr uint32_t forced_neighbours = 6; // the groups that one may join to meet a hull limit
 
@@ -479,16 +481,14 @@ struct Crew {
     GEO_HD uint32_t lane() const { return gang.warp_index() * Gang::width + gang.lane(); }
     GEO_HD bool leads() const { return lane() == 0; }
     // What any lane wrote before, every lane may read after.
-    GEO_HD void sync() const { gang.warp_count() == 1 ? gang.sync() : gang.meet(); }
+    GEO_HD void sync() const { gang.warp_count() == 1 ? gang.sync() : void(gang.meet()); }
 
     // In these calls each lane brings a value of its own.
     template <class T, class Combine>
     GEO_HD T reduce(T value, const Combine& combine) const {
         value = geo::reduce(gang, value, combine);
-        hear_warps(value, [&](uint32_t w, const T& part) {
-            value = w == 0 ? part : combine(value, part);
-        });
-        return value;
+        return gang.warp_count() == 1 ? value
+                                      : geo::reduce(gang, trade(value), combine, gang.warp_count());
     }
     template <class T>
     GEO_HD T sum(T value) const {
@@ -516,7 +516,9 @@ struct Crew {
         return over_warps<uint32_t>({uint32_t(geo::count_bits(flags & ((1U << gang.lane()) - 1))),
                                      uint32_t(geo::count_bits(flags))});
     }
-    GEO_HD bool any(bool flag) const { return rank(flag).total > 0; }
+    GEO_HD bool any(bool flag) const {
+        return gang.warp_count() == 1 ? gang.ballot(flag) != 0 : gang.meet(flag);
+    }
 
     // Lanes stride over [0, count); afterwards each may read what any wrote.
     template <class Work>
@@ -563,7 +565,7 @@ struct Crew {
     GEO_HD Span<T> allocate(uint32_t count) {
         void* memory = leads() && !failed ? heap.allocate(count * sizeof(T), home_pool) : nullptr;
         memory = gang.shuffle(memory, 0);
-        hear_warps(memory, [&](uint32_t w, void* taken) { memory = w == 0 ? taken : memory; });
+        if (gang.warp_count() > 1) memory = gang.shuffle(trade(memory), 0);
         sync();
         failed = memory == nullptr;
         return {static_cast<T*>(memory), failed ? 0 : count};
@@ -578,25 +580,29 @@ struct Crew {
     }
 
 private:
-    // Each warp has one value. Unless there is only one, calls hear(warp, its value) for all in
-    // order.
-    template <class T, class Hear>
-    GEO_HD void hear_warps(T value, const Hear& hear) const {
+    // Each warp gives one value. Lane k of every warp gets that of warp k, modulo their number.
+    template <class T>
+    GEO_HD T trade(T value) const {
         static_assert(sizeof(T) * geo::most_gang_warps <= board_bytes);
-        if (gang.warp_count() == 1) return;
         T* board = reinterpret_cast<T*>(gang.scratch().data);
         if (gang.lane() == 0) board[gang.warp_index()] = value;
         gang.meet();
-        for (uint32_t w = 0; w < gang.warp_count(); ++w) hear(w, board[w]);
+        value = board[traded_warp()];
         gang.meet(); // all have read the board
+        return value;
     }
+    GEO_HD uint32_t traded_warp() const { return gang.lane() & (gang.warp_count() - 1); }
     template <class T>
-    GEO_HD Sums<T> over_warps(Sums<T> sums) const {
-        hear_warps(sums.total, [&](uint32_t w, T part) {
-            if (w < gang.warp_index()) sums.before += part;
-            if (w != gang.warp_index()) sums.total += part;
-        });
-        return sums;
+    GEO_HD Sums<T> over_warps(Sums<T> own) const {
+        if (gang.warp_count() == 1) return own;
+        const T part = trade(own.total);
+        const auto add = [](Sums<T> a, Sums<T> b) {
+            return Sums<T>{a.before + b.before, a.total + b.total};
+        };
+        const Sums<T> warps =
+            geo::reduce(gang, Sums<T>{traded_warp() < gang.warp_index() ? part : 0, part}, add,
+                        gang.warp_count());
+        return {warps.before + own.before, warps.total};
     }
 };
 
@@ -829,9 +835,10 @@ struct alignas(8) Facet {
 };
 
 struct HullGoal {
-    int64_t tolerance; // points this near to the hull may stay outside
-    uint32_t corners;  // the most that are added
-    int64_t thickness; // for points that span no volume
+    int64_t tolerance;   // points this near to the hull may stay outside
+    uint32_t corners;    // the most that are added
+    int64_t thickness;   // for points that span no volume
+    int64_t quantum = 1; // a power of two; the points are first rounded to its multiples
     // If positive, a height counts as a share of the facet's distance from `centre`, or of this if
     // it is more. The corners are then those that would take the most stretching to reach.
     double least_depth = 0;
@@ -908,9 +915,15 @@ private:
     // Only eyes near the highest of all are added, so that the corners go where they are needed.
     // Every generation adds one or more.
     GEO_OUT_OF_LINE void build() {
+        const auto snap = [quantum = int32_t(goal_.quantum)](int32_t x) {
+            return (x + quantum / 2) & -quantum;
+        };
+        crew_.for_each(goal_.quantum > 1 ? points_.size : 0, [&](uint32_t i) {
+            points_[i] = {snap(points_[i].x), snap(points_[i].y), snap(points_[i].z), 0};
+        });
         if (!start()) {
             const Point p = points_[0];
-            const auto thickness = int32_t(goal_.thickness);
+            const int32_t thickness = snap(int32_t(goal_.thickness));
             points_.push({p.x + thickness, p.y, p.z, 0});
             points_.push({p.x, p.y + thickness, p.z, 0});
             points_.push({p.x, p.y, p.z + thickness, 0});
@@ -980,6 +993,7 @@ private:
     GEO_HD uint64_t highest_over(Span<const Gauge> gauges, Point p) const {
         int32_t highest = INT32_MIN;
         uint32_t best = 0;
+        GEO_UNROLL_BY_4
         for (uint32_t f = 0; f < gauges.size; ++f) {
             const int32_t height = gauges[f].height(p);
             best = height > highest ? f : best;
@@ -1089,11 +1103,10 @@ private:
 
 // ---- Caps --------------------------------------------------------------------------------------
 //
-//     +--------------+        A cut leaves a rim of directed edges, with the cap on their left.
-//     They |   +---m======v        are chained into loops. Each hole is joined, by a bridge from
-//     its |   +---+      |        rightmost node m, to a node v that m can see. Whatever m sees
-//     bounds
-//     +--------------+        the same region, so this also nests the loops. Then ears are clipped.
+//     +--------------+     A cut leaves a rim of directed edges, with the cap on their left. They
+//     |   +---m======v     are chained into loops. Each hole is joined, by a bridge from its
+//     |   +---+      |     rightmost node m, to a node v that m can see. Whatever m sees bounds the
+//     +--------------+     same region, so this also nests the loops. Then ears are clipped.
 //
 // Rounding, or a mesh that passes through itself, can make loops cross. Then no ear may be left,
 // and the flattest corner is clipped instead. The cap closes the solid in every case.
@@ -1641,7 +1654,8 @@ private:
 // ---- Hausdorff distance ------------------------------------------------------------------------
 //
 // One surface is sampled, and each sample finds its nearest triangle on the other in a small BVH.
-// The paper draws its samples by area. We halve patches of the surface and sample their centres.
+// The paper draws its samples by area. We halve the surface, first by its BVH and then into patches
+// of its triangles, and sample the centres.
 // That spreads samples by area too, and it bounds what lies between them: no point of a patch is
 // farther away than its centre plus its radius. So a piece is not accepted until all of it is known
 // to pass.
@@ -1680,14 +1694,17 @@ struct Surface {
     GEO_HD static uint32_t node_count(uint32_t triangle_count) {
         return 4U << geo::highest_bit((triangle_count - 1) / leaf_size | 1);
     }
-    GEO_HD Run leaf(uint32_t node) const {
-        const uint32_t first = geo::lesser((node - boxes.size / 2) * leaf_size, triangles.size);
-        return {first, geo::lesser(leaf_size, triangles.size - first)};
+    GEO_HD bool is_leaf(uint32_t node) const { return node >= boxes.size / 2; }
+    GEO_HD Run under(uint32_t node) const {
+        const int rows = geo::highest_bit(boxes.size / 2) - geo::highest_bit(node);
+        const uint32_t first =
+            geo::lesser(((node << rows) - boxes.size / 2) * leaf_size, triangles.size);
+        return {first, geo::lesser(leaf_size << rows, triangles.size - first)};
     }
     // For one lane, once the row below is done.
     GEO_HD void fit_box(uint32_t node) const {
-        Box box = node < boxes.size / 2 ? boxes[2 * node].with(boxes[2 * node + 1]) : Box::empty();
-        const Run own = node < boxes.size / 2 ? Run{0, 0} : leaf(node);
+        Box box = !is_leaf(node) ? boxes[2 * node].with(boxes[2 * node + 1]) : Box::empty();
+        const Run own = !is_leaf(node) ? Run{0, 0} : under(node);
         for (uint32_t k = 0; k < own.count; ++k) box = box.with(triangles[own.first + k].box());
         boxes[node] = box;
     }
@@ -1696,12 +1713,12 @@ struct Surface {
     GEO_HD bool any_near(const Box& box, const Test& test) const {
         for (uint32_t node = 1;;) {
             const bool meets = boxes[node].squared_gap(box) == 0;
-            if (meets && node < boxes.size / 2) {
+            if (meets && !is_leaf(node)) {
                 node *= 2;
                 continue;
             }
-            for (uint32_t k = 0; meets && k < leaf(node).count; ++k) {
-                const Corners& t = triangles[leaf(node).first + k];
+            for (uint32_t k = 0; meets && k < under(node).count; ++k) {
+                const Corners& t = triangles[under(node).first + k];
                 if (t.box().squared_gap(box) == 0 && test(t)) return true;
             }
             node = (node + 1) >> geo::lowest_bit(node + 1); // the next subtree on the right
@@ -1718,16 +1735,16 @@ struct Surface {
         for (waiting[depth++] = 1; depth > 0 && nearest > enough;) {
             uint32_t node = waiting[--depth];
             double node_gap = gap(node);
-            while (node_gap < nearest && node < boxes.size / 2) {
+            while (node_gap < nearest && !is_leaf(node)) {
                 const double left = gap(2 * node), right = gap(2 * node + 1);
                 node = 2 * node + uint32_t(right < left);
                 node_gap = geo::lesser(left, right);
                 if (geo::greater(left, right) < nearest) waiting[depth++] = node ^ 1;
             }
             if (node_gap >= nearest) continue;
-            for (uint32_t k = 0; k < leaf(node).count; ++k) {
+            for (uint32_t k = 0; k < under(node).count; ++k) {
                 nearest =
-                    geo::lesser(nearest, squared_distance(p, triangles[leaf(node).first + k]));
+                    geo::lesser(nearest, squared_distance(p, triangles[under(node).first + k]));
             }
         }
         return nearest;
@@ -1798,54 +1815,81 @@ struct Patch {
     // A quadrilateral is halved across its longer direction. A whole triangle is split at the foot
     // of its altitude instead, into two needles: halving a flat triangle would leave the parts
     // long.
-    GEO_HD void split(bool whole_triangle, Patch* parts) const {
-        Point p = a, q = b, r = c;
+    GEO_HD Patch half(bool whole_triangle, uint32_t k) const {
         if (whole_triangle) {
+            Point p = a, q = b, r = c;
             while (dot(q - p, q - p) < geo::greater(dot(r - q, r - q), dot(p - r, p - r))) {
                 geo::swap_values(p, q);
                 geo::swap_values(q, r);
             }
-            const Point foot = between(p, q, double(dot(r - p, q - p)) / double(dot(q - p, q - p)));
-            parts[0] = {p, foot, r, p};
-            parts[1] = {q, foot, r, q};
-        } else if (dot(b - a, b - a) + dot(c - d, c - d) >= dot(c - b, c - b) + dot(d - a, d - a)) {
-            parts[0] = {a, midpoint(a, b), midpoint(c, d), d};
-            parts[1] = {midpoint(a, b), b, c, midpoint(c, d)};
-        } else {
-            parts[0] = {a, b, midpoint(b, c), midpoint(a, d)};
-            parts[1] = {midpoint(a, d), midpoint(b, c), c, d};
+            const Point foot = between(
+                p, q,
+                double(dot(r - p, q - p)) / double(geo::greater(dot(q - p, q - p), int64_t(1))));
+            return k == 0 ? Patch{p, foot, r, p} : Patch{q, foot, r, q};
         }
+        if (dot(b - a, b - a) + dot(c - d, c - d) >= dot(c - b, c - b) + dot(d - a, d - a))
+            return k == 0 ? Patch{a, midpoint(a, b), midpoint(c, d), d}
+                          : Patch{midpoint(a, b), b, c, midpoint(c, d)};
+        return k == 0 ? Patch{a, b, midpoint(b, c), midpoint(a, d)}
+                      : Patch{midpoint(a, d), midpoint(b, c), c, d};
+    }
+};
+
+// A part of a surface: the triangles under a node of its BVH, or a patch of one of them.
+struct Tract {
+    static constexpr uint32_t whole_triangle = 0, part_of_triangle = none;
+    Patch patch;
+    uint32_t node;           // or one of the two above
+    uint32_t unused[3] = {}; // leaves no padding
+
+    GEO_HD bool is_node() const { return node != whole_triangle && node != part_of_triangle; }
+    // Its centre is on the surface.
+    GEO_HD Point centre(const Surface& surface) const {
+        if (!is_node()) return patch.centre();
+        const Run run = surface.under(node);
+        const Corners t = surface.triangles[run.first + run.count / 2];
+        return midpoint(t.a, midpoint(t.b, t.c));
+    }
+    GEO_HD double radius(const Surface& surface, Point centre) const {
+        if (!is_node()) return patch.radius();
+        const Step down = centre - surface.boxes[node].low, up = surface.boxes[node].high - centre;
+        return length(Step{geo::greater(down.x, up.x), geo::greater(down.y, up.y),
+                           geo::greater(down.z, up.z)});
+    }
+    GEO_HD uint32_t part_count(const Surface& surface) const {
+        if (!is_node()) return 2;
+        return surface.is_leaf(node) ? surface.under(node).count
+                                     : 1 + uint32_t(surface.under(2 * node + 1).count > 0);
+    }
+    GEO_HD Tract part(const Surface& surface, uint32_t k) const {
+        if (!is_node()) return {patch.half(node == whole_triangle, k), part_of_triangle};
+        if (!surface.is_leaf(node)) return {{}, 2 * node + k};
+        const Corners t = surface.triangles[surface.under(node).first + k];
+        return {{t.a, t.b, t.c, t.a}, whole_triangle};
     }
 };
 
 enum class Verdict { settled, look_closer, too_far };
 
-// Lanes take a patch each, and call judge(centre, radius) on it. Returns false at the first that is
-// too far. `judge` settles every patch below some radius, so the halving ends.
+// Lanes take a tract each, and call judge(centre, radius) on it. Returns false at the first that is
+// too far. `judge` settles every tract below some radius, so the halving ends.
 template <class Crew, class Judge>
 GEO_HD bool sample_surface(Crew& crew, const Surface& surface, const Judge& judge) {
-    List<Patch, Crew> waiting(crew, 0, 8 * crew.width());
-    uint32_t started = 0;
-    while (!crew.failed && (waiting.size > 0 || started < surface.triangles.size)) {
-        const uint32_t popped = geo::lesser(waiting.size, crew.width());
-        const uint32_t fresh = geo::lesser(surface.triangles.size - started, crew.width() - popped);
-        const bool whole_triangle = crew.lane() >= popped;
-        Patch patch{};
-        if (!whole_triangle) {
-            patch = waiting[waiting.size - 1 - crew.lane()];
-        } else if (crew.lane() < popped + fresh) {
-            const Corners t = surface.triangles[started + crew.lane() - popped];
-            patch = {t.a, t.b, t.c, t.a};
-        }
-        waiting.size -= popped;
-        started += fresh;
-        const Verdict verdict =
-            crew.lane() < popped + fresh ? judge(patch.centre(), patch.radius()) : Verdict::settled;
-        if (crew.any(verdict == Verdict::too_far)) return false;
-        crew.sync(); // the parts go where the patches were
-        Patch* parts = waiting.append(verdict == Verdict::look_closer ? 2 : 0);
-        if (verdict == Verdict::look_closer && !crew.failed) patch.split(whole_triangle, parts);
+    List<Tract, Crew> waiting(crew, 0, 8 * crew.width());
+    waiting.push({{}, 1});
+    while (!crew.failed && waiting.size > 0) {
         crew.sync();
+        const bool live = crew.lane() < waiting.size;
+        const Tract tract = waiting[live ? waiting.size - 1 - crew.lane() : 0];
+        waiting.size -= geo::lesser(waiting.size, crew.width());
+        const Point centre = tract.centre(surface);
+        const Verdict verdict =
+            live ? judge(centre, tract.radius(surface, centre)) : Verdict::settled;
+        if (crew.any(verdict == Verdict::too_far)) return false;
+        crew.sync(); // the parts go where the tracts were
+        const uint32_t count = verdict == Verdict::look_closer ? tract.part_count(surface) : 0;
+        Tract* parts = waiting.append(count);
+        for (uint32_t k = 0; k < count && !crew.failed; ++k) parts[k] = tract.part(surface, k);
     }
     return true;
 }
@@ -1909,21 +1953,31 @@ GEO_OUT_OF_LINE bool is_hausdorff_within(Crew& crew, const Body& body, const Sol
         });
 }
 
-// Hb, from samples that are within `reach` of every point. `both_ways` false samples the hull
-// alone.
+// The greater of `least` and Hb, from samples that are within `reach` of every point. A tract is
+// left out only if none of its samples can raise that. `both_ways` false samples the hull alone.
 template <class Crew>
 GEO_OUT_OF_LINE double hausdorff_distance(Crew& crew, const Body& body, const Solid& hull,
-                                          double reach, bool both_ways = true) {
-    double farthest = 0; // of this lane; a search stops once it cannot raise it
-    sample_both_ways(crew, body, hull,
-                     [&](Point centre, double radius, const Body& target, uint32_t own) {
-                         if (own != none && !both_ways) return Verdict::too_far;
-                         if (radius > reach) return Verdict::look_closer;
-                         const double distance = target.approach(centre, DBL_MAX, farthest);
-                         if (distance > farthest && !body.buries(centre, own)) farthest = distance;
-                         return Verdict::settled;
-                     });
-    return sqrt(crew.maximum(farthest));
+                                          double reach, double least, bool both_ways = true) {
+    constexpr double rounding = 32;                   // of the midpoints, in cells
+    List<uint64_t, Crew> found(crew, InScratch{}, 1); // the bits of the greatest squared distance
+    if (crew.failed) return 0;
+    crew.once([&] { found[0] = geo::bit_cast<uint64_t>(least * least); });
+    sample_both_ways(
+        crew, body, hull, [&](Point centre, double radius, const Body& target, uint32_t own) {
+            if (own != none && !both_ways) return Verdict::too_far;
+            if (radius > 4 * reach) return Verdict::look_closer;
+            const auto farthest = geo::bit_cast<double>(geo::load(found[0]));
+            const double room = sqrt(farthest) - (radius > reach ? radius : 0) - rounding;
+            const double harmless = room > 0 ? room * room : -1;
+            const double distance =
+                target.approach(centre, DBL_MAX, harmless < 0 ? farthest : harmless);
+            if (distance > farthest && !body.buries(centre, own))
+                geo::atomic_max(found[0], geo::bit_cast<uint64_t>(distance));
+            return radius <= reach || distance <= harmless ? Verdict::settled
+                                                           : Verdict::look_closer;
+        });
+    crew.sync();
+    return sqrt(geo::bit_cast<double>(found[0]));
 }
 
 // ---- Preparing the mesh ------------------------------------------------------------------------
@@ -2128,8 +2182,7 @@ struct PairEdges : HalfEdges {
     Span<const uint64_t> keys;
     Span<const uint32_t> order;
     int64_t on_plane;
-    Span<uint32_t>
-        twin; // the half-edge itself if it is alone on its edge; none if there are over two
+    Span<uint32_t> twin; // itself if it is alone on its edge; none if there are over two
     Flaws* flaws;
 
     // The normals of slivers mean little, so they do not count.
@@ -2387,10 +2440,12 @@ bool has_strays(Backend& backend, const HalfEdges& all, const HalfEdges& proper,
 
 // ---- Remesh ------------------------------------------------------------------------------------
 //
-//     . . o o o o . .       The nodes of a lattice are walls (o) if the input is within an offset
-//     of . o-o-o-o-o-o .       them, outside (.) if they can be reached from afar past the walls,
-//     and . o | # # | o .       else core (#). The remesh runs between the outside and the rest, at
-//     the . o-o-o-o-o-o .       offset. So a sheet gets two sides, and an open box stays hollow.
+//     . . o o o o . .     The nodes of a lattice are walls (o) if the input is within an offset of
+//     . o-o-o-o-o-o .     them, outside (.) if they can be reached from afar past the walls, and
+//     . o | # # | o .     else core (#). The remesh runs between the outside and the rest, at the
+//     . o-o-o-o-o-o .     offset. So a sheet gets two sides, and an open box stays hollow.
+//
+// The paper takes closed meshes only; this stage is ours.
 //
 // The remesh only tells the search what is inside. The input's own triangles, and the patches,
 // travel with the pieces as their cargo, and each hull is fitted to its cargo in the end, so
@@ -2533,8 +2588,7 @@ struct FindSeals : Walls {
 // One warp per triangle. On each lattice edge from an outside node it finds where the distance to
 // the triangle falls to the offset; the least over all triangles is where the remesh crosses.
 struct LocateCrossings : Walls {
-    Span<uint32_t>
-        reach; // [3 x nodes] by an edge's lower node and axis: cells from its outside end
+    Span<uint32_t> reach; // [3 x nodes] by lower node and axis: cells from the outside end
 
     GEO_HD void bisect(const Corners& t, uint32_t from, uint32_t to, uint32_t edge) const {
         const Point a = lattice.point(from), b = lattice.point(to);
@@ -2938,7 +2992,7 @@ GEO_OUT_OF_LINE bool enclose(Crew& crew, const Group& rough, uint32_t limit,
         geo::greater(double(rough.hull_volume) * (0x1p32 / 24) / rough.hull_area, 1.0);
     List<Point, Crew> outside(crew, 0, rough.extremes.size);
     outside.push_all(rough.extremes);
-    const HullBuilder<Crew> inner(crew, outside, {0, limit, 0, least_depth, centre});
+    const HullBuilder<Crew> inner(crew, outside, {0, limit, 0, 1, least_depth, centre});
     List<Pole, Crew> poles(crew, InScratch{}, inner.facets().size);
     List<uint64_t, Crew> stretches(crew, InScratch{},
                                    inner.corners().size); // the bits of positive doubles
@@ -3010,14 +3064,20 @@ struct Limits {
     double slenderness = HUGE_VAL;
 };
 
+// For hulls that may go out.
+GEO_HD HullGoal goal_for(const Tolerances& tolerances, uint32_t corners, int64_t tolerance = 0) {
+    return {tolerance, corners, tolerances.on_plane, tolerances.quantum};
+}
+
 // Replaces a rough hull, of no more corners than the limit, by the one that goes out.
 template <class Crew>
 GEO_OUT_OF_LINE Group finish_hull(Crew& crew, const Group& rough, const Tolerances& tolerances,
                                   Limits limits) {
-    const HullGoal goal{0, limits.vertices, tolerances.on_plane};
+    const HullGoal goal = goal_for(tolerances, limits.vertices);
     List<Point, Crew> points(crew, InScratch{}, 0, default_max_vertices);
     if (crew.failed) return {};
     const bool is_thickened = thicken(crew, points, rough, tolerances, limits.slenderness);
+    if (!is_thickened && is_whole(rough)) return rough;
     const Group thick = is_thickened ? wrap(crew, rough.extremes, points, goal) : rough;
     points.size = 0;
     if (is_whole(thick)) {
@@ -3028,12 +3088,6 @@ GEO_OUT_OF_LINE Group finish_hull(Crew& crew, const Group& rough, const Toleranc
     }
     if (is_thickened) free_group(crew, thick);
     crew.free(rough.hull);
-    const auto snap = [quantum = int32_t(tolerances.quantum)](int32_t x) {
-        return (x + quantum / 2) & -quantum;
-    };
-    crew.for_each(points.size, [&](uint32_t v) {
-        points[v] = {snap(points[v].x), snap(points[v].y), snap(points[v].z), 0};
-    });
     HullBuilder<Crew> builder(crew, points, goal);
     const auto measures = builder.measure();
     return {builder.solid(), rough.extremes, rough.volume, measures.volume, measures.area};
@@ -3046,15 +3100,15 @@ template <class Crew>
 GEO_OUT_OF_LINE Group group_around(Crew& crew, Span<const Point> first, Span<const Point> second,
                                    Volume volume, Volume most_excess,
                                    const Tolerances& tolerances) {
-    Group group = wrap(
-        crew, first, second,
-        {tolerances.for_remesh ? tolerances.trial_hull : 0,
-         tolerances.has_own_limits ? most_corners : default_max_vertices, tolerances.on_plane});
+    Group group =
+        wrap(crew, first, second,
+             goal_for(tolerances, tolerances.has_own_limits ? most_corners : default_max_vertices,
+                      tolerances.for_remesh ? tolerances.trial_hull : 0));
     group.volume = volume;
     const auto adds_little = [&] {
         return !crew.failed && group.hull_volume - volume <= most_excess;
     };
-    if (adds_little() && !tolerances.has_own_limits && !(tolerances.for_remesh && is_whole(group)))
+    if (adds_little() && !tolerances.has_own_limits)
         group = finish_hull(crew, group, tolerances, {});
     if (adds_little()) return group;
     free_group(crew, group);
@@ -3080,9 +3134,11 @@ GEO_HD bool is_near_enough(Crew& crew, const Group& group, Span<const Surface> m
 //
 // In the paper a path costs the mean, over its levels, of its worst piece's Rv. That rewards
 // slicing a plate with a hole into thinner plates for ever, as each has half the excess and the
-// same Hb. We
-// sum over its pieces and weigh each by its thinness, so slicing only loses. And the first level
-// counts most: it is the best of 94, and the others only of 5.
+// same Hb. We sum over its pieces and weigh each by its thinness, so slicing only loses. And the
+// first level counts most: it is the best of 94, and the others only of 5.
+//
+// Before: the model.
+// After:  its pieces, each within the threshold, with their hulls.
 
 // What the search knows of a piece that it will not cut again.
 struct Settled {
@@ -3449,8 +3505,8 @@ struct ChoosePath : Trials {
         const uint32_t best = crew.best_of(paths_per_piece, [&](uint32_t k) {
             return paths[first + k].made[0].size > 0 ? INT64_MAX - whole_cost(first + k) : -1;
         });
-        GEO_ASSERT(best !=
-                   none); // a piece too small for an axis plane to cut is within the threshold
+        // A piece too small for an axis plane to cut is within the threshold.
+        GEO_ASSERT(best != none);
         crew.for_each(paths_per_piece * Path::list_count,
                       [&](uint32_t n) { // lanes free side by side
                           const uint32_t k = n / Path::list_count;
@@ -3562,13 +3618,16 @@ public:
           stopwatch_(stopwatch) {}
 
     // It ends: from some round on pieces are halved, and one smaller than the threshold passes.
-    Decomposition run() {
+    // show(settled, open) is called with the pieces before each round.
+    template <class Show>
+    Decomposition run(const Show& show) {
         Decomposition done;
         Buffer<Span<Piece>> lists(backend_, 1, 0);
         workshop_.run(1,
                       SplitModel{{model_.points, model_.faces}, model_.cargo, tolerances_, lists});
         for (uint32_t round = 0;; ++round) {
             const Buffer<Piece> pieces = gather(lists);
+            show(done.pieces, pieces);
             stopwatch_.book("cut");
             const Buffer<Settled> verdicts(backend_, pieces.size(), 0);
             workshop_.run(pieces.size(), Assess{pieces, tolerances_, model_.lattice, verdicts});
@@ -3637,6 +3696,9 @@ private:
 // CoACD joins the touching pair whose union costs least, again and again, while the union is within
 // the threshold, measured against the real pieces. We join, in one round, every pair that is the
 // cheapest for both of its groups. A group goes by the number of its first piece.
+//
+// Before: every piece is a group of its own.
+// After:  every group is still within the threshold, unless a limit on hulls forced it.
 
 struct Groups {
     Span<const Piece> pieces;
@@ -3706,8 +3768,7 @@ struct IsNewPair {
     Span<const uint64_t> pairs; // sorted
 
     GEO_HD bool operator()(uint32_t i) const {
-        return geo::high_half(pairs[i]) != geo::low_half(pairs[i]) &&
-               (i == 0 || pairs[i] != pairs[i - 1]);
+        return geo::high_half(pairs[i]) != geo::low_half(pairs[i]) && geo::StartsRun{pairs}(i);
     }
 };
 
@@ -3904,6 +3965,9 @@ void meet_hull_limit(Workshop<Backend>& workshop, const Groups& groups, uint32_t
 }
 
 // ---- Output ------------------------------------------------------------------------------------
+//
+// Each group gets its final hull and its measured concavity, and the solids leave the heap for
+// plain arrays in the caller's units.
 
 // One crew per group. It replaces the group's hull by the one that goes out, and measures that. A
 // remesh stands off a hull that is fitted to the input, so it is measured against its own hull, and
@@ -3931,7 +3995,7 @@ struct FinishHulls : Groups {
     GEO_HD Group redo(Crew& crew, uint32_t g) const {
         List<Point, Crew> points(crew, 0, 256);
         tolerances.for_remesh ? gather_fitted(crew, g, points) : points.push_all(group(g).extremes);
-        return finish_hull(crew, wrap(crew, points, {0, limits.vertices, tolerances.on_plane}),
+        return finish_hull(crew, wrap(crew, points, goal_for(tolerances, limits.vertices)),
                            tolerances, limits);
     }
     template <class Crew>
@@ -3939,10 +4003,9 @@ struct FinishHulls : Groups {
         List<Surface, Crew> members(crew, InScratch{}, 0, 16);
         list_members(crew, g, members);
         if (crew.failed) return 0;
-        const double hb =
-            hausdorff_distance(crew, {members, double(tolerances.on_plane)}, around.hull,
-                               double(tolerances.sample_reach), both_ways);
-        return geo::greater(hb, rv_per_root * cube_root(around.hull_volume - group(g).volume)) /
+        const double rv = rv_per_root * cube_root(around.hull_volume - group(g).volume);
+        return hausdorff_distance(crew, {members, double(tolerances.on_plane)}, around.hull,
+                                  double(tolerances.sample_reach), rv, both_ways) /
                unit;
     }
     template <class Crew>
@@ -3965,62 +4028,90 @@ struct GreatestConcavity {
     GEO_HD static double combine(double a, double b) { return geo::greater(a, b); }
 };
 
-// The solids that go out: the hulls, or the pieces.
-struct Exports : Groups {
-    Span<const uint32_t> leaders; // sorted
-    bool of_pieces;
-    Span<uint32_t> first_vertex, first_triangle;
+struct Export {
+    Solid solid;
+    uint64_t hull;
+    double concavity;
+};
 
-    GEO_HD Solid solid(uint32_t i) const {
-        return of_pieces ? pieces[i].solid : group(leaders[i]).hull;
+// One thread per hull.
+struct ListHulls : Groups {
+    Span<const uint32_t> leaders; // sorted
+    Span<const double> concavities;
+    Span<Export> exports;
+
+    GEO_HD void operator()(uint32_t h) const {
+        exports[h] = {group(leaders[h]).hull, h, concavities[h]};
     }
 };
 
-struct CountExports : Exports {
+// One thread per piece.
+struct ListPieces : ListHulls {
     GEO_HD void operator()(uint32_t i) const {
-        first_vertex[i] = solid(i).points.size;
-        first_triangle[i] = solid(i).faces.size;
+        const uint32_t h =
+            geo::partition_point(leaders.size, [&](uint32_t k) { return leaders[k] < leader[i]; });
+        exports[i] = {pieces[i].solid, h, concavities[h]};
+    }
+};
+
+// One thread per piece, while the search is on and there are no hulls.
+struct ListBarePieces {
+    Span<const Piece> settled, open;
+    Span<Export> exports;
+
+    GEO_HD void operator()(uint32_t i) const {
+        exports[i] = {(i < settled.size ? settled[i] : open[i - settled.size]).solid, i, 0};
+    }
+};
+
+// One thread per solid.
+struct CountExports {
+    Span<const Export> exports;
+    Span<uint32_t> first_vertex, first_triangle;
+
+    GEO_HD void operator()(uint32_t i) const {
+        first_vertex[i] = exports[i].solid.points.size;
+        first_triangle[i] = exports[i].solid.faces.size;
     }
 };
 
 // One crew per solid.
-struct WriteExports : Exports {
+struct WriteExports : CountExports {
     Frame frame;
-    Span<const double> concavities;
     Span<Vertex> vertices;
     Span<Triangle> triangles;
     Span<Part> parts;
 
     template <class Crew>
     GEO_HD void operator()(Crew& crew, uint32_t i) const {
-        const Solid s = solid(i);
+        const Solid s = exports[i].solid;
         crew.for_each(s.points.size, [&](uint32_t v) {
             vertices[first_vertex[i] + v] = frame.world(s.points[v]);
         });
         crew.for_each(s.faces.size, [&](uint32_t f) {
             triangles[first_triangle[i] + f] = {s.faces[f].v[0], s.faces[f].v[1], s.faces[f].v[2]};
         });
-        const auto is_earlier = [&](uint32_t h) { return leaders[h] < leader[i]; };
-        const uint32_t hull = of_pieces ? geo::partition_point(leaders.size, is_earlier) : i;
         if (crew.leads())
-            parts[i] = {first_vertex[i], s.points.size, first_triangle[i],
-                        s.faces.size,    hull,          concavities[hull]};
+            parts[i] = {first_vertex[i], s.points.size,   first_triangle[i],
+                        s.faces.size,    exports[i].hull, exports[i].concavity};
     }
 };
 
-template <class Backend>
-Shapes export_solids(Workshop<Backend>& workshop, Exports exports, const Frame& frame,
-                     Span<const double> concavities, geo::Memory memory) {
+// `list` is the step that names the solids.
+template <class Backend, class ListStep>
+Shapes export_solids(Workshop<Backend>& workshop, uint32_t count, ListStep list, const Frame& frame,
+                     geo::Memory memory) {
     Backend& backend = workshop.backend;
-    const uint32_t count = exports.of_pieces ? exports.pieces.size : exports.leaders.size;
+    const Buffer<Export> exports(backend, count);
+    list.exports = exports;
+    backend.for_each(count, list);
     Buffer<uint32_t> first_vertex(backend, count + 1, 0), first_triangle(backend, count + 1, 0);
-    exports.first_vertex = first_vertex;
-    exports.first_triangle = first_triangle;
-    backend.for_each(count, CountExports{exports});
+    const CountExports counting{exports, first_vertex, first_triangle};
+    backend.for_each(count, counting);
     Buffer<Vertex> vertices(backend, geo::counts_to_offsets(backend, first_vertex));
     Buffer<Triangle> triangles(backend, geo::counts_to_offsets(backend, first_triangle));
     Buffer<Part> parts(backend, count, 0);
-    workshop.run(count, WriteExports{exports, frame, concavities, vertices, triangles, parts});
+    workshop.run(count, WriteExports{counting, frame, vertices, triangles, parts});
     return {{backend, std::move(vertices), memory},
             {backend, std::move(triangles), memory},
             {backend, std::move(parts), memory}};
@@ -4040,20 +4131,10 @@ struct FreePieces : Groups {
 // ---- The pipeline ------------------------------------------------------------------------------
 
 template <class Backend>
-Result decompose_model(Workshop<Backend>& workshop, const Model& model, const Options& options,
-                       geo::Stopwatch<Backend>& stopwatch) {
+Result hand_out(Workshop<Backend>& workshop, const Model& model, const Groups& groups,
+                const Options& options) {
     Backend& backend = workshop.backend;
-    const Decomposition done = Search<Backend>(workshop, model, stopwatch).run();
-
-    const uint32_t count = done.pieces.size();
-    const Buffer<uint32_t> leader = geo::indices(backend, count),
-                           next_member = geo::indices(backend, count);
-    const Groups groups{done.pieces, done.settled, leader, next_member, model.tolerances};
-    if (options.merge) merge(workshop, groups);
-    if (options.max_hulls > 0) meet_hull_limit(workshop, groups, options.max_hulls);
-    stopwatch.book("merge");
-
-    const Buffer<uint32_t> leaders = backend.select(count, IsLeader{leader});
+    const Buffer<uint32_t> leaders = backend.select(groups.pieces.size, IsLeader{groups.leader});
     const Buffer<double> concavities(backend, leaders.size());
     Limits limits;
     if (options.max_vertices > 0) limits.vertices = std::min(options.max_vertices, most_corners);
@@ -4064,14 +4145,35 @@ Result decompose_model(Workshop<Backend>& workshop, const Model& model, const Op
     result.threshold = threshold_for(model.frame, options);
     result.remesh_offset = model.lattice.offset() / model.frame.unit;
     result.concavity = backend.reduce(leaders.size(), GreatestConcavity{concavities}, 0.0);
-    result.hulls = export_solids(workshop, {groups, leaders, false, {}, {}}, model.frame,
-                                 concavities, options.output);
-    if (options.keep_pieces) {
-        result.pieces = export_solids(workshop, {groups, leaders, true, {}, {}}, model.frame,
-                                      concavities, options.output);
-    }
-    workshop.run(count, FreePieces{groups});
-    if constexpr (geo::checked_build) {
+    const ListHulls hulls{groups, leaders, concavities, {}};
+    result.hulls = export_solids(workshop, leaders.size(), hulls, model.frame, options.output);
+    if (options.keep_pieces)
+        result.pieces = export_solids(workshop, groups.pieces.size, ListPieces{hulls}, model.frame,
+                                      options.output);
+    return result;
+}
+
+template <class Backend>
+Result decompose_model(Workshop<Backend>& workshop, const Model& model, const Options& options,
+                       geo::Stopwatch<Backend>& stopwatch) {
+    const auto show = [&](const Buffer<Piece>& settled, const Buffer<Piece>& open) {
+        if (options.trace)
+            options.trace(export_solids(workshop, settled.size() + open.size(),
+                                        ListBarePieces{settled, open, {}}, model.frame,
+                                        geo::Memory::host));
+    };
+    const Decomposition done = Search<Backend>(workshop, model, stopwatch).run(show);
+
+    const Buffer<uint32_t> leader = geo::indices(workshop.backend, done.pieces.size());
+    const Buffer<uint32_t> next_member = geo::indices(workshop.backend, done.pieces.size());
+    const Groups groups{done.pieces, done.settled, leader, next_member, model.tolerances};
+    if (options.merge) merge(workshop, groups);
+    if (options.max_hulls > 0) meet_hull_limit(workshop, groups, options.max_hulls);
+    stopwatch.book("merge");
+
+    Result result = hand_out(workshop, model, groups, options);
+    if constexpr (geo::checked_build) { // finds leaks; otherwise the heap just goes as a whole
+        workshop.run(done.pieces.size(), FreePieces{groups});
         const bool is_empty = workshop.is_empty();
         GEO_ASSERT(is_empty);
     }
@@ -4135,6 +4237,91 @@ inline Result decompose(geo::Context& context, const Input& input, const Options
     return context.run(
         [&](auto& backend) { return detail::decompose_on(backend, input, options); });
 }
+
+} // namespace cuacd
+
+// ---- The C interface ---------------------------------------------------------------------------
+//
+// `make lib` builds it into libcuacd.so, and copies the declarations into cuacd.h.
+
+#ifdef CUACD_C_INTERFACE
+#pragma GCC visibility push(default)
+extern "C" {
+// Declarations
+/* A context serves one thread at a time. Arrays may be in host memory or in that of its GPU. A call
+ * that fails returns null or 1, and leaves the context usable. */
+struct cuacd_context;
+
+/* `device` is a GPU's number, -1 for the best device, or -2 for the CPU. `stream` is a
+ * cudaStream_t, or null for the default one. */
+struct cuacd_context* cuacd_open(int device, void* stream);
+void cuacd_close(struct cuacd_context* context);
+/* The cause of this thread's last failure. */
+const char* cuacd_error(void);
+
+/* Vertices are triples x, y, z, and triangles are triples of vertex numbers. The usual threshold is
+ * 0.05, and a limit of 0 sets none. Sets counts[0], [1] and [2] to the numbers of hulls, of their
+ * vertices and of their triangles. */
+int cuacd_decompose(struct cuacd_context* context, const double* vertices, size_t vertex_count,
+                    const uint32_t* triangles, size_t triangle_count, double threshold,
+                    uint32_t max_hulls, uint32_t max_vertices, size_t* counts);
+/* Copies out the last result, hull after hull: the numbers of vertices and of triangles of each,
+ * the vertices, and the triangles, which count from their hull's first vertex. Any may be null. */
+int cuacd_fetch(struct cuacd_context* context, uint32_t* sizes, double* vertices,
+                uint32_t* triangles);
+// End of declarations
+}
+#pragma GCC visibility pop
+
+struct cuacd_context : geo::CContext<cuacd::Result> {
+    using CContext::CContext;
+};
+
+cuacd_context* cuacd_open(int device, void* stream) {
+    cuacd_context* context = nullptr;
+    geo::c_call([&] { context = new cuacd_context(device, stream); });
+    return context;
+}
+void cuacd_close(cuacd_context* context) { delete context; }
+const char* cuacd_error() { return geo::c_error.c_str(); }
+
+int cuacd_decompose(cuacd_context* context, const double* vertices, size_t vertex_count,
+                    const uint32_t* triangles, size_t triangle_count, double threshold,
+                    uint32_t max_hulls, uint32_t max_vertices, size_t* counts) {
+    using namespace cuacd;
+    return geo::c_call([&] {
+        Result& result = geo::required(context, "context").result = {};
+        geo::required(counts, "counts");
+        Options options{threshold};
+        options.max_hulls = max_hulls;
+        options.max_vertices = max_vertices;
+        options.output = geo::Memory::device;
+        result = decompose(context->context,
+                           {reinterpret_cast<const Vertex*>(vertices), vertex_count,
+                            reinterpret_cast<const Triangle*>(triangles), triangle_count},
+                           options);
+        counts[0] = result.hulls.parts.size();
+        counts[1] = result.hulls.vertices.size();
+        counts[2] = result.hulls.triangles.size();
+    });
+}
+
+int cuacd_fetch(cuacd_context* context, uint32_t* sizes, double* vertices, uint32_t* triangles) {
+    return geo::c_call([&] {
+        const cuacd::Shapes& hulls = geo::required(context, "context").result.hulls;
+        std::vector<uint32_t> pairs;
+        for (const cuacd::Part& part : context->on_host(hulls.parts))
+            pairs.insert(pairs.end(), {part.vertex_count, part.triangle_count});
+        context->copy(sizes, pairs.data(), pairs.size() * sizeof(uint32_t));
+        context->copy(vertices, hulls.vertices.data(),
+                      hulls.vertices.size() * sizeof(cuacd::Vertex));
+        context->copy(triangles, hulls.triangles.data(),
+                      hulls.triangles.size() * sizeof(cuacd::Triangle));
+    });
+}
+#endif
+
+namespace cuacd {
 
 // ---- The checker -------------------------------------------------------------------------------
 //
@@ -4507,10 +4694,17 @@ public:
     explicit MeshBuilder(const geo::Source& source, int64_t base = 0)
         : source_(source), base_(base) {}
 
-    void add_vertex(Vertex v) {
-        if (mesh.vertices.size() == detail::max_vertices)
+    // Readers call it as soon as they know how much is coming.
+    void vet_counts(size_t vertices, size_t triangles) const {
+        if (vertices > detail::max_vertices)
             throw source_.error(geo::join("there are more than ", detail::max_vertices,
                                           " vertices, which is the limit"));
+        if (triangles > detail::max_triangles)
+            throw source_.error(geo::join("there are more than ", detail::max_triangles,
+                                          " triangles, which is the limit"));
+    }
+    void add_vertex(Vertex v) {
+        vet_counts(mesh.vertices.size() + 1, 0);
         if (!std::isfinite(v.x) || !std::isfinite(v.y) || !std::isfinite(v.z))
             throw source_.error(geo::join("vertex ", mesh.vertices.size(), " is not finite"));
         mesh.vertices.push_back(v);
@@ -4523,10 +4717,8 @@ public:
             throw source_.error(
                 geo::join("a face has ", count, " corners; it needs from 3 to ", max_corners),
                 place);
-        if (ends_.size() == detail::max_triangles)
-            throw source_.error(
-                geo::join("there are more than ", ends_.size(), " faces, which is the limit"));
         ends_.emplace_back(corners_.size(), place);
+        vet_counts(0, corners_.size() - 2 * ends_.size());
     }
     void add_triangle(int64_t a, int64_t b, int64_t c) {
         corners_.insert(corners_.end(), {a, b, c});
@@ -4574,8 +4766,7 @@ private:
             }
             return turn(a, b, c) > 0;
         };
-        bool has_ears =
-            true; // a polygon that crosses itself may run out; the rest is then closed anyhow
+        bool has_ears = true; // one that crosses itself may run out, and is then closed anyhow
         for (size_t k = 0; ring.size() >= 3; ++k) {
             size_t misses = 0;
             for (; has_ears && ring.size() > 3 && misses < ring.size() && !is_ear(k); ++misses) ++k;
@@ -4590,8 +4781,7 @@ private:
     const geo::Source& source_;
     int64_t base_;
     std::vector<int64_t> corners_;
-    std::vector<std::pair<size_t, const char*>>
-        ends_; // of each polygon, and its place in the source
+    std::vector<std::pair<size_t, const char*>> ends_; // of each polygon, with its place
 };
 
 inline Vertex read_vertex(geo::Scanner& in) { return {in.real("x"), in.real("y"), in.real("z")}; }
@@ -4599,6 +4789,12 @@ inline Vertex read_vertex(geo::Scanner& in) { return {in.real("x"), in.real("y")
 // A corner is v, v/vt, v//vn or v/vt/vn. A negative v counts back from the latest vertex.
 inline Mesh read_obj(const geo::Source& source) {
     MeshBuilder builder(source, 1);
+    std::array<size_t, 256> rows{}; // by their one-letter keyword
+    for (std::string_view text = source.text(); !text.empty();) {
+        const std::string_view line = geo::take_line(text);
+        if (line.size() > 1 && geo::is_blank(line[1])) ++rows[uint8_t(line[0])];
+    }
+    builder.vet_counts(rows['v'], rows['f']);
     for (geo::Scanner in(source); in.next_line();) {
         const std::string_view keyword = in.field("a keyword");
         if (keyword == "v" || keyword == "V") builder.add_vertex(read_vertex(in));
@@ -4668,6 +4864,7 @@ inline Mesh read_stl(const geo::Source& source) {
     MeshBuilder builder(source);
     if (bytes.size() >= 84 && bytes.substr(0, 256).find('\0') != std::string_view::npos) {
         const size_t count = word_at(bytes, 80), held = (bytes.size() - 84) / 50;
+        if (held >= count) builder.vet_counts(0, count);
         if (held != count)
             throw source.error(
                 geo::join("the header counts ", count, " triangles, and the file holds ", held));
@@ -4705,6 +4902,10 @@ public:
         geo::Tokens tokens(source_, rest_);
         for (const Element& element : elements_) {
             if (element.name == "tristrips") throw source_.error("triangle strips are not read");
+            builder_.vet_counts(element.name == "vertex" ? element.count : 0,
+                                element.name == "face" ? element.count : 0);
+        }
+        for (const Element& element : elements_) {
             for (size_t row = 0; row < element.count && !element.properties.empty(); ++row)
                 read_row(element, tokens);
         }
@@ -4824,19 +5025,16 @@ public:
                     geo::join(name.substr(0, 60), " is not read; export the mesh without it"));
             }
         }
-        if (tables_["scenes"].empty()) {
-            for (const geo::Json& mesh : tables_["meshes"])
-                read_mesh(mesh.members("a mesh"), identity);
-        } else {
-            for (const geo::Json& node : list(entry("scenes", number(root, "scene", 0)), "nodes"))
-                read_node(node, identity, 0);
-        }
+        for_each_primitive(root, [&](const Object& primitive, const Matrix&) { count(primitive); });
+        for_each_primitive(
+            root, [&](const Object& primitive, const Matrix& m) { read_primitive(primitive, m); });
         return builder_.finish();
     }
 
 private:
     using Object = std::map<std::string_view, geo::Json>;
     using Matrix = std::array<Vertex, 4>; // the images of the axes, and of the origin
+    using Visit = std::function<void(const Object& primitive, const Matrix& placement)>;
     static constexpr Matrix identity = {{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}, {0, 0, 0}}};
     static constexpr size_t required = SIZE_MAX, max_node_depth = 1000;
 
@@ -4898,7 +5096,22 @@ private:
         };
         return {column(0), column(1), column(2), {t[0], t[1], t[2]}};
     }
-    void read_node(const geo::Json& index, const Matrix& parent, size_t depth) {
+    void for_each_primitive(const Object& root, const Visit& visit) {
+        visits_ = 0;
+        if (tables_["scenes"].empty()) {
+            for (const geo::Json& mesh : tables_["meshes"])
+                visit_mesh(mesh.members("a mesh"), identity, visit);
+            return;
+        }
+        for (const geo::Json& node : list(entry("scenes", number(root, "scene", 0)), "nodes"))
+            visit_node(node, identity, 0, visit);
+    }
+    static void visit_mesh(const Object& mesh, const Matrix& m, const Visit& visit) {
+        for (const geo::Json& primitive : list(mesh, "primitives"))
+            visit(primitive.members("a primitive"), m);
+    }
+    void visit_node(const geo::Json& index, const Matrix& parent, size_t depth,
+                    const Visit& visit) {
         using namespace checking;
         if (depth > max_node_depth || ++visits_ > 1000 * tables_["nodes"].size()) {
             throw source_.error(
@@ -4908,39 +5121,51 @@ private:
         const Matrix own = placement(node);
         const Matrix whole = {turned(parent, own[0]), turned(parent, own[1]),
                               turned(parent, own[2]), turned(parent, own[3]) + parent[3]};
-        if (node.count("mesh") > 0) read_mesh(entry("meshes", number(node, "mesh")), whole);
-        for (const geo::Json& child : list(node, "children")) read_node(child, whole, depth + 1);
+        if (node.count("mesh") > 0) visit_mesh(entry("meshes", number(node, "mesh")), whole, visit);
+        for (const geo::Json& child : list(node, "children"))
+            visit_node(child, whole, depth + 1, visit);
     }
 
-    void read_mesh(const Object& mesh, const Matrix& m) {
+    // Modes below 4 are points and lines; then come lists, strips and fans of triangles.
+    size_t mode_of(const Object& primitive) const {
+        return primitive.count("attributes") > 0 ? number(primitive, "mode", 4) : 0;
+    }
+    size_t positions_of(const Object& primitive) const {
+        return number(primitive.at("attributes").members("attributes"), "POSITION");
+    }
+    // A small file can place a large mesh many times.
+    void count(const Object& primitive) {
+        builder_.mesh.skipped += size_t(mode_of(primitive) < 4);
+        if (mode_of(primitive) < 4) return;
+        const auto length = [&](size_t accessor) {
+            return number(entry("accessors", accessor), "count");
+        };
+        vertex_count_ += length(positions_of(primitive));
+        const size_t corners = length(number(primitive, "indices", positions_of(primitive)));
+        triangle_count_ += mode_of(primitive) == 4 ? corners / 3 : std::max<size_t>(corners, 2) - 2;
+        builder_.vet_counts(vertex_count_, triangle_count_);
+    }
+    void read_primitive(const Object& primitive, const Matrix& m) {
         using namespace checking;
+        const size_t mode = mode_of(primitive), first = builder_.mesh.vertices.size();
+        if (mode < 4) return;
+        const std::vector<double> xyz = values(positions_of(primitive), 3);
+        for (size_t k = 0; k < xyz.size(); k += 3)
+            builder_.add_vertex(turned(m, {xyz[k], xyz[k + 1], xyz[k + 2]}) + m[3]);
+        std::vector<double> indices(xyz.size() / 3);
+        std::iota(indices.begin(), indices.end(), 0);
+        if (primitive.count("indices") > 0) indices = values(number(primitive, "indices"), 1);
+        const auto corner = [&](size_t k) {
+            if (indices[k] >= 0 && 3 * indices[k] < double(xyz.size()))
+                return int64_t(first) + int64_t(indices[k]);
+            throw source_.error(
+                geo::join("a primitive names vertex ", indices[k], "; it has ", xyz.size() / 3));
+        };
         const bool is_mirrored = inner(outer(m[0], m[1]), m[2]) < 0;
-        for (const geo::Json& part : list(mesh, "primitives")) {
-            const Object primitive = part.members("a primitive");
-            const size_t mode = number(primitive, "mode", 4), first = builder_.mesh.vertices.size();
-            if (mode < 4 || primitive.count("attributes") == 0) {
-                ++builder_.mesh.skipped;
-                continue;
-            }
-            const std::vector<double> xyz =
-                values(number(primitive.at("attributes").members("attributes"), "POSITION"), 3);
-            for (size_t k = 0; k < xyz.size(); k += 3)
-                builder_.add_vertex(turned(m, {xyz[k], xyz[k + 1], xyz[k + 2]}) + m[3]);
-            std::vector<double> indices(xyz.size() / 3);
-            std::iota(indices.begin(), indices.end(), 0);
-            if (primitive.count("indices") > 0) indices = values(number(primitive, "indices"), 1);
-            const auto corner = [&](size_t k) {
-                if (indices[k] >= 0 && 3 * indices[k] < double(xyz.size()))
-                    return int64_t(first) + int64_t(indices[k]);
-                throw source_.error(geo::join("a primitive names vertex ", indices[k], "; it has ",
-                                              xyz.size() / 3));
-            };
-            for (size_t k = 0; k + 2 < indices.size();
-                 k += mode == 4 ? 3 : 1) { // lists, strips (5) and fans (6)
-                const size_t swapped = size_t(is_mirrored != (mode == 5 && k % 2 == 1));
-                builder_.add_triangle(corner(mode == 6 ? 0 : k), corner(k + 1 + swapped),
-                                      corner(k + 2 - swapped));
-            }
+        for (size_t k = 0; k + 2 < indices.size(); k += mode == 4 ? 3 : 1) {
+            const auto swapped = size_t(is_mirrored != (mode == 5 && k % 2 == 1));
+            builder_.add_triangle(corner(mode == 6 ? 0 : k), corner(k + 1 + swapped),
+                                  corner(k + 2 - swapped));
         }
     }
 
@@ -5015,7 +5240,7 @@ private:
     std::string_view binary_chunk_;
     std::map<std::string, std::vector<geo::Json>> tables_;
     std::map<size_t, std::string> buffers_;
-    size_t visits_ = 0;
+    size_t visits_ = 0, vertex_count_ = 0, triangle_count_ = 0;
 };
 
 constexpr const char* input_formats = ".obj .stl .ply .off .glb .gltf";
@@ -5038,8 +5263,8 @@ public:
     static constexpr const char* formats = ".obj .glb .xml .mjcf .urdf .png";
 
     // `name` is the input's, and may hold any bytes.
-    Exporter(const Mesh& mesh, const Result& result, std::string name)
-        : mesh_(mesh), hulls_(result.hulls), name_(std::move(name)) {}
+    Exporter(const Mesh& mesh, const Shapes& hulls, std::string name)
+        : mesh_(mesh), hulls_(hulls), name_(std::move(name)) {}
 
     // Writes the files of all the outputs, or none, and each after those that it names.
     void write(const std::vector<std::string>& paths, bool split, const std::string& input) const {
@@ -5383,9 +5608,14 @@ private:
         const geo::Source source(command.input);
         const Mesh mesh = read_mesh(source);
         begin("decomposing");
+        Options options = options_;
+        if (!command.trace.empty())
+            options.trace = [&, frame = 0](const Shapes& pieces) mutable {
+                draw_round(mesh, pieces, ++frame);
+            };
         const Result result = runner.run(
             command,
-            [&](geo::Context& context) { return decompose(context, mesh.input(), options_); },
+            [&](geo::Context& context) { return decompose(context, mesh.input(), options); },
             [&](uint32_t t) {
                 return mesh.triangle_places[t] == nullptr ? 0
                                                           : source.line_at(mesh.triangle_places[t]);
@@ -5397,9 +5627,17 @@ private:
             throw source.error(fault.what());
         }
         begin("writing");
-        Exporter(mesh, result, std::filesystem::path(command.input).stem().string())
+        Exporter(mesh, result.hulls, std::filesystem::path(command.input).stem().string())
             .write(command.outputs, split_, command.input);
         begin(nullptr);
+        report(command, mesh, result);
+    }
+    void draw_round(const Mesh& mesh, const Shapes& pieces, int frame) const {
+        std::vector<std::string> paths{command_.frame_path(frame, "pieces.obj")};
+        if (geo::has_stb) paths.push_back(command_.frame_path(frame, "pieces.png"));
+        Exporter(mesh, pieces, "pieces").write(paths, false, command_.input);
+    }
+    static void report(const geo::Command& command, const Mesh& mesh, const Result& result) {
         uint32_t most_vertices = 0;
         for (const Part& part : result.hulls.parts)
             most_vertices = std::max(most_vertices, part.vertex_count);
@@ -5483,6 +5721,8 @@ private:
         std::error_code missing;
         if (command_.outputs.size() != 1 || formats_.empty())
             throw geo::UsageError("a directory needs one -o DIRECTORY");
+        if (!command_.trace.empty())
+            throw geo::UsageError("--trace takes one mesh, not a directory");
         if (std::filesystem::equivalent(command_.input, command_.outputs[0], missing))
             throw geo::UsageError("the outputs need a directory of their own");
         for (const std::string& format : formats_)
@@ -5523,7 +5763,7 @@ private:
 
 } // namespace cuacd
 
-#ifndef CUACD_NO_MAIN
+#if !defined(CUACD_NO_MAIN) && !defined(CUACD_C_INTERFACE)
 int main(int argc, char** argv) {
     return geo::run_program("cuacd", [&] { cuacd::Job({argc, argv}).run(); });
 }

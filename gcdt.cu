@@ -31,6 +31,7 @@
 //   The mesh
 //   Predicates on doubles
 //   Predicates on vertices
+//   Watching the stages
 //   Queues and walks
 //   Morton order
 //   Insertion without flips
@@ -46,6 +47,7 @@
 //   Domains and regions
 //   Output
 //   The pipeline
+//   The C interface
 //   The checker
 //   Reading files
 //   Writing files
@@ -90,6 +92,14 @@ enum class Domain {
     polygons,
 };
 
+// The mesh between two stages.
+struct Snapshot {
+    const char* stage; // that has just ended: "insert", "flip", "strips" or "refill"
+    std::vector<std::array<Point, 3>> triangles;
+    std::vector<bool>
+        is_crossed; // by triangle, after "strips": whether a segment passes through it
+};
+
 struct Options {
     Domain domain = Domain::hull;
     bool topology = false;                  // also return neighbours and edges
@@ -98,6 +108,7 @@ struct Options {
     geo::Memory output = geo::Memory::host; // where the result's arrays go
     // Segments that together cross more edges than this go in batches, which bounds the memory.
     uint32_t crossings_per_batch = 1U << 25;
+    std::function<void(const Snapshot&)> trace = nullptr; // is shown every stage, which is slow
 };
 
 // A new point where segments cross. Attributes there are (1 - t) of those at the start of
@@ -619,6 +630,8 @@ private:
     }
 };
 
+// ---- Watching the stages -----------------------------------------------------------------------
+
 // One thread per triangle. Test builds run this after each stage.
 struct AssertValid {
     Mesh mesh;
@@ -638,11 +651,37 @@ struct AssertValid {
 };
 
 template <class Backend>
-void validate(Backend& backend, Mesh mesh, const Geometry& geometry, Level level) {
-    if constexpr (geo::checked_build) {
-        backend.for_each(level.triangle_count(), AssertValid{mesh, geometry, level});
+class Watcher : public geo::Stopwatch<Backend> {
+public:
+    Watcher(Backend& backend, const Options& options)
+        : geo::Stopwatch<Backend>(backend), backend_(backend), options_(options) {}
+
+    // Test builds validate the mesh, and a caller's trace is shown it. crossed() is called only for
+    // a trace.
+    void see(const char* stage, Mesh mesh, const Geometry& geometry, Level level,
+             const std::function<std::set<TriangleId>()>& crossed = nullptr) {
+        if constexpr (geo::checked_build)
+            backend_.for_each(level.triangle_count(), AssertValid{mesh, geometry, level});
+        if (!options_.trace) return;
+        const std::vector<Face> faces = geo::download(backend_, mesh.faces.data, mesh.faces.size);
+        const std::vector<Point> world =
+            geo::download(backend_, geometry.world.data, geometry.world.size);
+        const std::set<TriangleId> marked = crossed ? crossed() : std::set<TriangleId>();
+        Snapshot snapshot{stage, {}, {}};
+        for (uint32_t i = 0; i < level.triangle_count(); ++i) {
+            const auto [a, b, c] = faces[uint32_t(level.triangle(i))].corners.at;
+            if (is_infinite(std::max({a, b, c}))) continue;
+            snapshot.triangles.push_back(
+                {world[uint32_t(a)], world[uint32_t(b)], world[uint32_t(c)]});
+            snapshot.is_crossed.push_back(marked.count(level.triangle(i)) > 0);
+        }
+        options_.trace(snapshot);
     }
-}
+
+private:
+    Backend& backend_;
+    const Options& options_;
+};
 
 // ---- Queues and walks --------------------------------------------------------------------------
 
@@ -1481,7 +1520,6 @@ bool flip_to_delaunay(Backend& backend, Mesh mesh, const Geometry& geometry, Lev
     backend.run_rounds(
         threads,
         FlipRounds{{mesh, geometry, level, {even, odd, counts}}, round_limit, left.data()});
-    validate(backend, mesh, geometry, level);
     return geo::read(backend, left.data()) == 0;
 }
 
@@ -1552,14 +1590,31 @@ struct Digging : Locator {
 
 // One thread per triangle of the level.
 struct OwnCavities : Digging {
+    // No less than the diameter of the triangle's circle. After an overflow it is infinite or NaN.
+    GEO_HD static double diameter_bound(Point a, Point b, Point c) {
+        const RoundedCross cross = rounded_cross(a, b, a, c);
+        const double twice_area = cross.value - 4 * half_ulp * cross.size - underflow_slack;
+        const auto distance = [](Point p, Point q) {
+            return hypot(p.x - q.x, p.y - q.y) + underflow_slack;
+        };
+        return twice_area > 0
+                   ? distance(a, b) * distance(a, c) / twice_area * distance(b, c) * 1.001
+                   : HUGE_VAL;
+    }
     GEO_HD void operator()(uint32_t i) const {
         const TriangleId t = level.triangle(i);
         if (!exists(t)) return;
         const Triple<VertexId> corners = mesh.faces[t].corners;
         const Site a = geometry.site(corners.at[0]), b = geometry.site(corners.at[1]),
                    c = geometry.site(corners.at[2]);
+        const Table<VertexId, const Point> world = geometry.world;
+        const bool is_finite = mesh.is_finite(t);
+        const Point near = is_finite ? world[a.v] : Point{};
+        const double reach = is_finite ? diameter_bound(near, world[b.v], world[c.v]) : HUGE_VAL;
         uint32_t note = 0;
         for (uint32_t j = 0; j < wide.size; ++j) {
+            const Point p = world[point(j)];
+            if (fabs(p.x - near.x) > reach || fabs(p.y - near.y) > reach) continue;
             if (geometry.circle_holds(a, b, c, geometry.site(point(j)))) note = settle(note, j + 1);
         }
         mesh.note(t) = note;
@@ -1702,7 +1757,7 @@ struct StartMesh {
 // Returns false, with the mesh unfinished, if it was not `careful` and met long chains of flips.
 template <class Backend>
 bool insert_levels(Backend& backend, Mesh mesh, const Geometry& geometry, bool careful,
-                   geo::Stopwatch<Backend>& stopwatch) {
+                   Watcher<Backend>& watcher) {
     const Buffer<HalfEdge> edge_at(backend, geometry.grid.size, 0xff);
     const Locator locator{mesh, geometry, edge_at};
     Level level{geometry.grid.size, 1};
@@ -1714,12 +1769,13 @@ bool insert_levels(Backend& backend, Mesh mesh, const Geometry& geometry, bool c
         const Buffer<uint32_t> early =
             careful ? insert_wide(backend, locator, level) : Buffer<uint32_t>();
         insert_in_rounds(backend, locator, split_roots(backend, locator, level, early));
-        validate(backend, mesh, geometry, level);
-        stopwatch.book("insert");
+        watcher.see("insert", mesh, geometry, level);
+        watcher.book("insert");
         // Starting over costs about as much as this many rounds.
         const uint32_t round_limit = careful ? UINT32_MAX : 8 + level.vertex_count() / 32768;
         const bool finished = flip_to_delaunay(backend, mesh, geometry, level, round_limit);
-        stopwatch.book("flip");
+        watcher.see("flip", mesh, geometry, level);
+        watcher.book("flip");
         if (!finished) return false;
     }
     return true;
@@ -1728,9 +1784,9 @@ bool insert_levels(Backend& backend, Mesh mesh, const Geometry& geometry, bool c
 // Few inputs have wide cavities, and looking for them is not free.
 template <class Backend>
 void build_delaunay(Backend& backend, Mesh mesh, const Geometry& geometry,
-                    geo::Stopwatch<Backend>& stopwatch) {
-    if (!insert_levels(backend, mesh, geometry, false, stopwatch))
-        insert_levels(backend, mesh, geometry, true, stopwatch);
+                    Watcher<Backend>& watcher) {
+    if (!insert_levels(backend, mesh, geometry, false, watcher))
+        insert_levels(backend, mesh, geometry, true, watcher);
 }
 
 // ---- Constraints: find the strips --------------------------------------------------------------
@@ -2111,8 +2167,7 @@ struct IsOnSidePolygon : Pass {
 //     v1   /  \                 before i with d_p < d_i, and q the first after it with d_q <= d_i.
 //     /  \/    v3               The triangles (v_p, v_q, v_i) tile the side polygon: this is "all
 //    /          \               nearest smaller values", and each vertex makes its own triangle.
-//  from -------- to             A polygon may pass a vertex twice, so all goes by place, not
-//  vertex.
+//  from -------- to             A polygon may pass a vertex twice, so all goes by place.
 //
 // The crossed triangles give their numbers to the new ones. New triangles find their neighbours in
 // a table of seams, which also holds the pieces and the rim of the crossed region.
@@ -2398,13 +2453,30 @@ bool replace_strips(Backend& backend, Mesh mesh, const Geometry& geometry, const
 }
 
 template <class Backend>
-bool insert_strips(Backend& backend, Mesh mesh, const Geometry& geometry, const Strips& strips) {
+std::set<TriangleId> crossed_triangles(Backend& backend, Mesh mesh, const Strips& strips) {
+    std::vector<Face> faces = geo::download(backend, mesh.faces.data, mesh.faces.size);
+    const Mesh copy{{faces.data(), mesh.faces.size}};
+    std::set<TriangleId> crossed;
+    for (const Station& at :
+         geo::download(backend, strips.stations.data(), strips.stations.size())) {
+        if (!at.is_vertex())
+            crossed.insert({triangle_of(at.edge()), triangle_of(copy.twin(at.edge()))});
+    }
+    return crossed;
+}
+
+template <class Backend>
+bool insert_strips(Backend& backend, Mesh mesh, const Geometry& geometry, const Strips& strips,
+                   Watcher<Backend>& watcher) {
+    const Level whole{geometry.grid.size, 1};
     backend.for_each(strips.stations.size(), ConstrainEdges{mesh, strips.stations});
+    watcher.see("strips", mesh, geometry, whole,
+                [&] { return crossed_triangles(backend, mesh, strips); });
     if (strips.stations.size() == strips.pieces.size()) return true;
     if (!replace_strips(backend, mesh, geometry, strips)) return false;
-    const Level whole{geometry.grid.size, 1};
-    validate(backend, mesh, geometry, whole);
+    watcher.see("refill", mesh, geometry, whole);
     flip_to_delaunay(backend, mesh, geometry, whole);
+    watcher.see("flip", mesh, geometry, whole);
     return true;
 }
 
@@ -2413,14 +2485,15 @@ bool insert_strips(Backend& backend, Mesh mesh, const Geometry& geometry, const 
 // batch then walls the mesh in, and leaves far less for the later ones to cross.
 template <class Backend>
 bool insert_constraints(Backend& backend, Mesh mesh, const Geometry& geometry,
-                        Span<const uint64_t> segments, uint32_t crossings_per_batch) {
+                        Span<const uint64_t> segments, uint32_t crossings_per_batch,
+                        Watcher<Backend>& watcher) {
     Batch batch{segments, 0, segments.size, 1};
     while (batch.size > 0) {
         const uint64_t limit =
             batch.size == 1 ? UINT64_MAX : uint64_t(crossings_per_batch) + batch.size;
         if (const std::optional<Strips> strips =
                 find_strips(backend, mesh, geometry, batch, limit)) {
-            if (!insert_strips(backend, mesh, geometry, *strips)) return false;
+            if (!insert_strips(backend, mesh, geometry, *strips, watcher)) return false;
             batch.first += batch.size;
             batch.size = std::min(4 * batch.size, segments.size - batch.first);
             continue;
@@ -3357,20 +3430,20 @@ template <class Backend>
 class Pipeline {
 public:
     Pipeline(Backend& backend, const Options& options)
-        : backend_(backend), options_(options), stopwatch_(backend) {}
+        : backend_(backend), options_(options), watcher_(backend, options_) {}
 
     Result run(const Input& input) {
         take_in(input);
-        stopwatch_.book_transfer();
+        watcher_.book_transfer();
         sort();
-        stopwatch_.book("sort");
+        watcher_.book("sort");
         if (!result_.collinear) {
             triangulate_points();
             if (!constrain()) split_crossings();
-            stopwatch_.book("constrain");
+            watcher_.book("constrain");
             hand_out();
         }
-        result_.statistics = stopwatch_.finish();
+        result_.statistics = watcher_.finish();
         return std::move(result_);
     }
 
@@ -3433,23 +3506,23 @@ private:
     void triangulate_points() {
         faces_ = {};
         faces_ = {backend_, 2 * size_t(vertices_.count()) + 1};
-        build_delaunay(backend_, mesh(), geometry(), stopwatch_);
+        build_delaunay(backend_, mesh(), geometry(), watcher_);
     }
 
     bool constrain() {
         return insert_constraints(backend_, mesh(), geometry(), strands_.keys,
-                                  options_.crossings_per_batch);
+                                  options_.crossings_per_batch, watcher_);
     }
 
     void split_crossings() {
         result_.segments_crossed = true;
-        stopwatch_.book("split");
+        watcher_.book("split");
         triangulate_points();
         added_ = add_crossings(backend_, mesh(), vertices_, strands_, points_.size());
-        stopwatch_.book("split");
+        watcher_.book("split");
         triangulate_points();
         untangle(backend_, mesh(), geometry(), strands_);
-        stopwatch_.book("split");
+        watcher_.book("split");
         if (!constrain())
             throw geo::Error("a fault in gcdt: segments still cross after they were split");
     }
@@ -3469,9 +3542,9 @@ private:
     template <class T>
     void deliver(geo::Output<T>& output, Buffer<T> items) {
         if (items.size() == 0) return;
-        stopwatch_.book("output");
+        watcher_.book("output");
         output = {backend_, std::move(items), options_.output};
-        stopwatch_.book_transfer();
+        watcher_.book_transfer();
     }
 
     void hand_out() {
@@ -3503,7 +3576,7 @@ private:
                 rest.size(), WriteTriangles{{labelling, rest, vertices_.point_of}, carved, {}, {}});
             deliver(result_.carved, std::move(carved));
         }
-        stopwatch_.book("output");
+        watcher_.book("output");
     }
 
     void hand_out_edges(const Listing& listing, const Trace& trace,
@@ -3534,7 +3607,7 @@ private:
 
     Backend& backend_;
     Options options_;
-    geo::Stopwatch<Backend> stopwatch_;
+    Watcher<Backend> watcher_;
     Buffer<Point> points_;
     Buffer<Segment> segments_;
     Marks marks_{};
@@ -3556,6 +3629,88 @@ inline Result triangulate(geo::Context& context, const Input& input, const Optio
     return context.run(
         [&](auto& backend) { return detail::triangulate_on(backend, input, options); });
 }
+
+} // namespace gcdt
+
+// ---- The C interface ---------------------------------------------------------------------------
+//
+// `make lib` builds it into libgcdt.so, and copies the declarations into gcdt.h.
+
+#ifdef GCDT_C_INTERFACE
+#pragma GCC visibility push(default)
+extern "C" {
+// Declarations
+/* A context serves one thread at a time. Arrays may be in host memory or in that of its GPU. A call
+ * that fails returns null or 1, and leaves the context usable. */
+struct gcdt_context;
+
+/* `device` is a GPU's number, -1 for the best device, or -2 for the CPU. `stream` is a
+ * cudaStream_t, or null for the default one. */
+struct gcdt_context* gcdt_open(int device, void* stream);
+void gcdt_close(struct gcdt_context* context);
+/* The cause of this thread's last failure. */
+const char* gcdt_error(void);
+
+/* Points and hole seeds are pairs x, y, and segments are pairs of point numbers. `domain` is 0 for
+ * the convex hull, 1 for what the segments enclose, and 2 for the even-odd inside of their rings.
+ * Sets counts[0] to the number of triangles, and counts[1] to that of new points at crossings. */
+int gcdt_triangulate(struct gcdt_context* context, const double* points, size_t point_count,
+                     const uint32_t* segments, size_t segment_count, const double* holes,
+                     size_t hole_count, int domain, size_t* counts);
+/* Copies out the last result: three point numbers a triangle, and x, y of each new point. The new
+ * points are numbered after the input's. Either array may be null. */
+int gcdt_fetch(struct gcdt_context* context, uint32_t* triangles, double* new_points);
+// End of declarations
+}
+#pragma GCC visibility pop
+
+struct gcdt_context : geo::CContext<gcdt::Result> {
+    using CContext::CContext;
+};
+
+gcdt_context* gcdt_open(int device, void* stream) {
+    gcdt_context* context = nullptr;
+    geo::c_call([&] { context = new gcdt_context(device, stream); });
+    return context;
+}
+void gcdt_close(gcdt_context* context) { delete context; }
+const char* gcdt_error() { return geo::c_error.c_str(); }
+
+int gcdt_triangulate(gcdt_context* context, const double* points, size_t point_count,
+                     const uint32_t* segments, size_t segment_count, const double* holes,
+                     size_t hole_count, int domain, size_t* counts) {
+    using namespace gcdt;
+    return geo::c_call([&] {
+        Result& result = geo::required(context, "context").result = {};
+        geo::required(counts, "counts");
+        if (domain < 0 || domain > 2)
+            throw geo::Error(geo::join("the domain is ", domain, "; it must be 0, 1 or 2"));
+        Options options{Domain(domain)};
+        options.output = geo::Memory::device;
+        result = triangulate(context->context,
+                             {reinterpret_cast<const Point*>(points), point_count,
+                              reinterpret_cast<const Segment*>(segments), segment_count,
+                              reinterpret_cast<const Point*>(holes), hole_count},
+                             options);
+        counts[0] = result.triangles.size();
+        counts[1] = result.crossings.size();
+    });
+}
+
+int gcdt_fetch(gcdt_context* context, uint32_t* triangles, double* new_points) {
+    return geo::c_call([&] {
+        const gcdt::Result& result = geo::required(context, "context").result;
+        std::vector<gcdt::Point> points;
+        for (const gcdt::Crossing& crossing : context->on_host(result.crossings))
+            points.push_back(crossing.point);
+        context->copy(triangles, result.triangles.data(),
+                      result.triangles.size() * sizeof(gcdt::Triangle));
+        context->copy(new_points, points.data(), points.size() * sizeof(gcdt::Point));
+    });
+}
+#endif
+
+namespace gcdt {
 
 // ---- The checker -------------------------------------------------------------------------------
 //
@@ -4662,6 +4817,105 @@ struct Switches {
     bool operator[](char letter) const { return letters.find(letter) != std::string::npos; }
 };
 
+// Pictures have coordinates of their own, 1000 along the longer side, since viewers keep floats.
+class View {
+public:
+    static constexpr geo::Colour edge_colour{65, 105, 143}, segment_colour{194, 54, 43};
+
+    explicit View(const Drawing& drawing) : drawing_(drawing) {
+        if (!drawing.points.empty()) low_ = high_ = drawing.points[0];
+        for (const Point& p : drawing.points) {
+            low_ = {std::min(low_.x, p.x), std::min(low_.y, p.y)};
+            high_ = {std::max(high_.x, p.x), std::max(high_.y, p.y)};
+        }
+    }
+
+    geo::Canvas::Spot spot(Point p, double depth = 0) const {
+        return {pixels(low_.x, p.x), pixels(p.y, high_.y), depth};
+    }
+    int width() const { return int(pixels(low_.x, high_.x)) + 11; }
+    int height() const { return int(pixels(low_.y, high_.y)) + 11; }
+
+    // triangle(t) gives the corners and the colour of each. The segments go on top.
+    template <class GetTriangle>
+    void write_svg(geo::Writer& out, size_t count, const GetTriangle& triangle) const {
+        const double stroke =
+            geo::rounded(std::min(1.0, 40 / std::sqrt(double(drawing_.points.size()) + 1)), 1000);
+        out.put(R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 )", width(), ' ', height(),
+                "\" stroke-linejoin=\"round\" stroke-linecap=\"round\">\n<g stroke=",
+                rgb(edge_colour), " stroke-width=\"", stroke, "\">\n");
+        for (size_t t = 0; t < count; ++t) {
+            const auto [corners, colour] = triangle(t);
+            put_path(out, {corners[0], corners[1], corners[2]});
+            out.put("Z\" fill=", rgb(colour), "/>\n");
+        }
+        out.put("</g>\n<g stroke=", rgb(segment_colour), " stroke-width=\"", 2 * stroke, "\">\n");
+        for (const auto [a, b] : drawing_.segments) {
+            put_path(out, {drawing_.points[a], drawing_.points[b]});
+            out.put("\"/>\n");
+        }
+        out.put("</g>\n</svg>\n");
+    }
+
+private:
+    double pixels(double from, double to) const {
+        const double half_side =
+            std::max({high_.x / 2 - low_.x / 2, high_.y / 2 - low_.y / 2, DBL_MIN});
+        return geo::rounded(10 + (to / 2 - from / 2) / half_side * 1000, 1000);
+    }
+    static std::string rgb(geo::Colour c) {
+        return geo::join("\"rgb(", int(c[0]), ',', int(c[1]), ',', int(c[2]), ")\"");
+    }
+    void put_path(geo::Writer& out, std::initializer_list<Point> corners) const {
+        const char* opening = "<path d=\"M";
+        for (const Point& p : corners)
+            out.put(std::exchange(opening, "L"), spot(p).x, ' ', spot(p).y);
+    }
+
+    const Drawing& drawing_;
+    Point low_{0, 0}, high_{0, 0};
+};
+
+// One SVG frame for each stage. Triangles that it made are yellow, and those that it found crossed
+// are red.
+class Tracer {
+public:
+    static constexpr size_t most_points = 100'000;
+
+    Tracer(const geo::Command& command, const Drawing& drawing)
+        : command_(command), view_(drawing) {
+        if (drawing.points.size() > most_points)
+            throw geo::UsageError(geo::join("--trace takes at most ", most_points, " points"));
+    }
+
+    void operator()(const Snapshot& snapshot) {
+        if (snapshot.triangles.empty()) return;
+        std::set<Key> keys;
+        geo::Delivery::single(
+            command_.frame_path(++frames_, geo::join(snapshot.stage, ".svg")),
+            [&](geo::Writer& out) {
+                view_.write_svg(out, snapshot.triangles.size(), [&](size_t t) {
+                    const auto [a, b, c] = snapshot.triangles[t];
+                    const Key key{{a.x, a.y}, {b.x, b.y}, {c.x, c.y}};
+                    keys.insert(key);
+                    return std::pair(
+                        snapshot.triangles[t],
+                        snapshot.is_crossed[t] ? red : (last_.count(key) == 0 ? yellow : white));
+                });
+            });
+        last_ = std::move(keys);
+    }
+
+private:
+    using Key = std::set<std::pair<double, double>>;
+    static constexpr geo::Colour red{245, 170, 160}, yellow{250, 230, 150}, white{255, 255, 255};
+
+    const geo::Command& command_;
+    View view_;
+    std::set<Key> last_;
+    int frames_ = 0;
+};
+
 // A drawing and its triangulation, in each output format.
 class Exporter {
 public:
@@ -4703,7 +4957,6 @@ public:
     }
 
 private:
-    using Spot = geo::Canvas::Spot;
     static constexpr uint32_t none = geo::none;
 
     void add_crossings() {
@@ -4896,79 +5149,33 @@ private:
         out.put("\n]}\n");
     }
 
-    // Pictures have coordinates of their own, 1000 along the longer side, since viewers keep
-    // floats.
-    struct View {
-        Point low{0, 0}, high{0, 0};
-
-        double pixels(double from, double to) const {
-            const double half_side =
-                std::max({high.x / 2 - low.x / 2, high.y / 2 - low.y / 2, DBL_MIN});
-            return geo::rounded(10 + (to / 2 - from / 2) / half_side * 1000, 1000);
-        }
-        Spot spot(Point p) const { return {pixels(low.x, p.x), pixels(p.y, high.y)}; }
-        int width() const { return int(pixels(low.x, high.x)) + 11; }
-        int height() const { return int(pixels(low.y, high.y)) + 11; }
-    };
-    static constexpr geo::Colour edge_colour{65, 105, 143}, segment_colour{194, 54, 43};
-
-    View view() const {
-        View view;
-        if (!drawing_.points.empty()) view = {drawing_.points[0], drawing_.points[0]};
-        for (const Point& p : drawing_.points) {
-            view = {{std::min(view.low.x, p.x), std::min(view.low.y, p.y)},
-                    {std::max(view.high.x, p.x), std::max(view.high.y, p.y)}};
-        }
-        return view;
-    }
     geo::Colour fill_colour(size_t t) const {
         geo::Colour colour = geo::colour_of(
             std::max(region(t), 1U) - uint32_t(drawing_.region_seeds.empty() || region(t) == 0));
         for (uint8_t& channel : colour) channel = uint8_t(170 + channel / 3);
         return colour;
     }
+    std::array<Point, 3> corners(size_t t) const {
+        const auto [a, b, c] = result_.triangles[t];
+        return {drawing_.points[a], drawing_.points[b], drawing_.points[c]};
+    }
     void write_svg(geo::Writer& out) const {
-        const View frame = view();
-        const auto rgb = [](geo::Colour c) {
-            return geo::join("\"rgb(", int(c[0]), ',', int(c[1]), ',', int(c[2]), ")\"");
-        };
-        const auto put_path = [&](std::initializer_list<uint32_t> corners) {
-            const char* opening = "<path d=\"M";
-            for (const uint32_t i : corners) {
-                const Spot spot = frame.spot(drawing_.points[i]);
-                out.put(std::exchange(opening, "L"), spot.x, ' ', spot.y);
-            }
-        };
-        const double stroke =
-            geo::rounded(std::min(1.0, 40 / std::sqrt(double(drawing_.points.size()) + 1)), 1000);
-        out.put(R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 )", frame.width(), ' ',
-                frame.height(),
-                "\" stroke-linejoin=\"round\" stroke-linecap=\"round\">\n<g stroke=",
-                rgb(edge_colour), " stroke-width=\"", stroke, "\">\n");
-        for (size_t t = 0; t < triangle_count(); ++t) {
-            put_path({result_.triangles[t].a, result_.triangles[t].b, result_.triangles[t].c});
-            out.put("Z\" fill=", rgb(fill_colour(t)), "/>\n");
-        }
-        out.put("</g>\n<g stroke=", rgb(segment_colour), " stroke-width=\"", 2 * stroke, "\">\n");
-        for (const Segment& segment : drawing_.segments)
-            put_path({segment.a, segment.b}), out.put("\"/>\n");
-        out.put("</g>\n</svg>\n");
+        View(drawing_).write_svg(out, triangle_count(),
+                                 [&](size_t t) { return std::pair(corners(t), fill_colour(t)); });
     }
     void write_png(geo::Writer& out) const {
-        const View frame = view();
-        geo::Canvas canvas(frame.width(), frame.height());
-        const auto spot = [&](uint32_t i, double depth) {
-            const Spot flat = frame.spot(drawing_.points[i]);
-            return Spot{flat.x, flat.y, depth};
-        };
+        const View view(drawing_);
+        geo::Canvas canvas(view.width(), view.height());
         for (size_t t = 0; t < triangle_count(); ++t) {
-            const auto [a, b, c] = result_.triangles[t];
-            canvas.triangle(spot(a, 2), spot(b, 2), spot(c, 2), fill_colour(t));
-            for (const Segment edge : {Segment{a, b}, {b, c}, {c, a}})
-                canvas.line(spot(edge.a, 1), spot(edge.b, 1), edge_colour, 1);
+            const std::array<Point, 3> p = corners(t);
+            canvas.triangle(view.spot(p[0], 2), view.spot(p[1], 2), view.spot(p[2], 2),
+                            fill_colour(t));
+            for (int k = 0; k < 3; ++k)
+                canvas.line(view.spot(p[k], 1), view.spot(p[(k + 1) % 3], 1), View::edge_colour, 1);
         }
-        for (const Segment& segment : drawing_.segments)
-            canvas.line(spot(segment.a, 0), spot(segment.b, 0), segment_colour, 3);
+        for (const auto [a, b] : drawing_.segments)
+            canvas.line(view.spot(drawing_.points[a]), view.spot(drawing_.points[b]),
+                        View::segment_colour, 3);
         canvas.write(out);
     }
 
@@ -5155,6 +5362,7 @@ private:
         }
         options.subsegments = options.topology || command_.check;
         options.keep_carved = command_.check;
+        if (!command_.trace.empty()) options.trace = Tracer(command_, drawing);
         return options;
     }
     void write(const Exporter& exporter) const {
@@ -5199,7 +5407,7 @@ private:
 
 } // namespace gcdt
 
-#ifndef GCDT_NO_MAIN
+#if !defined(GCDT_NO_MAIN) && !defined(GCDT_C_INTERFACE)
 int main(int argc, char** argv) {
     return geo::run_program("gcdt", [&] { gcdt::Job({argc, argv}).run(); });
 }

@@ -18,6 +18,7 @@
 //   cuacd: decompositions
 //   cuacd: real assets
 //   Files and command lines
+//   Failures
 
 #define GCDT_NO_MAIN
 #define CUACD_NO_MAIN
@@ -25,6 +26,7 @@
 #include "gcdt.cu"
 
 #include "data/drawings.cuh"
+#include "data/fuzz/targets.cuh"
 #include "data/meshes.cuh"
 
 #include <sys/wait.h>
@@ -51,6 +53,8 @@ public:
     enum class Meeting { ballot, shuffle, sync, gang, end };
     using Offers = std::array<std::array<char, 32>, width>;
 
+    uint32_t votes = 0, last_votes = 0; // at the next meeting of the gang, and at the last
+
     Fibres() : stacks_(count * stack_bytes) {
         starting = this;
         for (lane_ = 0; lane_ < count; ++lane_) start_fibre();
@@ -62,6 +66,7 @@ public:
             for (uint32_t k = 0, first = random.below(warps); k < warps; ++k)
                 run_warp(random, (first + k) % warps);
             require_agreement(0, warps * width);
+            last_votes = std::exchange(votes, 0);
         } while (meeting_[0] != Meeting::end);
     }
 
@@ -150,7 +155,11 @@ struct LockStepGang {
         fibres->meet(meeting, &fibre, 1);
 #endif
     }
-    GEO_HD void meet() const { sync(Fibres::Meeting::gang); }
+    GEO_HD bool meet(bool vote = false) const {
+        fibres->votes += uint32_t(vote);
+        sync(Fibres::Meeting::gang);
+        return fibres->last_votes > 0;
+    }
 };
 
 class LockStep : public geo::Cpu {
@@ -268,7 +277,7 @@ bool same_bytes(const geo::Output<T>& a, const geo::Output<T>& b) {
 
 template <class T, class Backend>
 std::vector<T> download(Backend& backend, Buffer<T> buffer) {
-    return items_of(geo::Output<T>(backend, std::move(buffer), geo::Memory::host));
+    return geo::download(backend, buffer.data(), buffer.size());
 }
 
 geo::Context& cpu_context() {
@@ -972,8 +981,8 @@ struct HullOfSolid {
         out[2] = group.hull.faces.size;
         const acd::Surface surface = acd::build_surface(crew, solid);
         const acd::Body body{{&surface, 1}, 0};
-        out[3] =
-            acd::hausdorff_distance(crew, body, group.hull, cells_per_unit / 25.0) / cells_per_unit;
+        out[3] = acd::hausdorff_distance(crew, body, group.hull, cells_per_unit / 25.0, 0) /
+                 cells_per_unit;
         out[4] = acd::is_hausdorff_within(crew, body, group.hull, 0.49 * cells_per_unit);
         out[5] = acd::is_hausdorff_within(crew, body, group.hull, 0.52 * cells_per_unit);
     }
@@ -1577,11 +1586,11 @@ public:
         return size_t(std::distance(std::filesystem::directory_iterator(path_),
                                     std::filesystem::directory_iterator()));
     }
-    // Returns the exit status.
-    int run(const std::string& command) {
+    // Returns the exit status. `before` is put in front of the program's name.
+    int run(const std::string& command, const char* before = "") {
         const int status =
-            std::system(geo::join("cd '", path_.string(), "' && '", build_directory.string(), "'/",
-                                  command, " >.out 2>.err")
+            std::system(geo::join("cd '", path_.string(), "' && ", before, '\'',
+                                  build_directory.string(), "'/", command, " >.out 2>.err")
                             .c_str());
         out = read(".out");
         err = read(".err");
@@ -2148,6 +2157,125 @@ void add_directory_tests() {
     });
 }
 
+void add_trace_tests() {
+    add("gcdt trace: a frame for each stage", [] {
+        Desk desk;
+        desk.write("a.poly", "4\n0 0 0\n1 4 -1\n2 8 0\n3 4 1\n1\n0 0 2\n0\n");
+        EXPECT(desk.run("gcdt -c a.poly --trace t/1") == 0 && desk.file_count() == 2);
+        const std::string red = "rgb(245,170,160)", yellow = "rgb(250,230,150)";
+        EXPECT(contains(desk.read("t/1/001-insert.svg"), yellow) &&
+               occurrences(desk.read("t/1/002-flip.svg"), "fill=") == 2);
+        EXPECT(occurrences(desk.read("t/1/003-strips.svg"), red) == 2 &&
+               occurrences(desk.read("t/1/004-refill.svg"), yellow) == 2 &&
+               !contains(desk.read("t/1/005-flip.svg"), yellow));
+    });
+    add("cuacd trace: the pieces after each round", [] {
+        Desk desk;
+        desk.write("a.obj", obj_of(shapes::l_prism()));
+        EXPECT(desk.run("cuacd a.obj --trace t") == 0 && desk.file_count() == 2);
+        EXPECT(occurrences(desk.read("t/001-pieces.obj"), "o ") == 1 &&
+               occurrences(desk.read("t/002-pieces.obj"), "o ") == 2);
+    });
+}
+
+// ---- Failures ----------------------------------------------------------------------------------
+
+struct FailingPool : geo::Pool {
+    int successes = -1; // before the one failure
+
+    using Pool::Pool;
+    char* take(size_t bytes) override {
+        if (successes-- == 0) throw geo::Error("out of device memory");
+        return Pool::take(bytes);
+    }
+};
+
+// Fails the first allocation of work(), then the second, and so on, and returns how many there are.
+template <class Backend, class Work>
+int fail_each_allocation(Backend& backend, const Work& work) {
+    const auto pool = std::make_shared<FailingPool>(Backend::new_slab, SIZE_MAX);
+    backend.pool = pool;
+    for (int count = 0;; ++count) {
+        pool->successes = count;
+        const std::string error = error_of(work);
+        EXPECT(pool->used() == 0 && error == (pool->successes < 0 ? "out of device memory" : ""));
+        if (error.empty()) return count;
+    }
+}
+
+void add_allocation_tests() {
+    add_on_every_back_end("gcdt: any allocation may fail", [](auto& backend) {
+        Drawing drawing = features({{{{0, 0}, {6, 4}, {6, 0}, {0, 4}}}}, {{{{1, 0}, {5, 5}}}});
+        drawing.holes = {{5, 2}};
+        EXPECT(fail_each_allocation(backend, [&] {
+                   triangulated(backend, drawing, {gcdt::Domain::polygons});
+               }) > 100);
+    });
+    add_on_every_back_end("cuacd: any allocation may fail", [](auto& backend) {
+        if (backend.name() == LockStep::name())
+            throw Skip(); // it allocates as the CPU does, and is slow
+        cuacd::Options options;
+        options.max_hulls = 1;
+        EXPECT(fail_each_allocation(backend, [&] {
+                   decomposed(backend, shapes::l_prism(), options, size_t(4) << 20);
+               }) > 50);
+    });
+}
+
+std::string repeated(const std::string& text, size_t count) {
+    std::string all;
+    while (count-- > 0) all += text;
+    return all;
+}
+
+void add_refusal_tests() {
+    add("limits: refusals need less than 1 GiB", [] {
+        const std::string huge_png =
+            "\x89PNG\r\n\x1a\n" + bytes_of({13}, true) + "IHDR" + bytes_of({20000, 20000}, true) +
+            bytes_of<char>({8, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1}) + "IDAT0";
+        const std::string copies =
+            R"({"scenes":[{"nodes":[0)" + repeated(",0", 999) +
+            R"(]}],"nodes":[{"mesh":0}],"meshes":[{"primitives":[{"attributes":{"POSITION":0},"mode":5}]}],"accessors":[{"count":30000}]})";
+        const std::vector<std::array<std::string, 3>> cases = {
+            {"gcdt a.node", "250000001 2 0 0\n", "from 0 to 250000000"},
+            {"gcdt a.wkt", repeated("GEOMETRYCOLLECTION(", 1000000), "nest more than 100"},
+            {"gcdt a.png", huge_png, "pixels, which is the limit"},
+            {"cuacd a.obj", "v 0 0 0\n" + repeated("f 1 1 1\n", 20000001),
+             "more than 20000000 triangles"},
+            {"cuacd a.ply", "ply\nformat ascii 1.0\nelement face 20000001\nend_header\n",
+             "more than 20000000 triangles"},
+            {"cuacd a.off", "OFF\n3 20000001 0\n", "from 0 to 20000000"},
+            {"cuacd a.gltf", copies, "more than 20000000 triangles"}};
+        for (const auto& [command, text, cause] : cases) {
+            Desk desk;
+            desk.write(command.substr(command.find(' ') + 1), text);
+            EXPECT(desk.run(command + " --device cpu", "ulimit -d 1048576 && ") == 1 &&
+                   (contains(desk.err, cause) || contains(desk.err, "without stb")));
+        }
+    });
+    add("both programs: a full disk or a kill leaves no part of a file", [] {
+        Desk desk;
+        desk.write("a.obj", obj_of(shapes::globe(12)));
+        desk.write("a.node", kite_node);
+        desk.write("b.obj", "as it was");
+        EXPECT(desk.run("cuacd a.obj -t 1 -o b.obj --device cpu", "ulimit -f 1 && ") == 1 &&
+               contains(desk.err, "b.obj: cannot write: File too large"));
+        // The program waits on the pipe, with b.obj written and not yet delivered.
+        EXPECT(desk.run("gcdt a.node -o b.obj -o pipe.svg --device cpu",
+                        "mkfifo pipe.svg && timeout -s KILL 1 ") != 0);
+        EXPECT(desk.read("b.obj") == "as it was" && desk.file_count() == 4);
+    });
+    add("fuzzing: the inputs that are kept", [] {
+        int accepted = 0;
+        for (const auto& entry : std::filesystem::directory_iterator("data/fuzz/inputs")) {
+            const std::string name = entry.path().filename().string();
+            accepted += int(fuzz::run('.' + name.substr(0, name.find('-')),
+                                      geo::Source(entry.path().string()).bytes()));
+        }
+        EXPECT(accepted >= 15);
+    });
+}
+
 int run_tests(const std::string& filter) {
     int passed = 0, failed = 0, skipped = 0;
     for (const Test& test : all_tests) {
@@ -2201,7 +2329,10 @@ int main(int argc, char** argv) {
                                  add_mesh_format_tests,
                                  add_gltf_tests,
                                  add_cuacd_output_tests,
-                                 add_directory_tests}) {
+                                 add_directory_tests,
+                                 add_trace_tests,
+                                 add_allocation_tests,
+                                 add_refusal_tests}) {
         add_tests();
     }
     return run_tests(argc > 2 ? argv[2] : "");

@@ -4,7 +4,7 @@
 //     acd DIRECTORY MESHES      DIRECTORY gets the plot, and keeps the peers' hulls for later runs
 //
 // CoACD takes a minute a mesh, so it has one setting. Each peer's parts are compared with cuacd's
-// at the same mean measured concavity, between the two nearest of cuacd's thresholds.
+// at the same measured concavity, between the two nearest of cuacd's thresholds.
 
 #define CUACD_NO_MAIN
 #include "../../cuacd.cu"
@@ -19,10 +19,10 @@ struct Setting {
 };
 
 constexpr Setting settings[] = {
-    {"cuacd", nullptr, 0.03},       {"cuacd", nullptr, 0.04},       {"cuacd", nullptr, 0.05},
-    {"cuacd", nullptr, 0.07},       {"cuacd", nullptr, 0.1},        {"cuacd", nullptr, 0.15},
-    {"CoACD", "coacd", 0.05},       {"the paper's", "cuacd", 0.03}, {"the paper's", "cuacd", 0.05},
-    {"the paper's", "cuacd", 0.07}, {"V-HACD", "vhacdx", 64},       {"V-HACD", "vhacdx", 128}};
+    {"cuacd", nullptr, 0.03}, {"cuacd", nullptr, 0.04},       {"cuacd", nullptr, 0.05},
+    {"cuacd", nullptr, 0.07}, {"cuacd", nullptr, 0.1},        {"cuacd", nullptr, 0.15},
+    {"CoACD", "coacd", 0.05}, {"the paper's", "cuacd", 0.05}, {"the paper's", "cuacd", 0.07},
+    {"V-HACD", "vhacdx", 64}, {"V-HACD", "vhacdx", 128}};
 constexpr size_t default_setting = 2;
 
 struct Subject {
@@ -123,19 +123,28 @@ inline void score_all(Subject& subject) {
     }
 }
 
-// The mean scores of setting s, over the meshes that setting `among` finished, and their number.
+// The scores of setting s over the meshes that setting `among` finished, and their number. They are
+// means, but for concavity and added volume medians: the tools disagree on what is inside a mesh
+// with holes, and a few such meshes would outweigh the rest.
 inline std::pair<Score, int> mean_score(const std::vector<Subject>& subjects, size_t s,
                                         size_t among) {
-    const auto counts = [&](const Subject& subject) { return subject.scores[among].has_value(); };
-    const auto count = int(std::count_if(subjects.begin(), subjects.end(), counts));
-    Score mean;
-    for (const Subject& subject : subjects) {
-        for (const auto figure : {&Score::parts, &Score::concavity, &Score::coverage,
-                                  &Score::added_volume, &Score::vertices, &Score::seconds})
-            mean.*figure +=
-                counts(subject) ? subject.scores[s].value_or(Score{}).*figure / count : 0;
+    Score whole;
+    std::vector<double> values;
+    for (const auto figure : {&Score::parts, &Score::concavity, &Score::coverage,
+                              &Score::added_volume, &Score::vertices, &Score::seconds}) {
+        values.clear();
+        for (const Subject& subject : subjects) {
+            if (subject.scores[among])
+                values.push_back(subject.scores[s].value_or(Score{}).*figure);
+        }
+        if (values.empty()) break;
+        std::sort(values.begin(), values.end());
+        const bool is_median = figure == &Score::concavity || figure == &Score::added_volume;
+        whole.*figure =
+            is_median ? values[values.size() / 2]
+                      : std::accumulate(values.begin(), values.end(), 0.0) / double(values.size());
     }
-    return {mean, count};
+    return {whole, int(values.size())};
 }
 
 // Parts go with a power of the concavity. Beyond cuacd's last threshold its parts there count.
@@ -184,7 +193,7 @@ inline void print_means(const std::vector<Subject>& subjects, const fs::path& pl
         std::printf("\n");
         curves[settings[s].tool].push_back({mean.concavity, mean.parts});
     }
-    Plot::Axis concavity{"mean measured concavity", {}}, parts{"mean parts", {}};
+    Plot::Axis concavity{"median measured concavity", {}}, parts{"mean parts", {}};
     for (int k = 0; k <= 7; ++k) {
         concavity.ticks.emplace_back((k + 1) / 50.0, join((k + 1) / 50.0));
         parts.ticks.emplace_back(20 * k, join(20 * k));

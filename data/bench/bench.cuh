@@ -32,12 +32,11 @@ double seconds_of(const Work& work) {
 // A record is two 64-bit counts and then the two arrays: points and segments, or a mesh.
 template <class A, class B>
 void write_record(const fs::path& path, const std::vector<A>& first, const std::vector<B>& second) {
-    geo::Writer out(path.string());
-    out.put_bytes(std::array<uint64_t, 2>{first.size(), second.size()});
-    for (const A& item : first) out.put_bytes(item);
-    for (const B& item : second) out.put_bytes(item);
-    out.close();
-    out.commit();
+    geo::Delivery::single(path.string(), [&](geo::Writer& out) {
+        out.put_bytes(std::array<uint64_t, 2>{first.size(), second.size()});
+        for (const A& item : first) out.put_bytes(item);
+        for (const B& item : second) out.put_bytes(item);
+    });
 }
 
 template <class T>

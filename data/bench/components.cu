@@ -1,0 +1,204 @@
+// Times cuacd's building blocks alone, each beside a library that does the same.
+//
+//     components DIRECTORY      DIRECTORY gets a file for Qhull
+
+#define CUACD_NO_MAIN
+#include "../../cuacd.cu"
+#include "../meshes.cuh"
+#include "bench.cuh"
+
+#ifdef __CUDACC__
+#include <cub/device/device_segmented_sort.cuh>
+#endif
+
+namespace bench {
+
+using namespace cuacd::detail;
+
+constexpr size_t heap_bytes = size_t(1) << 30;
+constexpr double cells = 1 << 26; // in a unit of length
+
+// The median of the runs, in milliseconds. prepare() is not timed.
+template <class Backend>
+double time_ms(
+    Backend& backend, const std::function<void()>& work,
+    const std::function<void()>& prepare = [] {}) {
+    std::array<double, runs> all{};
+    for (double& ms : all) {
+        prepare();
+        backend.wait();
+        ms = 1000 * seconds_of([&] { work(), backend.wait(); });
+    }
+    std::sort(all.begin(), all.end());
+    return all[runs / 2];
+}
+
+inline void print_row(const std::string& work, double ms, const char* peer = "",
+                      double peer_ms = 0) {
+    std::printf("%-48s %9.3f ms", work.c_str(), ms);
+    if (peer_ms > 0) std::printf("   %-20s %9.3f ms  ratio %.2f", peer, peer_ms, peer_ms / ms);
+    std::printf("\n");
+}
+
+// One lane takes and frees blocks of up to 16 KiB, and holds a few at a time.
+template <bool UsesMalloc>
+struct Churn {
+    static constexpr uint32_t turns = 64, held_count = 4;
+
+    template <class Crew>
+    GEO_HD void operator()(Crew& crew, uint32_t job) const {
+        void* held[held_count] = {};
+        for (uint32_t turn = 0; turn < turns + held_count && crew.leads(); ++turn) {
+            void*& block = held[turn % held_count];
+            const size_t bytes = 16 + geo::scramble(job * turns + turn) % 16384;
+            if (block != nullptr) UsesMalloc ? free(block) : crew.heap.free(block);
+            if (turn >= turns) continue;
+            block = UsesMalloc ? malloc(bytes) : crew.heap.allocate(bytes, job);
+            if (block != nullptr) geo::store(*static_cast<uint32_t*>(block), turn);
+        }
+    }
+};
+
+template <class Backend>
+void time_heap(Workshop<Backend>& workshop, uint32_t jobs) {
+    print_row(join("heap: 64 blocks for each of ", jobs, " jobs"),
+              time_ms(workshop.backend, [&] { workshop.run(jobs, Churn<false>{}); }), "malloc",
+              time_ms(workshop.backend, [&] { workshop.run(jobs, Churn<true>{}); }));
+}
+
+struct SortSegments {
+    uint64_t* keys;
+    uint32_t length;
+
+    template <class Crew>
+    GEO_HD void operator()(Crew& crew, uint32_t s) const {
+        warp_sort(crew, {keys + size_t(s) * length, length});
+    }
+};
+
+inline double time_cub(geo::Cpu&, const Buffer<uint64_t>&, uint32_t) { return 0; }
+#ifdef __CUDACC__
+inline double time_cub(geo::Gpu& gpu, const Buffer<uint64_t>& keys, uint32_t length) {
+    std::vector<uint32_t> starts;
+    for (uint32_t at = 0; at <= keys.size(); at += length) starts.push_back(at);
+    const Buffer<uint32_t> offsets = geo::upload(gpu, starts.data(), starts.size());
+    const Buffer<uint64_t> sorted(gpu, keys.size()), scratch(gpu, 4 * size_t(keys.size()));
+    size_t bytes = scratch.size() * sizeof(uint64_t);
+    return time_ms(gpu, [&] {
+        geo::check_cuda(cub::DeviceSegmentedSort::SortKeys(
+            scratch.data(), bytes, keys.data(), sorted.data(), int(keys.size()),
+            int(starts.size() - 1), offsets.data(), offsets.data() + 1));
+    });
+}
+#endif
+
+template <class Backend>
+void time_sort(Workshop<Backend>& workshop, uint32_t segments, uint32_t length) {
+    Backend& backend = workshop.backend;
+    std::vector<uint64_t> random(size_t(segments) * length);
+    std::generate(random.begin(), random.end(), std::mt19937_64());
+    const Buffer<uint64_t> keys = geo::upload(backend, random.data(), random.size());
+    const double cub_ms = time_cub(backend, keys, length);
+    const double ms = time_ms(
+        backend,
+        [&] {
+            workshop.run(segments, SortSegments{keys.data(), length});
+        },
+        [&] { backend.copy(keys.data(), random.data(), random.size() * sizeof(uint64_t)); });
+    print_row(join("warp sort: ", segments, " segments of ", length, " keys"), ms,
+              "CUB segmented sort", cub_ms);
+}
+
+inline std::vector<Point> snapped(const std::vector<cuacd::Vertex>& vertices) {
+    std::vector<Point> points(vertices.size());
+    std::transform(vertices.begin(), vertices.end(), points.begin(), [](cuacd::Vertex v) {
+        return Point{int32_t(v.x * cells), int32_t(v.y * cells), int32_t(v.z * cells), 0};
+    });
+    return points;
+}
+
+struct WrapSets {
+    const Point* points;
+    uint32_t length;
+
+    template <class Crew>
+    GEO_HD void operator()(Crew& crew, uint32_t s) const {
+        free_group(crew, wrap(crew, {points + size_t(s) * length, length}, {}, {0, 512, 512}));
+    }
+};
+
+// The points are uniform in a cube, so the exact hulls have far fewer corners than the limit.
+template <class Backend>
+void time_hulls(Workshop<Backend>& workshop, const fs::path& file, uint32_t sets, uint32_t length) {
+    std::mt19937_64 engine;
+    std::uniform_real_distribution<double> uniform(-1, 1);
+    std::vector<cuacd::Vertex> vertices(size_t(sets) * length);
+    for (cuacd::Vertex& v : vertices) v = {uniform(engine), uniform(engine), uniform(engine)};
+    std::vector<cuacd::Triangle> ranges(sets);
+    for (uint32_t s = 0; s < sets; ++s) ranges[s] = {s * length, (s + 1) * length, 0};
+    write_record(file, vertices, ranges);
+    double count = 0, qhull_ms = 0;
+    std::istringstream(output_of(join(python_peer("qhull"), ' ', quoted(file))).value_or("")) >>
+        count >> qhull_ms;
+    fs::remove(file);
+    const std::vector<Point> host = snapped(vertices);
+    const Buffer<Point> points = geo::upload(workshop.backend, host.data(), host.size());
+    print_row(join("exact hulls: ", sets, " sets of ", length, " points"),
+              time_ms(workshop.backend,
+                      [&] {
+                          workshop.run(sets, WrapSets{points.data(), length});
+                      }),
+              "Qhull, one core", qhull_ms);
+}
+
+struct MeasureHausdorff {
+    Solid solid;
+
+    template <class Crew>
+    GEO_HD void operator()(Crew& crew, uint32_t /*copy*/) const {
+        const Group group = wrap(crew, solid.points, {}, {0, cuacd::default_max_vertices, 512});
+        const Surface surface = build_surface(crew, solid);
+        if (!crew.failed)
+            hausdorff_distance(crew, {{&surface, 1}, 0}, group.hull, 0.016 * cells, 0);
+        free_surface(crew, surface);
+        free_group(crew, group);
+    }
+};
+
+template <class Backend>
+void time_hausdorff(Workshop<Backend>& workshop, uint32_t copies) {
+    const cuacd::Mesh torus = shapes::torus(50, 20);
+    const std::vector<Point> host = snapped(torus.vertices);
+    std::vector<Face> corners;
+    for (const auto [a, b, c] : torus.triangles) corners.push_back({{a, b, c}, none});
+    const Buffer<Point> points = geo::upload(workshop.backend, host.data(), host.size());
+    const Buffer<Face> faces = geo::upload(workshop.backend, corners.data(), corners.size());
+    print_row(join("hull and Hausdorff: ", copies, " tori of ", faces.size(), " triangles"),
+              time_ms(workshop.backend, [&] {
+                  workshop.run(copies, MeasureHausdorff{{points, faces}});
+              }));
+}
+
+template <class Backend>
+void run(Backend& backend, const fs::path& directory) {
+    std::printf("\ncomponents on %s, median of %d runs\n", backend.name().c_str(), runs);
+    Workshop<Backend> workshop(backend, heap_bytes);
+    for (const uint32_t jobs : {64, 2048}) time_heap(workshop, jobs);
+    for (const uint32_t length : {32, 256, 2048}) time_sort(workshop, 2048, length);
+    for (const uint32_t length : {1000, 10000})
+        time_hulls(workshop, directory / "sets", 256, length);
+    time_hausdorff(workshop, 256);
+}
+
+} // namespace bench
+
+int main(int argc, char** argv) {
+    return geo::run_program("components", [&] {
+        const std::string directory = geo::Arguments(argc, argv).value_of("components");
+#ifdef __CUDACC__
+        if (geo::gpu_count() > 0)
+            geo::check_cuda(cudaDeviceSetLimit(cudaLimitMallocHeapSize, bench::heap_bytes));
+#endif
+        geo::Context().run([&](auto& backend) { bench::run(backend, directory); });
+    });
+}

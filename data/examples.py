@@ -1,0 +1,134 @@
+"""Runs the README's examples, and a C program against an installed copy, outside the checkout.
+
+    examples.py BUILD_DIRECTORY
+
+An example must print what its "prints:" comments say, and nothing else.
+"""
+
+import importlib.util
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+# Linked with the README's C++ example: a project with its own stb, and with common names in use.
+NEIGHBOUR = """
+#if __has_include(<stb/stb_image.h>)
+#define STB_IMAGE_IMPLEMENTATION
+#define STBI_NO_SIMD
+#include <stb/stb_image.h>
+#endif
+#define HD "mine"
+#define CHECK "mine"
+struct Point {};
+struct Mesh {};
+namespace detail { int none, version; }
+#define GCDT_NO_MAIN
+#include "gcdt.cu"
+size_t count(geo::Context& context) { return gcdt::triangulate(context, {}).triangles.size(); }
+"""
+
+C_PROGRAM = r"""
+#include <cuacd.h>
+#include <gcdt.h>
+#include <stdio.h>
+
+int main(void) {
+    const double bow[] = {0, 0, 6, 4, 6, 0, 0, 4};
+    const uint32_t ring[] = {0, 1, 1, 2, 2, 3, 3, 0};
+    size_t counts[3];
+    double crossing[2];
+    struct gcdt_context* flat = gcdt_open(-1, NULL);
+    struct cuacd_context* solid = cuacd_open(-2, NULL);
+    if (gcdt_triangulate(flat, bow, 3, ring, 4, NULL, 0, 2, counts)) puts(gcdt_error());
+    if (gcdt_triangulate(flat, bow, 4, ring, 4, NULL, 0, 2, counts)) return 1;
+    if (gcdt_fetch(flat, NULL, crossing)) return 1;
+    printf("%zu %zu %g %g\n", counts[0], counts[1], crossing[0], crossing[1]);
+    if (cuacd_decompose(solid, NULL, 0, NULL, 0, 0.05, 0, 0, counts)) puts(cuacd_error());
+    if (cuacd_fetch(NULL, NULL, NULL, NULL)) puts(cuacd_error());
+    gcdt_close(flat);
+    cuacd_close(solid);
+    return gcdt_open(1000, NULL) != NULL;
+}
+// prints: segment 2 names point 3; there are 3
+// prints: 2 1 3 2
+// prints: the mesh has no triangles
+// prints: the pointer to the context is null
+"""
+
+
+def run(command: str, place: Path) -> subprocess.CompletedProcess[str]:
+    done = subprocess.run(
+        command, shell=True, cwd=place, capture_output=True, text=True, check=False
+    )
+    if done.returncode != 0:
+        sys.exit(f"FAIL  {command}\n{done.stdout}{done.stderr}")
+    return done
+
+
+def expect_prints(command: str, source: str, place: Path) -> None:
+    done = run(command, place)
+    wanted = re.findall(r"prints: (.*)", source)
+    if not wanted or done.stdout.splitlines() != wanted or done.stderr:
+        sys.exit(f"FAIL  {command}\nexpected {wanted}, and got:\n{done.stdout}{done.stderr}")
+    print("ok   ", command)
+
+
+def run_shell(source: str, place: Path) -> None:
+    for line in filter(None, source.splitlines()):
+        program = line.split()[0]
+        if program in ("make", "sbatch", "parallel"):  # our caller, a cluster, and four GPUs
+            print("skip ", line)
+        else:
+            run(line, place)
+            print("ok   ", line)
+
+
+def run_cpp(source: str, place: Path) -> None:
+    for name in ("common.cuh", "gcdt.cu", "cuacd.cu"):
+        shutil.copy(ROOT / name, place)
+    (place / "app.cu").write_text(source)
+    (place / "neighbour.cu").write_text(NEIGHBOUR)
+    compiler = (place / "build/command").read_text().strip()
+    run(f"{compiler} -w app.cu neighbour.cu -o app", place)
+    expect_prints("./app", source, place)
+
+
+def run_python(source: str, place: Path) -> None:
+    if "import cupy" in source and importlib.util.find_spec("cupy") is None:
+        print("skip  the example that needs CuPy")
+        return
+    (place / "app.py").write_text(source)
+    expect_prints(f"{sys.executable} app.py", source, place)
+
+
+def run_installed(place: Path) -> None:
+    run(f"make install DESTDIR={place}/stage PREFIX=/opt/geo", ROOT)
+    (place / "app.c").write_text(C_PROGRAM)
+    prefix = place / "stage/opt/geo"
+    flags = f"-std=c99 -Wall -Wextra -Werror -I{prefix}/include -L{prefix}/lib"
+    run(f"cc {flags} app.c -lgcdt -lcuacd -Wl,-rpath,{prefix}/lib -o c-app", place)
+    run(f"{prefix}/bin/gcdt --version && {prefix}/bin/cuacd --version", place)
+    expect_prints("./c-app", C_PROGRAM, place)
+
+
+def main(build: Path) -> None:
+    runners = {"sh": run_shell, "cpp": run_cpp, "python": run_python}
+    readme = (ROOT / "README.md").read_text()
+    with tempfile.TemporaryDirectory() as directory:
+        place = Path(directory)
+        shutil.copytree(ROOT / "data", place / "data")
+        (place / "build").mkdir()
+        for name in ("gcdt", "cuacd", "libgcdt.so", "libcuacd.so", "command"):
+            shutil.copy(build / name, place / "build")
+        for language, source in re.findall(r"^```(\w+)\n(.*?)^```", readme, re.M | re.S):
+            runners[language](source, place)
+        run_installed(place)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,143 @@
+// What the fuzzer calls, and the tests on the inputs that it has kept. Include both programs first.
+// A target is a format, or "plane" or "solid" for geometry; the names of its inputs start with it.
+// Bad input must be a geo::Error, and whatever is accepted must pass its checker; any other outcome
+// is a std::logic_error.
+#pragma once
+
+#include "../meshes.cuh"
+
+namespace fuzz {
+
+// Hands out the input's bytes, and then zeros.
+class Dice {
+public:
+    explicit Dice(std::string_view bytes) : rest_(bytes) {}
+
+    bool empty() const { return rest_.empty(); }
+    uint32_t below(size_t count) {
+        if (rest_.empty()) return 0;
+        const auto byte = uint8_t(rest_[0]);
+        rest_.remove_prefix(1);
+        return uint32_t(byte % count);
+    }
+    template <class T>
+    T one_of(std::initializer_list<T> values) {
+        return values.begin()[below(values.size())];
+    }
+
+private:
+    std::string_view rest_;
+};
+
+inline geo::Context& context() {
+    static geo::Context context(geo::cpu());
+    return context;
+}
+
+template <class Work>
+void must_succeed(const Work& work) {
+    try {
+        work();
+    } catch (const geo::Error& error) {
+        throw std::logic_error(error.what());
+    }
+}
+
+// Small whole numbers, scaled and moved so that they round, and some nudged or far away.
+inline void triangulate(Dice dice) {
+    const double scale = dice.one_of({1.0, 0.1, 1e-300, 1e300, 5e-324, 1e307, 1.0 / 3});
+    const double offset = dice.one_of({0.0, 0.0, 612345.678, -1.0}),
+                 slant = dice.one_of({0.0, 0.6, 1e-9});
+    gcdt::Options options{
+        dice.one_of({gcdt::Domain::hull, gcdt::Domain::enclosed, gcdt::Domain::polygons}), true,
+        true, true};
+    options.crossings_per_batch = dice.one_of({1U << 25, 8U});
+    gcdt::Drawing drawing;
+    for (uint32_t ring = 0; !dice.empty() && drawing.points.size() < 100;) {
+        const uint32_t cell = dice.below(256), action = dice.below(256), row = cell / 16;
+        gcdt::Point p{offset + scale * (cell % 16 - 8.0),
+                      scale * (row - 8.0 + slant * (cell % 16))};
+        if (action / 8 % 8 == 1) p.x = std::nextafter(p.x, 1);
+        if (action / 8 % 8 == 2) p.y = std::ldexp(p.y, -int(dice.below(256)) * 4);
+        if (action % 8 < 2) (action % 8 == 0 ? drawing.holes : drawing.region_seeds).push_back(p);
+        if (action % 8 < 2) continue;
+        const auto last = uint32_t(drawing.points.size());
+        drawing.points.push_back(p);
+        if (action % 8 == 2) drawing.segments.push_back({last, dice.below(last + 1)});
+        drawing.polygons.resize(drawing.segments.size(), geo::none);
+        for (uint32_t i = ring; i <= last && action % 8 == 3; ++i)
+            drawing.segments.push_back({i, i == last ? ring : i + 1});
+        drawing.polygons.resize(drawing.segments.size(), action / 64);
+        if (action % 8 <= 4) ring = last + 1;
+    }
+    must_succeed([&] {
+        gcdt::check(drawing.input(), options.domain,
+                    gcdt::triangulate(context(), drawing.input(), options));
+    });
+}
+
+// Blocks of a grid with thin and empty layers, sheared and turned, and now and then with flaws.
+inline void decompose(Dice dice) {
+    cuacd::Options options{dice.one_of({0.3, 0.1, 0.05, 1.0}), true, true};
+    options.max_hulls = dice.one_of({0U, 0U, 0U, 1U, 3U});
+    options.max_vertices = dice.one_of({0U, 0U, 0U, 8U, 12U});
+    options.max_slenderness = dice.one_of({0.0, 0.0, 0.0, 100.0});
+    std::array<shapes::Ticks, 3> ticks;
+    for (shapes::Ticks& axis : ticks) {
+        axis = {0, 1};
+        for (int k = 0; k < 2; ++k)
+            axis.push_back(axis.back() + dice.one_of({1.0, 0.1, 1e-3, 3e-5, 1e-8, 0.0}));
+    }
+    std::array<bool, 27> is_filled{true};
+    for (size_t k = 1; k < is_filled.size(); ++k) is_filled[k] = dice.below(2) == 1;
+    cuacd::Mesh mesh = shapes::blocks(
+        ticks, [&](shapes::Cell c) { return is_filled[9 * c[0] + 3 * c[1] + c[2]]; });
+    const double shear = dice.one_of({0.0, 1.0, 1e-5, 30.0}),
+                 flatten = dice.one_of({1.0, 1.0, 1e-2, 1e-5, 0.0});
+    for (cuacd::Vertex& v : mesh.vertices) v = {v.x + shear * v.y, v.y, v.z * flatten};
+    mesh = shapes::turned(mesh, {1, double(dice.below(3)), double(dice.below(3))},
+                          dice.one_of({0.0, 45.0, 1e-4, 33.0}));
+    mesh = shapes::moved(mesh, dice.one_of({1.0, -1e-30, 1e30}), {});
+    for (int flaw = 0; flaw < 4 && dice.below(256) >= 250; ++flaw)
+        mesh.triangles[dice.below(mesh.triangles.size())].a = dice.below(mesh.vertices.size());
+    must_succeed([&] {
+        cuacd::check(mesh.input(), options, cuacd::decompose(context(), mesh.input(), options));
+    });
+}
+
+inline void read_drawing(const geo::Source& source, const std::string& format) {
+    gcdt::Drawing drawing =
+        gcdt::read_drawing(source, format == ".stdin" ? gcdt::guess_format(source) : format, {}, 1);
+    if (drawing.points.size() > 100) return;
+    const gcdt::Result result =
+        gcdt::triangulate(context(), drawing.input(), {drawing.domain, true, true, true});
+    must_succeed([&] { gcdt::check(drawing.input(), drawing.domain, result); });
+}
+
+inline void read_mesh(const geo::Source& source) {
+    const cuacd::Mesh mesh = cuacd::read_mesh(source);
+    for (const auto [a, b, c] : mesh.triangles) {
+        if (std::max({a, b, c}) >= mesh.vertices.size())
+            throw std::logic_error("a triangle names no vertex");
+    }
+}
+
+// Returns whether the input was accepted.
+inline bool run(const std::string& target, std::string_view bytes) {
+    try {
+        const geo::Source source("input" + target, bytes);
+        if (target == ".plane") {
+            triangulate(Dice(bytes));
+        } else if (target == ".solid") {
+            decompose(Dice(bytes));
+        } else {
+            geo::lists(cuacd::input_formats, target) ? read_mesh(source)
+                                                     : read_drawing(source, target);
+        }
+        return true;
+    } catch (const geo::Error&) {
+        return false;
+    }
+}
+
+} // namespace fuzz
