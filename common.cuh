@@ -1889,10 +1889,30 @@ struct GreyImage {
 
 constexpr bool has_stb = true;
 
+// A JPEG's Huffman table with over 256 codes makes stb before 2.28 write out of bounds.
+inline bool has_long_huffman_table(std::string_view jpeg) {
+    const auto byte = [&](size_t at) { return at < jpeg.size() ? size_t(uint8_t(jpeg[at])) : 0; };
+    for (size_t at = 0; (at = jpeg.find('\xff', at)) != std::string_view::npos;) {
+        const size_t marker = byte(++at), end = at + 1 + (byte(at + 1) << 8 | byte(at + 2));
+        if (marker <= 1 || marker == 0xff || (marker >= 0xd0 && marker <= 0xd8))
+            continue; // no segment
+        if (marker == 0xd9) break;
+        for (size_t table = at + 3, codes = 0; marker == 0xc4 && table < end; table += 17 + codes) {
+            codes = 0;
+            for (size_t length = 1; length <= 16; ++length) codes += byte(table + length);
+            if (codes > 256) return true;
+        }
+        at = end;
+    }
+    return false;
+}
+
 static inline GreyImage read_image(const Source& source) {
     constexpr int64_t max_pixels = int64_t(1) << 28;
     const auto* bytes = reinterpret_cast<const uint8_t*>(source.bytes().data());
     const int size = int(std::min<size_t>(source.bytes().size(), INT32_MAX));
+    if (source.bytes().substr(0, 1) == "\xff" && has_long_huffman_table(source.bytes()))
+        throw source.error("cannot read the image: a Huffman table is too long");
     GreyImage image;
     int channels = 0;
     if (stbi_info_from_memory(bytes, size, &image.width, &image.height, &channels) != 0 &&

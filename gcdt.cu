@@ -2656,6 +2656,49 @@ GEO_HD Point nearest_to_crossing(Point a, Point b, Point c, Point d) {
             CrossingAbscissa{mirrored(a), mirrored(b), mirrored(c), mirrored(d)}.rounded()};
 }
 
+GEO_HD bool cross_properly(const Geometry& geometry, Piece p, Piece q) {
+    const auto straddles = [&](Piece line, Piece piece) {
+        return geometry.orient(line.from, line.to, piece.from) *
+                   geometry.orient(line.from, line.to, piece.to) <
+               0;
+    };
+    return straddles(p, q) && straddles(q, p);
+}
+
+// Whether the ith of some random pairs of lines crosses.
+struct SampleCrossings {
+    static constexpr uint32_t samples = 1U << 20;
+    Geometry geometry;
+    Span<const uint64_t> lines;
+
+    GEO_HD Piece drawn(uint32_t k) const {
+        return piece_with(
+            lines[uint32_t(uint64_t(geo::scramble(geo::scramble(k))) * lines.size >> 32)]);
+    }
+    GEO_HD uint64_t operator()(uint32_t i) const {
+        return cross_properly(geometry, drawn(2 * i), drawn(2 * i + 1)) ? 1 : 0;
+    }
+    GEO_HD static uint64_t combine(uint64_t a, uint64_t b) { return a + b; }
+};
+
+inline void vet_crossing_count(double count) {
+    if (count > max_crossings)
+        throw geo::Error(geo::join("the segments cross more than ", max_crossings,
+                                   " times, which is the limit"));
+}
+
+// Refuses what is far over the limit before its strips fill the memory. The margin is ten standard
+// deviations.
+template <class Backend>
+void vet_crossing_sample(Backend& backend, const Geometry& geometry,
+                         const Buffer<uint64_t>& lines) {
+    const double pairs = 0.5 * lines.size() * lines.size();
+    if (pairs <= max_crossings) return;
+    const auto hits = double(
+        backend.reduce(SampleCrossings::samples, SampleCrossings{geometry, lines}, uint64_t(0)));
+    vet_crossing_count((hits - 10 * std::sqrt(hits)) / SampleCrossings::samples * pairs);
+}
+
 // One thread per station.
 struct KeyByTriangle {
     Span<const Station> stations;
@@ -2679,11 +2722,6 @@ struct PairPieces : Pass {
     GEO_HD HalfEdge entry(uint32_t i) const {
         return i > 0 && !stations[i - 1].is_vertex() ? mesh.twin(stations[i - 1].edge()) : no_edge;
     }
-    GEO_HD bool straddles(Piece line, Piece piece) const {
-        return geometry.orient(line.from, line.to, piece.from) *
-                   geometry.orient(line.from, line.to, piece.to) <
-               0;
-    }
     GEO_HD void operator()(uint32_t k) const {
         const bool counting = pairs.size == 0;
         if (counting && geo::load(*total) > max_crossings) return;
@@ -2696,8 +2734,7 @@ struct PairPieces : Pass {
             // Pieces that cross the same edge have met in the triangle before.
             if (came_by != no_edge && (came_by == entry(j) || link_to(came_by) == stations[j].link))
                 continue;
-            const Piece p = pieces[piece_of[i]], q = pieces[piece_of[j]];
-            if (!straddles(p, q) || !straddles(q, p)) continue;
+            if (!cross_properly(geometry, pieces[piece_of[i]], pieces[piece_of[j]])) continue;
             if (!counting) pairs[offsets[k] + count] = geo::pack(piece_of[i], piece_of[j]);
             ++count;
         }
@@ -2722,6 +2759,7 @@ Tangle find_crossings(Backend& backend, Mesh mesh, const Geometry& geometry, Str
     Tangle tangle;
     tangle.lines = geo::pick(backend, strands.keys,
                              backend.select(strands.keys.size(), geo::StartsRun{strands.keys}));
+    vet_crossing_sample(backend, geometry, tangle.lines);
     tangle.strips = find_all_strips(backend, mesh, geometry, tangle.lines);
     const Strips& strips = tangle.strips;
     const uint32_t count = strips.stations.size();
@@ -2734,10 +2772,7 @@ Tangle find_crossings(Backend& backend, Mesh mesh, const Geometry& geometry, Str
     const Pass pass{mesh, geometry, strips.stations, strips.piece_of, strips.pieces, {}, nullptr};
     backend.for_each(
         count, PairPieces{pass, triangles, order, most_per_station, offsets, total.data(), {}});
-    if (geo::read(backend, total.data()) > max_crossings) {
-        throw geo::Error(geo::join("the segments cross more than ", max_crossings,
-                                   " times, which is the limit"));
-    }
+    vet_crossing_count(double(geo::read(backend, total.data())));
     Buffer<uint64_t> pairs(backend, geo::counts_to_offsets(backend, offsets));
     if (pairs.size() == 0) return tangle;
     backend.for_each(
@@ -4334,8 +4369,6 @@ private:
             const char separator = lines.back().second->first;
             if (++votes[separator] >= votes[separator_]) separator_ = separator;
         }
-        if (votes.empty())
-            throw source_.error("there is no row with two numbers side by side", text.data());
         if (votes[' '] > 0 && separator_ == '\t') separator_ = ' ';
         std::vector<Fields> rows;
         std::string_view header, first_row;
@@ -4349,6 +4382,8 @@ private:
                 header = line;
             }
         }
+        if (rows.empty())
+            throw source_.error("there is no row with two numbers side by side", text.data());
         if (columns_.empty() && !name_columns(header)) count_columns(rows, first_row);
         // A line with a number where x or y belongs is a broken first row, not a header.
         Fields fields;

@@ -1832,6 +1832,10 @@ void add_feature_file_tests() {
         desk.write("cut.png", std::string(dot, 40));
         EXPECT(desk.run("gcdt cut.png") == 1 &&
                contains(desk.err, "cut.png: cannot read the image"));
+        desk.write("a.jpg",
+                   std::string(geo::Source("data/fuzz/inputs/png-jpeg-long-table").bytes()));
+        EXPECT(desk.refuses("gcdt a.jpg",
+                            "a.jpg: cannot read the image: a Huffman table is too long"));
     });
 }
 
@@ -2236,7 +2240,12 @@ void add_refusal_tests() {
         const std::string copies =
             R"({"scenes":[{"nodes":[0)" + repeated(",0", 999) +
             R"(]}],"nodes":[{"mesh":0}],"meshes":[{"primitives":[{"attributes":{"POSITION":0},"mode":5}]}],"accessors":[{"count":30000}]})";
+        std::string lattice;
+        for (int i = 0; i < 11000; ++i)
+            lattice += geo::join("LINESTRING (-1 ", i, ", 11000 ", i, ")\nLINESTRING (", i, " -1, ",
+                                 i, " 11000)\n");
         const std::vector<std::array<std::string, 3>> cases = {
+            {"gcdt a.wkt", lattice, "cross more than 100000000 times"},
             {"gcdt a.node", "250000001 2 0 0\n", "from 0 to 250000000"},
             {"gcdt a.wkt", repeated("GEOMETRYCOLLECTION(", 1000000), "nest more than 100"},
             {"gcdt a.png", huge_png, "pixels, which is the limit"},
