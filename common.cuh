@@ -1005,8 +1005,8 @@ public:
                                                                  block_threads, 0));
         const uint32_t blocks = std::clamp(blocks_for(count), 1U, multiprocessors_ * resident);
         void* arguments[] = {&rounds};
-        check_cuda(cudaLaunchCooperativeKernel(rounds_kernel<Rounds>, blocks, block_threads,
-                                               arguments, 0, stream_));
+        check_cuda(cudaLaunchCooperativeKernel(reinterpret_cast<void*>(&rounds_kernel<Rounds>),
+                                               blocks, block_threads, arguments, 0, stream_));
     }
 
     void sort_by_key(Buffer<uint64_t>& keys, Buffer<uint32_t>& values, int bits) {

@@ -208,6 +208,9 @@ struct Test {
     bool needs_gpu;
 };
 
+template <class A, class B>
+using Pairs = std::vector<std::pair<A, B>>;
+
 struct Skip {}; // thrown by a test that cannot run here
 
 std::vector<Test> all_tests;
@@ -822,7 +825,8 @@ void add_crossing_tests() {
             EXPECT(touch.subsegments.size() == 7);
         });
     add_on_every_back_end("gcdt crossings: many at or near one point", [](auto& backend) {
-        for (const Point centre : {Point{0, 0}, {1.0 / 3, 0.7}, {1, 1}, {612345.678, 5432109.1}}) {
+        for (const Point centre :
+             std::vector<Point>{{0, 0}, {1.0 / 3, 0.7}, {1, 1}, {612345.678, 5432109.1}}) {
             for (const double spread : {3.0, 1e-7, 1e-14})
                 EXPECT(triangulated(backend, pencil(40, centre, spread)).segments_crossed);
         }
@@ -1374,7 +1378,7 @@ struct Icosphere {
         using namespace cuacd::checking;
         if (depth == 0) return shapes::add_quad(mesh, {a, b, c, c});
         const Vertex ab = unit(a + b), bc = unit(b + c), ca = unit(c + a);
-        for (const Facet& f : {Facet{a, ab, ca}, {b, bc, ab}, {c, ca, bc}, {ab, bc, ca}})
+        for (const Facet& f : Soup{{a, ab, ca}, {b, bc, ab}, {c, ca, bc}, {ab, bc, ca}})
             add(f[0], f[1], f[2], depth - 1);
     }
     std::string dodecahedron_obj() const {
@@ -1513,7 +1517,8 @@ void add_limit_tests() {
     add_on_every_back_end(
         "cuacd limits: vertices, with the sphere still covered", [](auto& backend) {
             cuacd::Options options;
-            for (const auto& [limit, radius] : {std::pair(8U, 2.3), {16U, 1.4}, {64U, 1.15}}) {
+            for (const auto& [limit, radius] :
+                 Pairs<uint32_t, double>{{8U, 2.3}, {16U, 1.4}, {64U, 1.15}}) {
                 options.max_vertices = limit;
                 const cuacd::Result result = decomposed(backend, Icosphere(3).mesh, options);
                 for (const Vertex& v : result.hulls.vertices)
@@ -1690,7 +1695,8 @@ void add_triangle_file_tests() {
         EXPECT(table_of(desk, "a.1.neigh") == "2 3\n0 -1 1 -1\n1 -1 0 -1\n");
         EXPECT(table_of(desk, "a.1.edge") == "5 1\n0 4 0 5\n1 0 1 1\n2 1 4 0\n3 1 2 1\n4 2 4 5\n");
         EXPECT(contains(desk.read("a.1.poly"), "1\n0 3 3.5\n2\n0 3 0.5 1.5 1.5\n1 3 1 -2.5 9\n"));
-        for (const auto& [switches, count] : {std::pair("-O", "3,"), {"-c", "3,"}, {"-cO", "4,"}}) {
+        for (const auto& [switches, count] :
+             Pairs<const char*, const char*>{{"-O", "3,"}, {"-c", "3,"}, {"-cO", "4,"}}) {
             EXPECT(desk.run(geo::join("gcdt a.poly --json --check ", switches)) == 0 &&
                    contains(desk.out, geo::join("\"triangles\":", count)));
         }
@@ -1996,7 +2002,8 @@ void add_mesh_format_tests() {
     add("cuacd formats: STL, PLY and OFF, as people save them", [=] {
         const std::string ply =
             replaced(ply_header, "@", "ascii") + "0 0 0 9\n1.5 0 0 9\n0 2 -3E+0 9\n3 0 1 2\n";
-        for (const auto& [name, text] : {std::pair("a.STL", stl), {"a.Off", off}, {"a.PLY", ply}}) {
+        for (const auto& [name, text] :
+             Pairs<std::string, std::string>{{"a.STL", stl}, {"a.Off", off}, {"a.PLY", ply}}) {
             for (const std::string& saved :
                  {text, replaced(text, "\n", "\r\n"), "\xef\xbb\xbf" + replaced(text, " ", "\t")})
                 EXPECT(corners_in(name, saved) == wanted);
@@ -2082,8 +2089,8 @@ void add_cuacd_output_tests() {
     add("cuacd output: scale and place survive OBJ and GLB", [] {
         Desk desk;
         const Mesh l = shapes::turned(shapes::l_prism(), {0, 0, 1}, 30);
-        for (const auto& [scale, offset] :
-             {std::pair(0.001, Vertex{}), {1000.0, Vertex{}}, {1.0, Vertex{1000, -2000, 500}}}) {
+        for (const auto& [scale, offset] : Pairs<double, Vertex>{
+                 {0.001, Vertex{}}, {1000.0, Vertex{}}, {1.0, Vertex{1000, -2000, 500}}}) {
             const Mesh box = shapes::moved(
                 shapes::box({-1, 0, 0}, {std::sqrt(3.0), 0.5 + std::sqrt(3.0), 1}), scale, offset);
             desk.write("a.obj", obj_of(shapes::moved(l, scale, offset)));
