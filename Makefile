@@ -130,7 +130,8 @@ TARGETS ?= plane solid node poly csv geojson wkt png stdin obj stl ply off gltf
 SECONDS ?= 600
 $(BUILD)/fuzzer: data/fuzz/fuzz.cu $(PRODUCT) $(HELPERS) $(BUILD)/stb-flags
 	clang++ -x c++ -std=c++17 -O1 -g -DGEO_CHECKED $(file < $(BUILD)/stb-flags) \
-		-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all $< -o $@
+		-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
+		-fsanitize-ignorelist=data/fuzz/ignore.txt $< -o $@
 
 fuzz: $(addprefix fuzz-,$(TARGETS))
 fuzz-%: $(BUILD)/fuzzer

@@ -226,8 +226,7 @@ GEO_HD uint32_t partition_point(uint32_t count, const Before& before) {
 
 // The device's and the host's spelling of each primitive. Atomics are relaxed unless they say so.
 //   multiply  a product that no compiler flag can fuse into a sum, so it rounds alike everywhere
-//   load16, store16  a 16-byte record that others may be using; each word is whole, the record may
-//   tear
+//   load16, store16  16 bytes that others may be using; each word is whole, the record may tear
 #ifdef __CUDA_ARCH__
 template <class T>
 GEO_HD cuda::atomic_ref<T, cuda::thread_scope_device> shared_word(T& word) {
@@ -580,6 +579,27 @@ struct StartsRun {
 
 GEO_HD uint32_t lower_bound(Span<const uint64_t> sorted, uint64_t key) {
     return partition_point(sorted.size, [&](uint32_t i) { return sorted[i] < key; });
+}
+
+template <class Test>
+struct NoteVerdicts {
+    Test test;
+    Span<uint8_t> verdicts;
+
+    GEO_HD void operator()(uint32_t i) const { verdicts[i] = test(i) ? 1 : 0; }
+};
+struct HasPassed {
+    Span<const uint8_t> verdicts;
+
+    GEO_HD bool operator()(uint32_t i) const { return verdicts[i] != 0; }
+};
+
+// select() for a slow test, which gets a thread for each item; CUB gives a thread many in a row.
+template <class Test, class Backend>
+Buffer<uint32_t> select_by_slow_test(Backend& backend, uint32_t count, const Test& test) {
+    const Buffer<uint8_t> verdicts(backend, count);
+    backend.for_each(count, NoteVerdicts<Test>{test, verdicts});
+    return backend.select(count, HasPassed{verdicts});
 }
 
 template <class Test>

@@ -149,14 +149,14 @@ constexpr double crease_cosine = 0.97;   // faces that turn by more than 14 degr
 
 constexpr uint32_t small_hole_ratio = 16; // a shell's area over that of a hole that is patched
 constexpr uint32_t most_searched_triangles = 200'000; // a finer mesh is searched through its remesh
-constexpr uint32_t trial_corners =
-    48; // of the hull of a trial cut; measured: more give no fewer parts
+constexpr uint32_t trial_corners = 64;    // of a trial hull; measured: more save few parts
+constexpr uint32_t trial_points = 512;    // of a remesh, at least, that a trial looks at; measured
 constexpr uint32_t most_corners = 2048;   // of any hull, since the time goes with their square
 constexpr uint32_t forced_neighbours = 6; // the groups that one may join to meet a hull limit
 
 constexpr size_t heap_bytes_per_warp = size_t(128) << 10; // the heap grows if these fall short
 constexpr size_t heap_bytes_per_triangle = 4096;
-constexpr size_t pool_bytes_per_cargo = 160;
+constexpr size_t pool_bytes_per_triangle = 160, least_pool_bytes = size_t(1) << 20;
 
 // Lengths in cells and volumes as in Volume, all derived from the mesh's size and the threshold.
 struct Tolerances {
@@ -325,10 +325,11 @@ GEO_HD Corners corners_of(const Solid& solid, uint32_t f) {
 //
 //   pool:  | header  payload | header  (free) | header  payload | ... | end |
 //
-// As in the paper, one block is split into 64 pools, and a warp starts at the pool that its job
-// number picks. Free blocks sit in bins by size, a mask marks the bins in use, and freed neighbours
-// merge. The paper takes most of the card; we size the heap to the job, and if it runs out the call
-// is done again with more.
+// As in the paper, one block is split into pools, and a job starts at the pool that its number
+// picks. The paper has 64; we take up to 256, as long as each holds the largest array. Free blocks
+// sit in bins by size, a mask marks the bins in use, and freed neighbours merge. The paper takes
+// most of the card; we size the heap to the job, and if it runs out the call is done again with
+// more.
 
 // A block's header, and the unit of sizes and offsets.
 struct alignas(16) Block {
@@ -399,7 +400,7 @@ struct HeapPool {
 };
 
 struct Heap {
-    static constexpr uint32_t most_pools = 64;
+    static constexpr uint32_t most_pools = 256;
     Span<PoolState> states; // by pool
     Span<Block> blocks;
     uint32_t* exhausted;
@@ -1655,10 +1656,9 @@ private:
 //
 // One surface is sampled, and each sample finds its nearest triangle on the other in a small BVH.
 // The paper draws its samples by area. We halve the surface, first by its BVH and then into patches
-// of its triangles, and sample the centres.
-// That spreads samples by area too, and it bounds what lies between them: no point of a patch is
-// farther away than its centre plus its radius. So a piece is not accepted until all of it is known
-// to pass.
+// of its triangles, and sample the centres. That spreads samples by area too, and it bounds what
+// lies between them: no point of a tract is farther away than its centre plus its radius. So a
+// piece is not accepted until all of it is known to pass.
 
 GEO_HD double squared_distance(Point p, Point a, Point b) {
     const Step edge = b - a;
@@ -1669,8 +1669,13 @@ GEO_HD double squared_distance(Point p, Point a, Point b) {
     return rounded_dot(off, off) / double(dot(edge, edge));
 }
 
-GEO_HD double squared_distance(Point p, const Corners& t) {
+// Any distance from `cap` on may come out as that.
+GEO_HD double squared_distance(Point p, const Corners& t, double cap = DBL_MAX) {
     const Vec normal = normal_of(t.a, t.b, t.c);
+    const Step offset = p - t.a;
+    const double height = rounded_dot(normal, {offset.x, offset.y, offset.z});
+    const double to_plane = height * height / geo::greater(rounded_dot(normal, normal), 1.0);
+    if (to_plane >= cap) return cap;
     double nearest = DBL_MAX;
     const auto try_edge = [&](Point from, Point to) {
         if (rounded_dot(cross(to - from, p - from), normal) > 0) return;
@@ -1679,10 +1684,7 @@ GEO_HD double squared_distance(Point p, const Corners& t) {
     try_edge(t.a, t.b);
     try_edge(t.b, t.c);
     try_edge(t.c, t.a);
-    if (nearest < DBL_MAX) return nearest;
-    const Step offset = p - t.a;
-    const double height = rounded_dot(normal, {offset.x, offset.y, offset.z});
-    return height * height / rounded_dot(normal, normal);
+    return nearest < DBL_MAX ? nearest : to_plane;
 }
 
 // Triangles in Morton order, under a complete binary tree of boxes whose root is node 1.
@@ -1743,8 +1745,8 @@ struct Surface {
             }
             if (node_gap >= nearest) continue;
             for (uint32_t k = 0; k < under(node).count; ++k) {
-                nearest =
-                    geo::lesser(nearest, squared_distance(p, triangles[under(node).first + k]));
+                nearest = geo::lesser(
+                    nearest, squared_distance(p, triangles[under(node).first + k], nearest));
             }
         }
         return nearest;
@@ -1984,8 +1986,9 @@ GEO_OUT_OF_LINE double hausdorff_distance(Crew& crew, const Body& body, const So
 //
 // Before: the caller's arrays.
 // After:  the mesh is on the grid, welded and wound alike, and it is known whether it bounds a
-//         solid. Its sharp concave edges are noted as creases. These steps are one thread per
-//         element.
+//         solid. Its sharp concave edges are noted as creases.
+//
+// A step is one thread per element.
 
 struct Bounds {
     Vertex low, high;
@@ -3361,6 +3364,11 @@ struct Propose : Trials {
     }
 };
 
+// A remesh is even and has no corners, so one in this many of its points gives nearly its hull.
+GEO_HD uint32_t trial_stride(const Solid& solid, const Tolerances& tolerances) {
+    return tolerances.for_remesh ? 1U << geo::highest_bit(solid.points.size / trial_points | 1) : 1;
+}
+
 // One crew per side of a plane. The hull of that side is the hull of its vertices and cut points.
 // Its volume is a sum of cones over the clipped faces from a point in the plane, where the cap adds
 // none.
@@ -3389,14 +3397,17 @@ struct TryCut : Trials {
     GEO_HD int64_t try_side(Crew& crew, const Solid& solid, const Plane& plane,
                             uint32_t side) const {
         const auto holds = [&](Point p) { return plane.holds(side, p, tolerances.on_plane); };
-        if (!crew.any_of(solid.points.size, [&](uint32_t v) { return holds(solid.points[v]) < 0; }))
-            return no_cut;
-        List<Point, Crew> points(crew, 0, solid.points.size + 256);
-        crew.for_each_together(solid.points.size, [&](uint32_t v, bool live) {
-            const Point p = solid.points[live ? v : 0];
+        const auto reaches = [&](int sign) {
+            return crew.any_of(solid.points.size,
+                               [&](uint32_t v) { return holds(solid.points[v]) == sign; });
+        };
+        if (!reaches(1) || !reaches(-1)) return no_cut;
+        const uint32_t stride = trial_stride(solid, tolerances), count = solid.points.size / stride;
+        List<Point, Crew> points(crew, 0, count + 256);
+        crew.for_each_together(count, [&](uint32_t k, bool live) {
+            const Point p = solid.points[live ? k * stride + (geo::scramble(k) & (stride - 1)) : 0];
             points.push_if(live && holds(p) > 0, p);
         });
-        if (points.size == 0) return no_cut;
         int128 volume = 0;
         crew.for_each_together(solid.faces.size, [&](uint32_t f, bool live) {
             const Face face = solid.faces[live ? f : 0];
@@ -3408,6 +3419,7 @@ struct TryCut : Trials {
             if (live) volume += clip(plane, p, kept, &in_plane, has_one);
             points.push_if(has_one, in_plane);
         });
+        if (points.size == 0) return no_cut;
         return estimate(crew, points, Volume(crew.sum(volume) >> volume_shift), tolerances).cost;
     }
     template <class Crew>
@@ -4209,11 +4221,12 @@ Result decompose_on(Backend& backend, const Input& input, const Options& options
     const Model model = prepare(backend, vertices, triangles, options);
     vertices = {};
     triangles = {};
-    const size_t least_pool = model.cargo.size() * pool_bytes_per_cargo + 1;
+    const size_t least_pool =
+        std::max(std::max(model.cargo.size(), model.faces.size() / 2) * pool_bytes_per_triangle,
+                 least_pool_bytes);
     if (heap_bytes == 0) {
-        heap_bytes =
-            std::max(backend.resident_warps(), 4 * Heap::most_pools) * heap_bytes_per_warp +
-            model.faces.size() * heap_bytes_per_triangle + 8 * least_pool;
+        heap_bytes = std::max(backend.resident_warps(), Heap::most_pools) * heap_bytes_per_warp +
+                     model.faces.size() * heap_bytes_per_triangle + 8 * least_pool;
     }
     const auto pool_count =
         uint32_t(std::clamp<size_t>(heap_bytes / least_pool, 1, Heap::most_pools));
@@ -4500,8 +4513,7 @@ inline void check_convex(const Input& hull, size_t number) {
     const Vertex* d = std::find_if(v, v + hull.vertex_count,
                                    [&](Vertex p) { return height_sign(a, b, c, {p}) < 0; });
     require(d != v + hull.vertex_count, "convexity: hull ", number, " is flat or inside out");
-    size_t over_first_face =
-        0; // faces that the ray from there through the first face's centre meets
+    size_t over_first_face = 0; // faces that have the first face's centre above them
     for (const auto& [from, to, apex] : edges) {
         const uint32_t across =
             (*std::lower_bound(edges.begin(), edges.end(), std::array{to, from, 0U}))[2];
@@ -5381,12 +5393,15 @@ private:
                 triple(low), R"(,"max":)", triple(high), R"(},{"bufferView":)", 2 * k + 1,
                 R"(,"componentType":5125,"type":"SCALAR","count":)", 3 * own.triangle_count, '}');
         }
-        std::string json = geo::join(
+        const std::string json = geo::join(
             R"({"asset":{"version":"2.0","generator":"cuacd"},"scene":0,"scenes":[{"nodes":[0]}],"nodes":[{"name":)",
             geo::json_text(name_), R"(,"translation":[)", origin.x, ',', origin.y, ',', origin.z,
             R"(],"children":[)", children, "]}", nodes, R"(],"meshes":[)", meshes,
             R"(],"materials":[)", materials, R"(],"accessors":[)", accessors,
             R"(],"bufferViews":[)", views, R"(],"buffers":[{"byteLength":)", data.size(), "}]}");
+        put_glb(out, json, data);
+    }
+    static void put_glb(geo::Writer& out, std::string json, const std::string& data) {
         json.resize((json.size() + 3) / 4 * 4, ' ');
         out.put("glTF");
         out.put_bytes(

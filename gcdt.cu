@@ -96,8 +96,7 @@ enum class Domain {
 struct Snapshot {
     const char* stage; // that has just ended: "insert", "flip", "strips" or "refill"
     std::vector<std::array<Point, 3>> triangles;
-    std::vector<bool>
-        is_crossed; // by triangle, after "strips": whether a segment passes through it
+    std::vector<bool> is_crossed; // by triangle: whether "strips" found a segment through it
 };
 
 struct Options {
@@ -172,7 +171,7 @@ constexpr uint32_t wide_share = 2048;  // a cavity is wide if it has this share 
 constexpr uint32_t least_wide = 64;    // and at least this many
 constexpr uint32_t strip_threads = 1U << 18; // shared among the segments, by length
 constexpr uint32_t spacings_per_thread = 16; // no thread gets a shorter part of a segment
-constexpr uint32_t anchor_walk_limit = 1024; // steps, after which a dividing point is given up
+constexpr uint32_t anchor_walk_limit = 96;   // steps, after which a dividing point is given up
 constexpr size_t bytes_per_point = 160;      // the usual need, reserved as one slab
 
 // ---- The mesh ----------------------------------------------------------------------------------
@@ -1020,7 +1019,7 @@ Vertices sort_vertices(Backend& backend, const Buffer<Point>& points, bool map_p
 // the greatest hash: the tree is then as shallow as a random one, whatever the order of arrival.
 //
 // Before: a Delaunay mesh, whose triangles are the roots.
-// After:  a valid mesh with the listed points too. Each triangle that is new has a note.
+// After:  a valid mesh with the level's newcomers too.
 
 // The node of the history tree at which vertex p split its host.
 struct alignas(16) Fork {
@@ -1206,9 +1205,8 @@ void insert_in_rounds(Backend& backend, const Locator& locator, const Buffer<Ver
 // time of the rounds, which get only the points on edges and those of crowded roots.
 struct Sowing : Locator {
     Level seed, level;
-    Span<const uint32_t> early; // newcomers that are in the mesh already
-    Span<uint32_t>
-        next_in_root; // by newcomer k: k + 1 of the next, or 0; a root's note has the first
+    Span<const uint32_t> early;       // newcomers that are in the mesh already
+    Span<uint32_t> next_in_root;      // by newcomer: k + 1 of the next, or 0; a note has the first
     Span<Triple<HalfEdge>> new_names; // by a root's index in the level: what became of its edges
     Span<VertexId> left_over;
     uint32_t* left_count;
@@ -1489,8 +1487,7 @@ struct Propagate : Flipping {
 };
 
 struct FlipRounds {
-    static constexpr uint32_t blocks_per_multiprocessor =
-        2; // with fewer registers, the quads spill
+    static constexpr uint32_t blocks_per_multiprocessor = 2; // with more, the quads spill
     Flipping start;
     uint32_t round_limit;
     uint32_t* left; // triangles still in the queue at the end
@@ -1543,13 +1540,13 @@ bool flip_to_delaunay(Backend& backend, Mesh mesh, const Geometry& geometry, Lev
 struct HasWideCavity : Locator {
     Level level;
     Span<const uint32_t> suspects; // the newcomers to ask about, or empty for all
+    uint32_t least_size;           // in triangles
 
     GEO_HD Site site_at(HalfEdge h) const { return geometry.site(mesh.origin(h)); }
     GEO_HD bool operator()(uint32_t i) const {
         const Site p = geometry.site(level.newcomer(suspects.size > 0 ? suspects[i] : i));
         if (is_in_mesh(uint32_t(p.v))) return false;
-        const uint32_t step_limit =
-            3 * geo::greater(level.seed().triangle_count() / wide_share, least_wide);
+        const uint32_t step_limit = 3 * least_size;
         const Place place = locate(p, step_limit);
         if (place == no_edge) return true;
         const HalfEdge start = edge_of(triangle_of(place), 0);
@@ -1580,7 +1577,8 @@ struct Digging : Locator {
     GEO_HD uint32_t settle(uint32_t note, uint32_t rival) const {
         if (note == 0 || rival == 0 || note == rival) return note | rival;
         const bool wins = priority(note) > priority(rival);
-        geo::store(has_lost[(wins ? rival : note) - 1], 1U);
+        uint32_t& loser = has_lost[(wins ? rival : note) - 1];
+        if (geo::load(loser) == 0) geo::store(loser, 1U); // stores to one word would queue up
         return wins ? note : rival;
     }
     GEO_HD bool is_won(TriangleId t) const {
@@ -1684,7 +1682,8 @@ struct FillFans : Digging {
         mesh.join(edge_of(t, 0), rims[i].outer, false);
         mesh.join(edge_of(t, 1), edge_of(level.triangle(fans[following]), 2), false);
         if (!is_infinite(origin)) geo::store(edge_at[origin], edge_of(t, 0));
-        geo::store(edge_at[p], edge_of(t, 2));
+        if (i == 0 || geo::high_half(keys[i - 1]) != uint32_t(p))
+            geo::store(edge_at[p], edge_of(t, 2));
     }
 };
 
@@ -1715,17 +1714,20 @@ struct IsEarly : Locator {
     GEO_HD bool operator()(uint32_t k) const { return is_in_mesh(uint32_t(level.newcomer(k))); }
 };
 
-// Returns the newcomers that it inserted. Each makes the cavities around it smaller.
+// Returns the newcomers that it inserted. Each makes the cavities around it smaller, so the others
+// are asked again, though only briefly: a tour is one thread's work.
 template <class Backend>
 Buffer<uint32_t> insert_wide(Backend& backend, const Locator& locator, Level level) {
-    Buffer<uint32_t> wide =
-        backend.select(level.newcomer_count(), HasWideCavity{locator, level, {}});
+    const uint32_t least_size = std::max(level.seed().triangle_count() / wide_share, least_wide);
+    Buffer<uint32_t> wide = geo::select_by_slow_test(backend, level.newcomer_count(),
+                                                     HasWideCavity{locator, level, {}, least_size});
     if (wide.size() == 0) return {};
     while (wide.size() > 0) {
         const Buffer<uint32_t> has_lost(backend, wide.size(), 0);
         replace_cavities(backend, {locator, level, wide, has_lost});
         wide = geo::pick(backend, wide,
-                         backend.select(wide.size(), HasWideCavity{locator, level, wide}));
+                         geo::select_by_slow_test(backend, wide.size(),
+                                                  HasWideCavity{locator, level, wide, least_wide}));
     }
     backend.for_each(level.triangle_count(), ClearNotes{{locator, level, {}, {}}});
     return backend.select(level.newcomer_count(), IsEarly{locator, level});
@@ -1833,7 +1835,12 @@ struct Starts {
         const auto is_before = [&](uint32_t v) {
             return morton_key(geometry.grid[VertexId(v)]) < key;
         };
-        return edge_at[VertexId(geo::partition_point(edge_at.size - 1, is_before))];
+        const uint32_t after = geo::partition_point(edge_at.size - 1, is_before),
+                       before = after - uint32_t(after > 0);
+        const auto distance = [&](uint32_t v) {
+            return reach(geometry.site(VertexId(v)) - Site{no_vertex, p});
+        };
+        return edge_at[VertexId(distance(before) < distance(after) ? before : after)];
     }
 };
 
@@ -3154,8 +3161,7 @@ struct DoubleLeaps {
 
 struct Tour {
     Span<const Leap> leaps; // by arc, each to the end
-    Span<uint32_t>
-        topmost; // [2 x arcs] a tree of intervals of time, with the last polygon over each
+    Span<uint32_t> topmost; // [2 x arcs] a tree of intervals of time: the last polygon over each
 
     GEO_HD uint32_t time(uint32_t arc) const { return leaps.size - 1 - leaps[arc].steps; }
 };

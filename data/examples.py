@@ -14,6 +14,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 # Linked with the README's C++ example: a project with its own stb, and with common names in use.
 NEIGHBOUR = """
@@ -125,7 +126,7 @@ def main(build: Path) -> None:
         (place / "build").mkdir()
         for name in ("gcdt", "cuacd", "libgcdt.so", "libcuacd.so", "command"):
             shutil.copy(build / name, place / "build")
-        for language, source in re.findall(r"^```(\w+)\n(.*?)^```", readme, re.M | re.S):
+        for language, source in BLOCK.findall(readme):
             runners[language](source, place)
         run_installed(place)
 

@@ -97,7 +97,8 @@ def decompose(name: str, tool: Any, setting: float, mesh_path: str, hulls_path: 
     run = functools.partial(runner, tool, points, welded.ravel()[faces], setting)
     if name == "cuacd":
         signal.alarm(15)  # ends the process if a kernel hangs
-        run()  # warms the context
+        if context_of.cache_info().currsize == 0:
+            run()  # warms the context
     hulls, seconds = timed(run)
     with open(hulls_path, "wb") as file:
         file.write(np.float64(seconds).tobytes())
