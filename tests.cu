@@ -1251,7 +1251,7 @@ void add_decomposition_tests() {
         EXPECT(decomposed(backend, halves, {0.05, false}).hulls.parts.size() == 2);
     });
     add_on_every_back_end("cuacd: a heap that runs out grows", [](auto& backend) {
-        const cuacd::Result result = decomposed(backend, shapes::l_prism(), {}, size_t(1) << 16);
+        const cuacd::Result result = decomposed(backend, shapes::l_prism(), {}, size_t(1) << 12);
         const auto& phases = result.statistics.ms_phases;
         EXPECT(result.hulls.parts.size() == 2 && backend.pool->used() == 0);
         EXPECT(std::any_of(phases.begin(), phases.end(),
