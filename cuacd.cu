@@ -619,7 +619,7 @@ struct WithCrew {
     }
 };
 
-struct HeapExhausted {};
+struct HeapExhausted : std::bad_alloc {};
 
 // Owns a heap, and runs jobs on it.
 template <class Backend>
@@ -627,13 +627,13 @@ class Workshop {
 public:
     Backend& backend;
 
-    // The fewer the pools, the larger a block can be.
-    Workshop(Backend& backend, size_t bytes, uint32_t pool_count = Heap::most_pools)
+    // No block can be larger than a pool, so `pool_bytes` is the least that each gets.
+    Workshop(Backend& backend, size_t bytes, size_t pool_bytes = least_pool_bytes)
         : backend(backend),
-          states_(backend, pool_count, 0),
+          states_(backend, std::clamp<size_t>(bytes / pool_bytes, 1, Heap::most_pools), 0),
           blocks_(backend, bytes / sizeof(Block), 0), // records are copied with their padding
           exhausted_(backend, 1, 0) {
-        backend.for_each(pool_count, FormatPools{heap()});
+        backend.for_each(states_.size(), FormatPools{heap()});
     }
 
     // Runs job(crew, i) for every i < count.
@@ -4221,18 +4221,17 @@ Result decompose_on(Backend& backend, const Input& input, const Options& options
     const Model model = prepare(backend, vertices, triangles, options);
     vertices = {};
     triangles = {};
-    const size_t least_pool =
+    size_t least_pool =
         std::max(std::max(model.cargo.size(), model.faces.size() / 2) * pool_bytes_per_triangle,
                  least_pool_bytes);
     if (heap_bytes == 0) {
         heap_bytes = std::max(backend.resident_warps(), Heap::most_pools) * heap_bytes_per_warp +
                      model.faces.size() * heap_bytes_per_triangle + 8 * least_pool;
     }
-    const auto pool_count =
-        uint32_t(std::clamp<size_t>(heap_bytes / least_pool, 1, Heap::most_pools));
-    for (;; heap_bytes += heap_bytes / 2) { // until it fits, or the back end refuses the memory
+    // Until it fits, or the back end refuses the memory.
+    for (;; heap_bytes += heap_bytes / 2, least_pool += least_pool / 2) {
         try {
-            Workshop<Backend> workshop(backend, heap_bytes, pool_count);
+            Workshop<Backend> workshop(backend, heap_bytes, least_pool);
             stopwatch.book("prepare");
             Result result = decompose_model(workshop, model, options, stopwatch);
             result.statistics = stopwatch.finish();

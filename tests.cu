@@ -1039,6 +1039,13 @@ void add_memory_and_sort_tests() {
         EXPECT(download(backend, std::move(faults)) == std::vector<uint32_t>(300) &&
                workshop.is_empty());
     });
+    add_on_every_back_end(
+        "cuacd heap: a small one has few pools, not small ones", [](auto& backend) {
+            acd::Workshop workshop(backend, size_t(4) << 20);
+            Buffer<uint64_t> keys(backend, 90000, 0); // the sort takes as much again from the heap
+            workshop.run(1, SortRun{keys});
+            EXPECT(workshop.is_empty());
+        });
     add_on_every_back_end("cuacd warp sort: any length, equal and sorted keys", [](auto& backend) {
         acd::Workshop workshop(backend, test_heap_bytes);
         Random random(3);

@@ -68,10 +68,9 @@ inline void run_own(geo::Context& context, std::vector<Subject>& subjects, const
             return cuacd::decompose(context, subject.mesh.input(),
                                     options_for(setting, keep_pieces));
         };
-        subject.own.push_back(run(true));
-        subject.own.back().statistics = &setting == &settings[default_setting]
-                                            ? median_run([&] { return run(false); })
-                                            : run(false).statistics;
+        const bool is_default = &setting == &settings[default_setting];
+        subject.own.push_back(run(is_default)); // the checker needs the pieces
+        if (is_default) subject.own.back().statistics = median_run([&] { return run(false); });
     }
 }
 
@@ -162,18 +161,20 @@ inline double own_parts_at(const std::vector<Subject>& subjects, size_t s, doubl
 }
 
 inline void print_meshes(const std::vector<Subject>& subjects) {
-    std::printf(
-        "cuacd on %s at threshold 0.05, median of %d runs, checked\n%-26s %6s %9s %8s %6s\n",
-        subjects[0].own[0].statistics.device.c_str(), runs, "", "parts", "concavity", "ms", "MiB");
+    std::printf("cuacd on %s at threshold 0.05, median of %d runs\n%-26s %6s %9s %8s %6s\n",
+                subjects[0].own[0].statistics.device.c_str(), runs, "", "parts", "concavity", "ms",
+                "MiB");
     for (const Subject& subject : subjects) {
-        const Score score = subject.scores[default_setting].value_or(Score{});
-        const geo::Statistics& statistics = subject.own[default_setting].statistics;
-        std::printf("%-26s %6.0f %9.4f %8.1f %6zu |", subject.name.c_str(), score.parts,
-                    score.concavity, 1000 * score.seconds, statistics.peak_bytes >> 20);
+        const cuacd::Result& result = subject.own[default_setting];
+        const geo::Statistics& statistics = result.statistics;
+        std::printf("%-26s %6zu %9.4f %8.1f %6zu |", subject.name.c_str(),
+                    result.hulls.parts.size(), result.concavity,
+                    statistics.ms_compute + statistics.ms_transfer, statistics.peak_bytes >> 20);
         for (const auto& [phase, ms] : statistics.ms_phases)
             std::printf(" %s %.1f", phase.c_str(), ms);
         std::printf("\n");
     }
+    std::fflush(stdout);
 }
 
 inline void print_means(const std::vector<Subject>& subjects, const fs::path& plot_path) {
@@ -210,14 +211,15 @@ inline void run(const fs::path& directory, const fs::path& meshes) {
     fs::create_directories(directory / "hulls");
     std::vector<Subject> subjects = read_subjects(directory / "hulls", meshes);
     for (const Setting& setting : settings) {
+        std::fprintf(stderr, "running %s at %g\n", setting.tool, setting.value);
         geo::Context context; // leaves the card to the peers afterwards
         setting.peer == nullptr ? run_own(context, subjects, setting) : run_peer(subjects, setting);
+        if (&setting == &settings[default_setting]) print_meshes(subjects);
     }
     std::vector<std::function<void()>> jobs;
     jobs.reserve(subjects.size());
     for (Subject& subject : subjects) jobs.emplace_back([&] { score_all(subject); });
     run_side_by_side(jobs, std::thread::hardware_concurrency());
-    print_meshes(subjects);
     print_means(subjects, directory / "cuacd.svg");
 }
 
