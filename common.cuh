@@ -1206,6 +1206,13 @@ struct Statistics {
     std::vector<std::pair<std::string, double>> ms_phases; // they sum to ms_compute
 };
 
+// The run of median compute time, of one or more.
+inline Statistics median_of(std::vector<Statistics> runs) {
+    std::sort(runs.begin(), runs.end(),
+              [](const Statistics& a, const Statistics& b) { return a.ms_compute < b.ms_compute; });
+    return runs[(runs.size() - 1) / 2];
+}
+
 // Each call waits for the back end and books the time since the call before.
 template <class Backend>
 class Stopwatch {
@@ -1288,7 +1295,7 @@ struct CContext {
 
 template <class T>
 T& required(T* pointer, const char* name) {
-    if (pointer == nullptr) throw Error(join("the pointer to the ", name, " is null"));
+    refuse_bad_array(pointer, 1, 1, name);
     return *pointer;
 }
 
@@ -2248,10 +2255,7 @@ public:
                 runs.push_back(compute(context).statistics);
             auto result = compute(context);
             runs.push_back(result.statistics);
-            std::sort(runs.begin(), runs.end(), [](const Statistics& a, const Statistics& b) {
-                return a.ms_compute < b.ms_compute;
-            });
-            result.statistics = runs[(runs.size() - 1) / 2];
+            result.statistics = median_of(runs);
             return result;
         } catch (const Error& error) {
             throw file_error(command.input, error.item() == none ? 0 : line_of(error.item()),

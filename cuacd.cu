@@ -4362,6 +4362,15 @@ using Soup = std::vector<Facet>;
 inline Vertex area_vector(const Facet& f) { return outer(f[1] - f[0], f[2] - f[0]) * 0.5; }
 inline Vertex centroid(const Facet& f) { return (f[0] + f[1] + f[2]) * (1.0 / 3); }
 
+inline Soup soup_of(const Input& mesh) {
+    Soup soup;
+    for (size_t t = 0; t < mesh.triangle_count; ++t) {
+        const auto [a, b, c] = mesh.triangles[t];
+        soup.push_back({mesh.vertices[a], mesh.vertices[b], mesh.vertices[c]});
+    }
+    return soup;
+}
+
 inline double volume(const Soup& soup) {
     double sum = 0;
     for (const Facet& f : soup) sum += inner(area_vector(f), f[0]) / 3;
@@ -4537,7 +4546,7 @@ public:
         const Vertex side = world.high() - world.low();
         origin_ = world.low();
         scale_ = 2 / std::max({side.x, side.y, side.z});
-        mesh_ = soup_of(input);
+        mesh_ = scaled_soup(input);
         const double threshold =
             options.tolerance > 0 ? options.tolerance * scale_ : options.threshold;
         for (const Part& part : result.hulls.parts) {
@@ -4545,14 +4554,14 @@ public:
             require(part.vertex_count <=
                         (options.max_vertices > 0 ? options.max_vertices : default_max_vertices),
                     "limit: hull ", hulls_.size(), " has too many vertices");
-            hulls_.emplace_back(soup_of(mesh_of(result.hulls, part)));
+            hulls_.emplace_back(scaled_soup(mesh_of(result.hulls, part)));
             allowed_.push_back(is_limited ? std::max(threshold, part.concavity) : threshold);
         }
         pieces_.resize(hulls_.size());
         for (const Part& part : result.pieces.parts) {
             require(part.hull < hulls_.size() && is_closed(mesh_of(result.pieces, part)),
                     "closure: a piece is open, or has no hull");
-            pieces_[part.hull].emplace_back(soup_of(mesh_of(result.pieces, part)));
+            pieces_[part.hull].emplace_back(scaled_soup(mesh_of(result.pieces, part)));
         }
     }
 
@@ -4565,12 +4574,10 @@ private:
     // In units of concavity, where the longest side is 2.
     static constexpr double coverage = 2e-6, meeting = 4e-5, samples_per_area = 2000, slack = 1.1;
 
-    Soup soup_of(const Input& mesh) const {
-        Soup soup;
-        const auto place = [&](uint32_t v) { return (mesh.vertices[v] - origin_) * scale_; };
-        for (size_t i = 0; i < mesh.triangle_count; ++i) {
-            soup.push_back({place(mesh.triangles[i].a), place(mesh.triangles[i].b),
-                            place(mesh.triangles[i].c)});
+    Soup scaled_soup(const Input& mesh) const {
+        Soup soup = soup_of(mesh);
+        for (Facet& f : soup) {
+            for (Vertex& v : f) v = (v - origin_) * scale_;
         }
         return soup;
     }
@@ -4800,12 +4807,14 @@ inline Vertex read_vertex(geo::Scanner& in) { return {in.real("x"), in.real("y")
 // A corner is v, v/vt, v//vn or v/vt/vn. A negative v counts back from the latest vertex.
 inline Mesh read_obj(const geo::Source& source) {
     MeshBuilder builder(source, 1);
-    std::array<size_t, 256> rows{}; // by their one-letter keyword
-    for (std::string_view text = source.text(); !text.empty();) {
-        const std::string_view line = geo::take_line(text);
-        if (line.size() > 1 && geo::is_blank(line[1])) ++rows[uint8_t(line[0])];
+    if (source.bytes().size() > 2 * detail::max_triangles) { // a smaller file has too few rows
+        std::array<size_t, 256> rows{};                      // by their one-letter keyword
+        for (std::string_view text = source.text(); !text.empty();) {
+            const std::string_view line = geo::take_line(text);
+            if (line.size() > 1 && geo::is_blank(line[1])) ++rows[uint8_t(line[0])];
+        }
+        builder.vet_counts(rows['v'], rows['f']);
     }
-    builder.vet_counts(rows['v'], rows['f']);
     for (geo::Scanner in(source); in.next_line();) {
         const std::string_view keyword = in.field("a keyword");
         if (keyword == "v" || keyword == "V") builder.add_vertex(read_vertex(in));

@@ -538,6 +538,12 @@ struct Geometry {
 
     GEO_HD Site site(VertexId v) const { return {v, is_infinite(v) ? GridPoint{0, 0} : grid[v]}; }
 
+    // Of two finite vertices, the nearer to p, or the first if they tie.
+    GEO_HD VertexId nearer(GridPoint p, VertexId first, VertexId second) const {
+        const auto distance = [&](VertexId v) { return reach({grid[v].x - p.x, grid[v].y - p.y}); };
+        return distance(second) < distance(first) ? second : first;
+    }
+
     // The sign of (b - a) x (d - c), for finite vertices.
     GEO_HD int cross(Site a, Site b, Site c, Site d) const {
         const GridPoint p = b - a, q = d - c;
@@ -770,9 +776,6 @@ struct Locator {
     Table<VertexId, HalfEdge> edge_at; // [n] a half-edge at or near each vertex that is in the mesh
 
     GEO_HD bool is_in_mesh(uint32_t v) const { return edge_at[VertexId(v)] != HalfEdge(none); }
-    GEO_HD uint32_t distance(Site p, uint32_t v) const {
-        return uint32_t(reach(p - geometry.site(VertexId(v))));
-    }
 
     // The nearer of two vertices in the mesh that are close before and after p in Morton order.
     // Multiples of higher powers of two go in earlier, and vertex 0 first of all.
@@ -784,8 +787,8 @@ struct Locator {
         do {
             after += after & -after;
         } while (after < edge_at.size && !is_in_mesh(after));
-        return VertexId(after < edge_at.size && distance(p, after) < distance(p, before) ? after
-                                                                                         : before);
+        return after < edge_at.size ? geometry.nearer(p.at, VertexId(before), VertexId(after))
+                                    : VertexId(before);
     }
     GEO_HD Place walk_to(Site p, HalfEdge from, uint32_t step_limit = UINT32_MAX) const {
         const auto side = [&](Site a, Site b) { return geometry.orient(a, b, p); };
@@ -1204,16 +1207,16 @@ void insert_in_rounds(Backend& backend, const Locator& locator, const Buffer<Ver
 // them one after another, and no other looks into its root meanwhile. That takes a third of the
 // time of the rounds, which get only the points on edges and those of crowded roots.
 struct Sowing : Locator {
-    Level seed, level;
+    Level level;
     Span<const uint32_t> early;       // newcomers that are in the mesh already
     Span<uint32_t> next_in_root;      // by newcomer: k + 1 of the next, or 0; a note has the first
     Span<Triple<HalfEdge>> new_names; // by a root's index in the level: what became of its edges
     Span<VertexId> left_over;
     uint32_t* left_count;
 
-    GEO_HD uint32_t root_count() const { return seed.triangle_count() + 2 * early.size; }
+    GEO_HD uint32_t root_count() const { return level.seed().triangle_count() + 2 * early.size; }
     GEO_HD TriangleId root(uint32_t i) const {
-        if (i >= 2 * early.size) return seed.triangle(i - 2 * early.size);
+        if (i >= 2 * early.size) return level.seed().triangle(i - 2 * early.size);
         return TriangleId(2 * uint32_t(level.newcomer(early[i / 2])) + i % 2);
     }
     GEO_HD void leave(VertexId v) const { left_over[geo::atomic_add(*left_count, 1U)] = v; }
@@ -1281,8 +1284,8 @@ Buffer<VertexId> split_roots(Backend& backend, const Locator& locator, Level lev
     const Buffer<uint32_t> next_in_root(backend, count), left_count(backend, 1, 0);
     const Buffer<Triple<HalfEdge>> new_names(backend, level.triangle_count());
     Buffer<VertexId> left_over(backend, count);
-    const Sowing state{locator,      level.seed(), level,     early,
-                       next_in_root, new_names,    left_over, left_count.data()};
+    const Sowing state{locator,          level, early, next_in_root, new_names, left_over,
+                       left_count.data()};
     backend.for_each(count, ListByRoot{state});
     backend.for_each(state.root_count(), SplitRoots{state});
     backend.for_each(state.root_count(), RelinkRoots{state});
@@ -1837,10 +1840,7 @@ struct Starts {
         };
         const uint32_t after = geo::partition_point(edge_at.size - 1, is_before),
                        before = after - uint32_t(after > 0);
-        const auto distance = [&](uint32_t v) {
-            return reach(geometry.site(VertexId(v)) - Site{no_vertex, p});
-        };
-        return edge_at[VertexId(distance(before) < distance(after) ? before : after)];
+        return edge_at[geometry.nearer(p, VertexId(after), VertexId(before))];
     }
 };
 

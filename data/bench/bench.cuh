@@ -17,9 +17,7 @@ template <class Compute>
 geo::Statistics median_run(const Compute& compute) {
     std::vector<geo::Statistics> all(runs);
     for (geo::Statistics& run : all) run = compute().statistics;
-    std::sort(all.begin(), all.end(),
-              [](const auto& a, const auto& b) { return a.ms_compute < b.ms_compute; });
-    return all[runs / 2];
+    return geo::median_of(all);
 }
 
 template <class Work>

@@ -20,15 +20,6 @@ struct Score {
     double seconds = 0;
 };
 
-inline Soup soup_of(const cuacd::Input& mesh) {
-    Soup soup;
-    for (size_t t = 0; t < mesh.triangle_count; ++t) {
-        const auto [a, b, c] = mesh.triangles[t];
-        soup.push_back({mesh.vertices[a], mesh.vertices[b], mesh.vertices[c]});
-    }
-    return soup;
-}
-
 // Centred, with a longest side of 2.
 inline cuacd::Mesh normalised(cuacd::Mesh mesh) {
     const Tree tree(soup_of(mesh.input()));
