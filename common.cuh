@@ -61,6 +61,7 @@
 #include <vector>
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #ifdef GEO_STB
@@ -1840,6 +1841,8 @@ public:
                 std::fflush(file_.get()) == 0);
         pending_.clear();
     }
+    // Descriptors are given out from the lowest, so half of all that the process may have are open.
+    bool is_crowded() const { return fileno(file_.get()) > sysconf(_SC_OPEN_MAX) / 2; }
     void close() {
         if (!file_) return;
         flush();
@@ -1863,7 +1866,8 @@ private:
     File file_;
 };
 
-// Files of which none appears until all are whole.
+// Files of which none appears until all are whole. They stay open, and so nameless, as long as the
+// limit of open files allows.
 class Delivery {
 public:
     template <class Write>
@@ -1879,7 +1883,7 @@ public:
         writers_.push_back(std::make_unique<Writer>(path));
         write(*writers_.back());
         writers_.back()->flush();
-        if (writers_.size() > most_open) writers_[writers_.size() - 1 - most_open]->close();
+        if (writers_.back()->is_crowded()) writers_.back()->close();
     }
     void commit() {
         for (const auto& writer : writers_) writer->close();
@@ -1887,7 +1891,6 @@ public:
     }
 
 private:
-    static constexpr size_t most_open = 3; // 256 jobs must stay within the limit of open files
     std::vector<std::unique_ptr<Writer>> writers_;
 };
 
@@ -2303,6 +2306,10 @@ template <class Body>
 int run_program(const char* program, const Body& body) {
     setenv("CUDA_MODULE_LOADING", "EAGER", 0); // or loading kernels would count as compute time
     std::signal(SIGXFSZ, SIG_IGN); // a file over its size limit is then an error like a full disk
+    if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) { // for a Delivery of many files
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
     try {
         body();
         return 0;

@@ -2672,38 +2672,54 @@ GEO_HD bool cross_properly(const Geometry& geometry, Piece p, Piece q) {
     return straddles(p, q) && straddles(q, p);
 }
 
-// Whether the ith of some random pairs of lines crosses.
+// One thread per run of pairs of lines, which counts those that cross. The pairs are random, or
+// else all of them: each line with the next, then each with the next but one, and so on.
 struct SampleCrossings {
-    static constexpr uint32_t samples = 1U << 20;
+    static constexpr uint32_t run = 64;
     Geometry geometry;
     Span<const uint64_t> lines;
+    uint32_t samples;
+    bool takes_all;
+    uint32_t* hits;
 
-    GEO_HD Piece drawn(uint32_t k) const {
-        return piece_with(
-            lines[uint32_t(uint64_t(geo::scramble(geo::scramble(k))) * lines.size >> 32)]);
+    GEO_HD uint32_t drawn(uint32_t k) const {
+        return uint32_t(uint64_t(geo::scramble(geo::scramble(k))) * lines.size >> 32);
     }
-    GEO_HD uint64_t operator()(uint32_t i) const {
-        return cross_properly(geometry, drawn(2 * i), drawn(2 * i + 1)) ? 1 : 0;
+    GEO_HD void operator()(uint32_t i) const {
+        uint32_t count = 0;
+        for (uint32_t k = i * run; k < geo::lesser((i + 1) * run, samples); ++k) {
+            const uint32_t p = takes_all ? k % lines.size : drawn(2 * k);
+            const uint32_t q = takes_all ? (p + 1 + k / lines.size) % lines.size : drawn(2 * k + 1);
+            count += uint32_t(cross_properly(geometry, piece_with(lines[p]), piece_with(lines[q])));
+        }
+        if (count > 0) geo::atomic_add(*hits, count);
     }
-    GEO_HD static uint64_t combine(uint64_t a, uint64_t b) { return a + b; }
 };
 
-inline void vet_crossing_count(double count) {
-    if (count > max_crossings)
-        throw geo::Error(geo::join("the segments cross more than ", max_crossings,
-                                   " times, which is the limit"));
+inline void vet_crossing_count(double count, size_t limit) {
+    if (count > double(limit))
+        throw geo::Error(
+            geo::join("the segments cross more than ", limit, " times, which is the limit"));
 }
 
-// Refuses what is far over the limit before its strips fill the memory. The margin is ten standard
-// deviations.
+// Refuses what is over the limit before its strips fill the memory. A refusal needs a count, or a
+// margin of ten standard deviations. The sample grows until the limit is three of them above it.
 template <class Backend>
-void vet_crossing_sample(Backend& backend, const Geometry& geometry,
-                         const Buffer<uint64_t>& lines) {
-    const double pairs = 0.5 * lines.size() * lines.size();
-    if (pairs <= max_crossings) return;
-    const auto hits = double(
-        backend.reduce(SampleCrossings::samples, SampleCrossings{geometry, lines}, uint64_t(0)));
-    vet_crossing_count((hits - 10 * std::sqrt(hits)) / SampleCrossings::samples * pairs);
+void vet_crossing_sample(Backend& backend, const Geometry& geometry, const Buffer<uint64_t>& lines,
+                         size_t limit) {
+    const double pairs = 0.5 * lines.size() * (lines.size() - 1.0);
+    if (pairs <= double(limit)) return;
+    for (const uint32_t most : {1U << 20, 1U << 25, 1U << 30}) {
+        const bool takes_all = pairs <= most;
+        const uint32_t samples = takes_all ? uint32_t(pairs) : most;
+        const Buffer<uint32_t> count(backend, 1, 0);
+        backend.for_each(samples / SampleCrossings::run + 1,
+                         SampleCrossings{geometry, lines, samples, takes_all, count.data()});
+        const double hits = geo::read(backend, count.data()), weight = pairs / samples;
+        const double deviation = takes_all ? 0 : std::sqrt(hits);
+        vet_crossing_count((hits - 10 * deviation) * weight, limit);
+        if ((hits + 3 * deviation) * weight <= double(limit)) return;
+    }
 }
 
 // One thread per station.
@@ -2751,22 +2767,26 @@ struct PairPieces : Pass {
     }
 };
 
-// Strands with equal ends are one line, and are walked once.
+// Strands with equal ends are one line, and are walked once. Sorts the strands.
+template <class Backend>
+Buffer<uint64_t> lines_of(Backend& backend, Strands& strands) {
+    backend.sort_by_key(strands.keys, strands.segments, 64);
+    return geo::pick(backend, strands.keys,
+                     backend.select(strands.keys.size(), geo::StartsRun{strands.keys}));
+}
+
 struct Tangle {
     Buffer<uint64_t> lines;
     Strips strips;
     Buffer<uint64_t> pairs; // of pieces that cross, each once
 };
 
-// Sorts the strands, and leaves the mesh as it is.
+// Leaves the mesh as it is.
 template <class Backend>
-Tangle find_crossings(Backend& backend, Mesh mesh, const Geometry& geometry, Strands& strands,
+Tangle find_crossings(Backend& backend, Mesh mesh, const Geometry& geometry, Buffer<uint64_t> lines,
                       uint32_t most_per_station) {
-    backend.sort_by_key(strands.keys, strands.segments, 64);
     Tangle tangle;
-    tangle.lines = geo::pick(backend, strands.keys,
-                             backend.select(strands.keys.size(), geo::StartsRun{strands.keys}));
-    vet_crossing_sample(backend, geometry, tangle.lines);
+    tangle.lines = std::move(lines);
     tangle.strips = find_all_strips(backend, mesh, geometry, tangle.lines);
     const Strips& strips = tangle.strips;
     const uint32_t count = strips.stations.size();
@@ -2779,7 +2799,7 @@ Tangle find_crossings(Backend& backend, Mesh mesh, const Geometry& geometry, Str
     const Pass pass{mesh, geometry, strips.stations, strips.piece_of, strips.pieces, {}, nullptr};
     backend.for_each(
         count, PairPieces{pass, triangles, order, most_per_station, offsets, total.data(), {}});
-    vet_crossing_count(double(geo::read(backend, total.data())));
+    vet_crossing_count(double(geo::read(backend, total.data())), max_crossings);
     Buffer<uint64_t> pairs(backend, geo::counts_to_offsets(backend, offsets));
     if (pairs.size() == 0) return tangle;
     backend.for_each(
@@ -2948,7 +2968,10 @@ struct NumberVertices {
 template <class Backend>
 Buffer<uint32_t> add_crossings(Backend& backend, Mesh mesh, Vertices& vertices, Strands& strands,
                                uint32_t point_count) {
-    const Tangle tangle = find_crossings(backend, mesh, vertices.geometry(), strands, UINT32_MAX);
+    Buffer<uint64_t> lines = lines_of(backend, strands);
+    vet_crossing_sample(backend, vertices.geometry(), lines, max_crossings);
+    const Tangle tangle =
+        find_crossings(backend, mesh, vertices.geometry(), std::move(lines), UINT32_MAX);
     const uint32_t old_count = vertices.count(), pair_count = tangle.pairs.size();
     const Buffer<Point> points(backend, size_t(old_count) + pair_count);
     geo::refuse_bad_array(points.data(), points.size(), max_points, "points and crossings");
@@ -3009,7 +3032,8 @@ struct StopAtEnds {
 template <class Backend>
 void untangle(Backend& backend, Mesh mesh, const Geometry& geometry, Strands& strands) {
     while (true) {
-        const Tangle tangle = find_crossings(backend, mesh, geometry, strands, 1);
+        const Tangle tangle =
+            find_crossings(backend, mesh, geometry, lines_of(backend, strands), 1);
         if (tangle.pairs.size() == 0) return;
         Buffer<uint64_t> stops(backend, tangle.pairs.size());
         backend.for_each(stops.size(),

@@ -779,6 +779,19 @@ Drawing pencil(uint32_t count, Point centre, double spread) {
     return features({}, lines);
 }
 
+// Each column crosses each row.
+Drawing lattice_of_lines(int columns, int rows) {
+    Drawing drawing;
+    const auto add_line = [&](Point from, Point to) {
+        const auto first = uint32_t(drawing.points.size());
+        drawing.points.insert(drawing.points.end(), {from, to});
+        drawing.segments.push_back({first, first + 1});
+    };
+    for (int x = 0; x < columns; ++x) add_line({double(x), -1}, {double(x), double(rows)});
+    for (int y = 0; y < rows; ++y) add_line({-1, double(y)}, {double(columns), double(y)});
+    return drawing;
+}
+
 void add_crossing_tests() {
     add("gcdt crossings: the new point is the nearest double", [] {
         Random random(5);
@@ -829,6 +842,25 @@ void add_crossing_tests() {
              std::vector<Point>{{0, 0}, {1.0 / 3, 0.7}, {1, 1}, {612345.678, 5432109.1}}) {
             for (const double spread : {3.0, 1e-7, 1e-14})
                 EXPECT(triangulated(backend, pencil(40, centre, spread)).segments_crossed);
+        }
+    });
+    add_on_every_back_end("gcdt crossings: the limit holds to the pair", [](auto& backend) {
+        using namespace gcdt::detail;
+        for (const auto& [columns, rows] : {std::pair{5, 6}, {6, 6}, {700, 800}}) {
+            const Drawing drawing = lattice_of_lines(columns, rows);
+            const auto points = geo::upload(backend, drawing.points.data(), drawing.points.size());
+            const auto segments =
+                geo::upload(backend, drawing.segments.data(), drawing.segments.size());
+            const Vertices vertices = sort_vertices(backend, points, true);
+            const Buffer<uint64_t> lines(backend, segments.size());
+            backend.for_each(lines.size(), MakeStrands{segments, vertices.vertex_of, lines});
+            const auto refusal = [&](size_t limit) {
+                return error_of(
+                    [&] { vet_crossing_sample(backend, vertices.geometry(), lines, limit); });
+            };
+            const size_t count = size_t(columns) * rows;
+            EXPECT(refusal(count).empty() && contains(refusal(count - 1), "cross more than") &&
+                   contains(refusal(count / 2), "cross more than"));
         }
     });
     add_on_every_back_end("gcdt crossings: seeded drawings", [](auto& backend) {
@@ -2254,10 +2286,12 @@ void add_refusal_tests() {
         const std::string copies =
             R"({"scenes":[{"nodes":[0)" + repeated(",0", 999) +
             R"(]}],"nodes":[{"mesh":0}],"meshes":[{"primitives":[{"attributes":{"POSITION":0},"mode":5}]}],"accessors":[{"count":30000}]})";
+        const Drawing lines = lattice_of_lines(10000, 10001);
         std::string lattice;
-        for (int i = 0; i < 11000; ++i)
-            lattice += geo::join("LINESTRING (-1 ", i, ", 11000 ", i, ")\nLINESTRING (", i, " -1, ",
-                                 i, " 11000)\n");
+        for (const auto& [from, to] : lines.segments) {
+            const Point a = lines.points[from], b = lines.points[to];
+            lattice += geo::join("LINESTRING (", a.x, ' ', a.y, ", ", b.x, ' ', b.y, ")\n");
+        }
         const std::vector<std::array<std::string, 3>> cases = {
             {"gcdt a.wkt", lattice, "cross more than 100000000 times"},
             {"gcdt a.node", "250000001 2 0 0\n", "from 0 to 250000000"},
@@ -2287,6 +2321,17 @@ void add_refusal_tests() {
         EXPECT(desk.run("gcdt a.node -o b.obj -o pipe.svg --device cpu",
                         "mkfifo pipe.svg && timeout -s KILL 1 ") != 0);
         EXPECT(desk.read("b.obj") == "as it was" && desk.file_count() == 4);
+    });
+    add("both programs: many outputs appear together or not at all", [] {
+        Desk desk;
+        desk.write("a.node", kite_node);
+        std::string command = "gcdt a.node --device cpu";
+        for (int k = 0; k < 100; ++k) command += geo::join(" -o ", k, ".obj");
+        EXPECT(desk.run(command + " -o pipe.svg",
+                        "mkfifo pipe.svg && ulimit -Sn 32 && timeout -s KILL 1 ") != 0 &&
+               desk.file_count() == 2);
+        EXPECT(desk.run(command, "ulimit -n 32 && ") == 0 && desk.file_count() == 102 &&
+               desk.read("99.obj") == desk.read("0.obj"));
     });
     add("fuzzing: the inputs that are kept", [] {
         int accepted = 0;

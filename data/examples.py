@@ -82,7 +82,8 @@ def expect_prints(command: str, source: str, place: Path) -> None:
 def run_shell(source: str, place: Path) -> None:
     for line in filter(None, source.splitlines()):
         program = line.split()[0]
-        if program in ("make", "sbatch", "parallel"):  # our caller, a cluster, and four GPUs
+        is_missing = program == "parallel" and shutil.which(program) is None
+        if program in ("make", "sbatch") or is_missing:  # our caller, and a cluster's queue
             print("skip ", line)
         else:
             run(line, place)
