@@ -1786,12 +1786,55 @@ bool insert_levels(Backend& backend, Mesh mesh, const Geometry& geometry, bool c
     return true;
 }
 
-// Few inputs have wide cavities, and looking for them is not free.
+// A regular sample can fall into step with regular points. Of a grid it may take nothing from the
+// top row until it takes much at once, and then every one of those points has a wide cavity. A
+// random sample has few wide cavities, whatever the points. So this shuffles the quarters of each
+// aligned run of 4, 16, 64, ... vertices, which keeps near vertices near.
+GEO_HD VertexId shuffled(VertexId v, uint32_t count) {
+    static_assert(seed_ratio == 4);
+    auto number = uint32_t(v);
+    for (uint32_t run = number / 4, bit = 0; (run + 1) << (bit + 2) <= count; run /= 4, bit += 2)
+        number ^= geo::scramble(32 * run + bit + 1) % 4 << bit;
+    return VertexId(number);
+}
+
+// One thread per vertex.
+struct ShuffleVertices {
+    Geometry geometry;
+    Table<VertexId, GridPoint> grid;
+    Table<VertexId, Point> world;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const VertexId v = shuffled(VertexId(i), grid.size);
+        grid[VertexId(i)] = geometry.grid[v];
+        world[VertexId(i)] = geometry.world[v];
+    }
+};
+
+// One thread per triangle. Its corners get back their numbers in Morton order.
+struct UnshuffleCorners {
+    Mesh mesh;
+    uint32_t vertex_count;
+
+    GEO_HD void operator()(uint32_t t) const {
+        for (VertexId& v : mesh.faces[TriangleId(t)].corners.at) {
+            if (!is_infinite(v)) v = shuffled(v, vertex_count);
+        }
+    }
+};
+
+// Few inputs have wide cavities. Looking for them is not free, and a shuffled sample is less even
+// and leaves more flips, so the first attempt does without both.
 template <class Backend>
 void build_delaunay(Backend& backend, Mesh mesh, const Geometry& geometry,
                     Watcher<Backend>& watcher) {
-    if (!insert_levels(backend, mesh, geometry, false, watcher))
-        insert_levels(backend, mesh, geometry, true, watcher);
+    if (insert_levels(backend, mesh, geometry, false, watcher)) return;
+    const uint32_t count = geometry.grid.size;
+    const Buffer<GridPoint> grid(backend, count);
+    const Buffer<Point> world(backend, count);
+    backend.for_each(count, ShuffleVertices{geometry, grid, world});
+    insert_levels(backend, mesh, {grid, world, geometry.on_grid}, true, watcher);
+    backend.for_each(mesh.faces.size, UnshuffleCorners{mesh, count});
 }
 
 // ---- Constraints: find the strips --------------------------------------------------------------

@@ -593,6 +593,29 @@ void add_family_tests() {
         EXPECT(triangulated(backend, tee).triangles.size() == 29997);
         EXPECT(triangulated(backend, shapes::lines(30000)).distinct_points == 30000);
     });
+    add("gcdt: a shuffled sample takes from every row", [] {
+        for (const uint32_t count : {1U, 3U, 4U, 17U, 4096U, 70001U}) {
+            std::vector<uint32_t> numbers(count), in_order(count);
+            std::iota(in_order.begin(), in_order.end(), 0U);
+            for (const uint32_t v : in_order)
+                numbers[v] = uint32_t(gcdt::detail::shuffled(gcdt::detail::VertexId(v), count));
+            // Two rows take turns in Morton order, in runs as long as the gap between them.
+            for (uint32_t stride = 4; 200 * stride < count; stride *= 4) {
+                for (uint32_t run = 1; run <= stride; run *= 2) {
+                    uint32_t in_row[2] = {};
+                    for (uint32_t v = 0; v < count; v += stride) ++in_row[numbers[v] / run % 2];
+                    EXPECT(in_row[0] < 2 * in_row[1] && in_row[1] < 2 * in_row[0]);
+                }
+            }
+            std::sort(numbers.begin(), numbers.end());
+            EXPECT(numbers == in_order);
+        }
+    });
+    add_on_every_back_end("gcdt: a grid whose last row a regular sample misses", [](auto& backend) {
+        Drawing drawing = shapes::grid(255);
+        drawing.segments = {{0, 255 * 255 - 2}};
+        EXPECT(triangulated(backend, drawing).triangles.size() == size_t(2) * 254 * 254);
+    });
 }
 
 void add_constraint_tests() {

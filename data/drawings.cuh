@@ -67,6 +67,25 @@ inline gcdt::Drawing ring(size_t count) {
     });
 }
 
+// Two circles, about as far apart as the points on each.
+inline gcdt::Drawing two_circles(size_t count) {
+    gcdt::Drawing drawing = circle(count / 2);
+    const double scale = 1 + 4 * M_PI / double(count);
+    for (const gcdt::Point p : circle(count / 2).points)
+        drawing.points.push_back({scale * p.x, scale * p.y});
+    return drawing;
+}
+
+// Two parabolas, and one segment that cuts across both.
+inline gcdt::Drawing arch(size_t count) {
+    gcdt::Drawing drawing = points(count, [&](size_t i) {
+        const size_t x = i / 2;
+        return gcdt::Point{double(x), -double(x * x) / double(count) - double(i % 2 * 64)};
+    });
+    drawing.segments = {{0, uint32_t(count - 1)}};
+    return drawing;
+}
+
 // Random points on 8 random lines, which cross.
 inline gcdt::Drawing lines(size_t count) {
     Random random(8);
@@ -193,10 +212,12 @@ constexpr Family families[] = {
     {"grid", [](size_t n) { return grid(size_t(std::sqrt(double(n)))); }},
     {"grid, 0.1 apart", [](size_t n) { return grid(size_t(std::sqrt(double(n))), 0.1); }},
     {"circle", circle},
+    {"two circles", two_circles},
     {"thin ring", ring},
     {"8 lines", lines},
     {"traced contours", contours},
     {"glyph outlines", glyphs},
+    {"arch with a chord", arch},
     {"n/10 short segments",
      [](size_t n) { return with_segments(uniform(n - n / 5), n / 10, 10 / std::sqrt(double(n))); }},
     {"1,000 segments, 0.1% long",
