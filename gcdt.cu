@@ -172,7 +172,8 @@ constexpr uint32_t least_wide = 64;    // and at least this many
 constexpr uint32_t strip_threads = 1U << 18; // shared among the segments, by length
 constexpr uint32_t spacings_per_thread = 16; // no thread gets a shorter part of a segment
 constexpr uint32_t anchor_walk_limit = 96;   // steps, after which a dividing point is given up
-constexpr size_t bytes_per_point = 160;      // the usual need, reserved as one slab
+constexpr uint32_t arc_places = 16;     // convex corners in a row, which random points do not have
+constexpr size_t bytes_per_point = 160; // the usual need, reserved as one slab
 
 // ---- The mesh ----------------------------------------------------------------------------------
 //
@@ -2219,6 +2220,10 @@ struct IsOnSidePolygon : Pass {
 //    /          \               nearest smaller values", and each vertex makes its own triangle.
 //  from -------- to             A polygon may pass a vertex twice, so all goes by place.
 //
+// That is the paper's rule. Across a convex arc of k vertices it makes a zigzag, which can take k^2
+// flips to undo. So arcs are first thinned, every other vertex at a time: the triangles then nest
+// like a balanced tree, and the flips are about linear.
+//
 // The crossed triangles give their numbers to the new ones. New triangles find their neighbours in
 // a table of seams, which also holds the pieces and the rim of the crossed region.
 
@@ -2330,6 +2335,10 @@ struct Sewing : Pass {
         attach(edge_of(t, 1), b, c);
         attach(edge_of(t, 2), c, a);
     }
+    // The triangle of a corner, an earlier vertex p of its polygon, and a later one q.
+    GEO_HD void fill(Corner corner, VertexId p, VertexId q) const {
+        make_triangle(corner.reversed ? q : p, corner.reversed ? p : q, corner.vertex);
+    }
 };
 
 // One thread per crossed triangle. It notes the edges that stay: the rim, and earlier constraints.
@@ -2344,6 +2353,55 @@ struct NoteRim : Sewing {
     }
 };
 
+// Whether the kth run of places is an arc: all its corners are convex.
+struct IsArc {
+    Geometry geometry;
+    Span<const Corner> corners;
+
+    GEO_HD bool operator()(uint32_t k) const {
+        for (uint32_t j = k * arc_places; j < (k + 1) * arc_places; ++j) {
+            if (j == 0 || corners[j].vertex == no_vertex) return false;
+            const VertexId p = corners[j - 1].vertex, q = corners[j + 1].vertex;
+            if (p == no_vertex || q == no_vertex) return false;
+            if (geometry.orient(p, q, corners[j].vertex) != (corners[j].reversed ? -1 : 1))
+                return false;
+        }
+        return true;
+    }
+};
+
+// One thread per place. An odd place of an arc makes its triangle, and the others close up. Every
+// vertex sees the piece, so a convex corner is an ear, and the rest still see the piece without it.
+struct ClipArcs : Sewing {
+    Span<const Corner> corners;
+    Span<const uint32_t> arcs; // runs, in order
+    Span<Corner> kept;
+
+    GEO_HD void operator()(uint32_t j) const {
+        const uint32_t run = j / arc_places;
+        const uint32_t before =
+            geo::partition_point(arcs.size, [&](uint32_t k) { return arcs[k] < run; });
+        const bool is_in_arc = before < arcs.size && arcs[before] == run;
+        if (is_in_arc && j % 2 == 1) {
+            fill(corners[j], corners[j - 1].vertex, corners[j + 1].vertex);
+        } else {
+            kept[j - (before * arc_places + (is_in_arc ? j % arc_places : 0)) / 2] = corners[j];
+        }
+    }
+};
+
+template <class Backend>
+void thin_arcs(Backend& backend, const Sewing& sewing, Buffer<Corner>& corners) {
+    while (true) {
+        const Buffer<uint32_t> arcs = geo::select_by_slow_test(backend, corners.size() / arc_places,
+                                                               IsArc{sewing.geometry, corners});
+        if (arcs.size() == 0) return;
+        Buffer<Corner> kept(backend, corners.size() - arcs.size() * arc_places / 2);
+        backend.for_each(corners.size(), ClipArcs{sewing, corners, arcs, kept});
+        corners = std::move(kept);
+    }
+}
+
 // One thread per place.
 struct FillSides : Sewing {
     LowestTree tree;
@@ -2351,8 +2409,7 @@ struct FillSides : Sewing {
     GEO_HD void operator()(uint32_t i) const {
         const Corner corner = tree.corners[i];
         if (corner.vertex == no_vertex) return constrain(corner.base.from, corner.base.to);
-        const VertexId p = tree.nearest_lower(i, 0), q = tree.nearest_lower(i, 1);
-        make_triangle(corner.reversed ? q : p, corner.reversed ? p : q, corner.vertex);
+        fill(corner, tree.nearest_lower(i, 0), tree.nearest_lower(i, 1));
     }
 };
 
@@ -2360,14 +2417,15 @@ template <class Backend>
 void retriangulate_sides(Backend& backend, const Sewing& sewing) {
     const Buffer<uint32_t> entries =
         backend.select(2 * sewing.stations.size, IsOnSidePolygon{sewing});
-    const Buffer<Corner> corners(backend, entries.size());
+    Buffer<Corner> corners(backend, entries.size());
     backend.for_each(entries.size(), MakeCorners{sewing, entries, corners});
+    backend.for_each(sewing.crossed.size, NoteRim{sewing});
+    thin_arcs(backend, sewing, corners);
     const Buffer<uint32_t> lowest(backend, size_t(2) << geo::highest_bit(corners.size()));
     const LowestTree tree{sewing.geometry, corners, lowest};
     for (uint32_t row = lowest.size() / 2; row > 0; row /= 2) {
         backend.for_each(row, BuildLowestRow{tree, row});
     }
-    backend.for_each(sewing.crossed.size, NoteRim{sewing});
     backend.for_each(corners.size(), FillSides{sewing, tree});
 }
 

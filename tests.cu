@@ -593,6 +593,24 @@ void add_family_tests() {
         EXPECT(triangulated(backend, tee).triangles.size() == 29997);
         EXPECT(triangulated(backend, shapes::lines(30000)).distinct_points == 30000);
     });
+    add_on_every_back_end("gcdt: an arc is refilled without a zigzag", [](auto& backend) {
+        for (const double flip : {1.0, -1.0}) {
+            Drawing drawing = shapes::arch(4000);
+            for (Point& p : drawing.points) p.y *= flip;
+            // A zigzag gives most triangles an edge across the arch; nested ones are mostly small.
+            size_t wide = 0, frames = 0;
+            gcdt::Options options;
+            options.trace = [&](const gcdt::Snapshot& frame) {
+                if (std::string(frame.stage) == "strips") wide = 0;
+                if (std::string(frame.stage) != "refill") return;
+                ++frames;
+                for (const auto& [a, b, c] : frame.triangles)
+                    wide += size_t(std::max({a.x, b.x, c.x}) - std::min({a.x, b.x, c.x}) > 300);
+            };
+            triangulated(backend, drawing, options);
+            EXPECT(frames > 0 && wide < 100);
+        }
+    });
     add("gcdt: a shuffled sample takes from every row", [] {
         for (const uint32_t count : {1U, 3U, 4U, 17U, 4096U, 70001U}) {
             std::vector<uint32_t> numbers(count), in_order(count);
