@@ -1208,19 +1208,24 @@ void insert_in_rounds(Backend& backend, const Locator& locator, const Buffer<Ver
 // them one after another, and no other looks into its root meanwhile. That takes a third of the
 // time of the rounds, which get only the points on edges and those of crowded roots.
 struct Sowing : Locator {
+    struct Outcome {
+        uint32_t left_count;
+        uint32_t gave_up; // some walk reached the limit
+    };
     Level level;
+    uint32_t step_limit;
     Span<const uint32_t> early;       // newcomers that are in the mesh already
     Span<uint32_t> next_in_root;      // by newcomer: k + 1 of the next, or 0; a note has the first
     Span<Triple<HalfEdge>> new_names; // by a root's index in the level: what became of its edges
     Span<VertexId> left_over;
-    uint32_t* left_count;
+    Outcome* outcome;
 
     GEO_HD uint32_t root_count() const { return level.seed().triangle_count() + 2 * early.size; }
     GEO_HD TriangleId root(uint32_t i) const {
         if (i >= 2 * early.size) return level.seed().triangle(i - 2 * early.size);
         return TriangleId(2 * uint32_t(level.newcomer(early[i / 2])) + i % 2);
     }
-    GEO_HD void leave(VertexId v) const { left_over[geo::atomic_add(*left_count, 1U)] = v; }
+    GEO_HD void leave(VertexId v) const { left_over[geo::atomic_add(outcome->left_count, 1U)] = v; }
 };
 
 // One thread per newcomer. The order in a list changes the splits, but not what the flips make of
@@ -1228,8 +1233,9 @@ struct Sowing : Locator {
 struct ListByRoot : Sowing {
     GEO_HD void operator()(uint32_t k) const {
         const VertexId v = level.newcomer(k);
-        if (is_in_mesh(uint32_t(v))) return;
-        const Place place = locate(geometry.site(v));
+        if (is_in_mesh(uint32_t(v)) || geo::load(outcome->gave_up) != 0) return;
+        const Place place = locate(geometry.site(v), step_limit);
+        if (place == no_edge) return geo::store(outcome->gave_up, 1U);
         if (slot_of(place) != interior) return leave(v);
         next_in_root[k] = geo::atomic_swap(mesh.note(triangle_of(place)), k + 1);
     }
@@ -1277,20 +1283,23 @@ struct RelinkRoots : Sowing {
     }
 };
 
-// Returns the newcomers that it leaves out.
+// Returns the newcomers that it leaves out, or nothing if a walk took `step_limit` steps.
 template <class Backend>
-Buffer<VertexId> split_roots(Backend& backend, const Locator& locator, Level level,
-                             Span<const uint32_t> early) {
+std::optional<Buffer<VertexId>> split_roots(Backend& backend, const Locator& locator, Level level,
+                                            Span<const uint32_t> early, uint32_t step_limit) {
     const uint32_t count = level.newcomer_count();
-    const Buffer<uint32_t> next_in_root(backend, count), left_count(backend, 1, 0);
+    const Buffer<uint32_t> next_in_root(backend, count);
+    const Buffer<Sowing::Outcome> outcome(backend, 1, 0);
     const Buffer<Triple<HalfEdge>> new_names(backend, level.triangle_count());
     Buffer<VertexId> left_over(backend, count);
-    const Sowing state{locator,          level, early, next_in_root, new_names, left_over,
-                       left_count.data()};
+    const Sowing state{locator,      level,     step_limit, early,
+                       next_in_root, new_names, left_over,  outcome.data()};
     backend.for_each(count, ListByRoot{state});
     backend.for_each(state.root_count(), SplitRoots{state});
     backend.for_each(state.root_count(), RelinkRoots{state});
-    left_over.shrink(geo::read(backend, left_count.data()));
+    const auto [left_count, gave_up] = geo::read(backend, outcome.data());
+    if (gave_up != 0) return std::nullopt;
+    left_over.shrink(left_count);
     return left_over;
 }
 
@@ -1760,7 +1769,8 @@ struct StartMesh {
     }
 };
 
-// Returns false, with the mesh unfinished, if it was not `careful` and met long chains of flips.
+// Returns false, with the mesh unfinished, if it was not `careful` and met a long walk or long
+// chains of flips.
 template <class Backend>
 bool insert_levels(Backend& backend, Mesh mesh, const Geometry& geometry, bool careful,
                    Watcher<Backend>& watcher) {
@@ -1774,7 +1784,14 @@ bool insert_levels(Backend& backend, Mesh mesh, const Geometry& geometry, bool c
         level.stride /= seed_ratio;
         const Buffer<uint32_t> early =
             careful ? insert_wide(backend, locator, level) : Buffer<uint32_t>();
-        insert_in_rounds(backend, locator, split_roots(backend, locator, level, early));
+        // A walk across a whole even mesh is about this long.
+        const uint32_t step_limit =
+            careful ? UINT32_MAX : 64 + 2 * uint32_t(std::sqrt(level.vertex_count()));
+        if (const auto left_over = split_roots(backend, locator, level, early, step_limit)) {
+            insert_in_rounds(backend, locator, *left_over);
+        } else {
+            return false;
+        }
         watcher.see("insert", mesh, geometry, level);
         watcher.book("insert");
         // Starting over costs about as much as this many rounds.

@@ -629,11 +629,17 @@ void add_family_tests() {
             EXPECT(numbers == in_order);
         }
     });
-    add_on_every_back_end("gcdt: a grid whose last row a regular sample misses", [](auto& backend) {
-        Drawing drawing = shapes::grid(255);
-        drawing.segments = {{0, 255 * 255 - 2}};
-        EXPECT(triangulated(backend, drawing).triangles.size() == size_t(2) * 254 * 254);
-    });
+    add_on_every_back_end("gcdt: two rows, of which a regular sample misses one",
+                          [](auto& backend) {
+                              for (const double direction : {1.0, -1.0}) {
+                                  Drawing drawing = shapes::points(12000, [&](size_t i) {
+                                      const size_t column = i / 2;
+                                      return Point{direction * double(column), 0.5 * double(i % 2)};
+                                  });
+                                  drawing.segments = {{0, 11999}};
+                                  EXPECT(triangulated(backend, drawing).triangles.size() == 11998);
+                              }
+                          });
 }
 
 void add_constraint_tests() {
