@@ -2885,12 +2885,16 @@ struct PairPieces : Pass {
     }
 };
 
+template <class Backend>
+Buffer<uint64_t> without_repeats(Backend& backend, const Buffer<uint64_t>& sorted) {
+    return geo::pick(backend, sorted, backend.select(sorted.size(), geo::StartsRun{sorted}));
+}
+
 // Strands with equal ends are one line, and are walked once. Sorts the strands.
 template <class Backend>
 Buffer<uint64_t> lines_of(Backend& backend, Strands& strands) {
     backend.sort_by_key(strands.keys, strands.segments, 64);
-    return geo::pick(backend, strands.keys,
-                     backend.select(strands.keys.size(), geo::StartsRun{strands.keys}));
+    return without_repeats(backend, strands.keys);
 }
 
 struct Tangle {
@@ -2924,7 +2928,7 @@ Tangle find_crossings(Backend& backend, Mesh mesh, const Geometry& geometry, Buf
         count, PairPieces{pass, triangles, order, most_per_station, offsets, total.data(), pairs});
     order = geo::indices(backend, pairs.size());
     backend.sort_by_key(pairs, order, 64);
-    tangle.pairs = geo::pick(backend, pairs, backend.select(pairs.size(), geo::StartsRun{pairs}));
+    tangle.pairs = without_repeats(backend, pairs);
     return tangle;
 }
 
@@ -3002,7 +3006,7 @@ Strands divide_strands(Backend& backend, const Geometry& geometry, const Strands
         backend.sort_by_key(keys, order, pass == 2 ? 32 : 64);
     }
     stops = geo::pick(backend, stops, order);
-    stops = geo::pick(backend, stops, backend.select(stops.size(), geo::StartsRun{stops}));
+    stops = without_repeats(backend, stops);
 
     Buffer<uint32_t> offsets(backend, strands.keys.size() + 1, 0);
     DivideStrands divide{strands.keys,

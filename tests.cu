@@ -828,15 +828,11 @@ Drawing pencil(uint32_t count, Point centre, double spread) {
 
 // Each column crosses each row.
 Drawing lattice_of_lines(int columns, int rows) {
-    Drawing drawing;
-    const auto add_line = [&](Point from, Point to) {
-        const auto first = uint32_t(drawing.points.size());
-        drawing.points.insert(drawing.points.end(), {from, to});
-        drawing.segments.push_back({first, first + 1});
-    };
-    for (int x = 0; x < columns; ++x) add_line({double(x), -1}, {double(x), double(rows)});
-    for (int y = 0; y < rows; ++y) add_line({-1, double(y)}, {double(columns), double(y)});
-    return drawing;
+    std::vector<std::array<Point, 2>> lines(columns + rows);
+    for (int x = 0; x < columns; ++x) lines[x] = {{{double(x), -1}, {double(x), double(rows)}}};
+    for (int y = 0; y < rows; ++y)
+        lines[columns + y] = {{{-1, double(y)}, {double(columns), double(y)}}};
+    return features({}, lines);
 }
 
 void add_crossing_tests() {

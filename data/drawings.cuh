@@ -69,11 +69,12 @@ inline gcdt::Drawing ring(size_t count) {
 
 // Two circles, about as far apart as the points on each.
 inline gcdt::Drawing two_circles(size_t count) {
-    gcdt::Drawing drawing = circle(count / 2);
-    const double scale = 1 + 4 * M_PI / double(count);
-    for (const gcdt::Point p : circle(count / 2).points)
-        drawing.points.push_back({scale * p.x, scale * p.y});
-    return drawing;
+    const std::vector<gcdt::Point> inner = circle(count / 2).points;
+    return points(2 * inner.size(), [&](size_t i) {
+        const double scale = i < inner.size() ? 1 : 1 + 4 * M_PI / double(count);
+        const gcdt::Point p = inner[i % inner.size()];
+        return gcdt::Point{scale * p.x, scale * p.y};
+    });
 }
 
 // Two parabolas, and one segment that cuts across both.
