@@ -803,7 +803,8 @@ struct Locator {
 // ---- Morton order ------------------------------------------------------------------------------
 //
 // Before: the caller's points.
-// After:  the distinct ones are vertices, sorted along a Morton curve, with grid coordinates.
+// After:  the distinct ones are vertices, with grid coordinates, sorted along a Morton curve through
+//         the cells. Those that share a cell follow one through the ranks of their x and y.
 
 struct Bounds {
     Point low, high;
@@ -931,8 +932,26 @@ struct MarkDistinct {
         is_first[i] = uint32_t(i < keys.size && (i == 0 || keys[i] != keys[i - 1]));
         if (i == keys.size || is_first[i] != 0) return;
         const Point p = points[order[i]], q = points[order[i - 1]];
-        if (p.x != q.x || p.y != q.y) geo::store(findings->shared_cell, 1U);
+        if (p.x == q.x && p.y == q.y) return;
+        is_first[i] = 1;
+        if (geo::load(findings->shared_cell) == 0) geo::store(findings->shared_cell, 1U);
     }
+};
+
+struct SharesCell {
+    Span<const uint64_t> keys;
+
+    GEO_HD bool operator()(uint32_t i) const {
+        return (i > 0 && keys[i - 1] == keys[i]) || (i + 1 < keys.size && keys[i + 1] == keys[i]);
+    }
+};
+
+// One thread per point that shares a cell.
+struct PutBack {
+    Span<const uint32_t> sharers, places;
+    Span<uint32_t> order;
+
+    GEO_HD void operator()(uint32_t j) const { order[places[j]] = sharers[j]; }
 };
 
 // One thread per sorted point. The sort is stable, so the first of equal points makes the vertex.
@@ -970,8 +989,8 @@ struct Vertices {
 
 // Morton keys from the ranks of x and y. They part any two points, however close.
 template <class Backend>
-void key_by_rank(Backend& backend, const Buffer<Point>& points, const Buffer<uint64_t>& keys) {
-    backend.fill(keys.data(), 0, keys.size() * sizeof(uint64_t));
+Buffer<uint64_t> key_by_rank(Backend& backend, const Buffer<Point>& points) {
+    Buffer<uint64_t> keys(backend, points.size(), 0);
     for (int axis = 0; axis < 2; ++axis) {
         Buffer<uint64_t> coordinates(backend, points.size());
         Buffer<uint32_t> order = geo::indices(backend, points.size());
@@ -979,6 +998,22 @@ void key_by_rank(Backend& backend, const Buffer<Point>& points, const Buffer<uin
         backend.sort_by_key(coordinates, order, 64);
         backend.for_each(points.size(), KeyByRank{coordinates, order, axis, keys});
     }
+    return keys;
+}
+
+// The points that share cells are sorted by rank, and then stably by cell again.
+template <class Backend>
+void sort_within_cells(Backend& backend, const Buffer<Point>& points, const Buffer<uint64_t>& cells,
+                       const Buffer<uint32_t>& order) {
+    const Buffer<uint32_t> places = backend.select(cells.size(), SharesCell{cells});
+    Buffer<uint32_t> sharers = geo::pick(backend, order, places);
+    Buffer<uint64_t> keys = key_by_rank(backend, geo::pick(backend, points, sharers));
+    Buffer<uint32_t> by_rank = geo::indices(backend, places.size());
+    backend.sort_by_key(keys, by_rank, 64);
+    sharers = geo::pick(backend, sharers, by_rank);
+    keys = geo::pick(backend, cells, geo::pick(backend, places, by_rank));
+    backend.sort_by_key(keys, sharers, 64);
+    backend.for_each(places.size(), PutBack{sharers, places, order});
 }
 
 template <class Backend>
@@ -987,19 +1022,15 @@ Vertices sort_vertices(Backend& backend, const Buffer<Point>& points, bool map_p
     const Grid frame = Grid::over(measure(backend, points, "point"));
     const Buffer<Findings> findings(backend, 1, 0);
     Buffer<uint64_t> keys(backend, count);
-    Buffer<uint32_t> order, firsts_before(backend, count + 1);
-    const auto sort = [&] {
-        order = geo::indices(backend, count);
-        backend.sort_by_key(keys, order, 2 * grid_bits + 2);
-        backend.for_each(count + 1,
-                         MarkDistinct{points, keys, order, firsts_before, findings.data()});
-    };
+    Buffer<uint32_t> order = geo::indices(backend, count), firsts_before(backend, count + 1);
     backend.for_each(count, KeyByCell{points, frame, keys, findings.data()});
-    sort();
+    backend.sort_by_key(keys, order, 2 * grid_bits + 2);
+    const MarkDistinct mark_distinct{points, keys, order, firsts_before, findings.data()};
+    backend.for_each(count + 1, mark_distinct);
     const Findings found = geo::read(backend, findings.data());
     if (found.shared_cell != 0) {
-        key_by_rank(backend, points, keys);
-        sort();
+        sort_within_cells(backend, points, keys, order);
+        backend.for_each(count + 1, mark_distinct);
     }
     const uint32_t n = geo::counts_to_offsets(backend, firsts_before);
     Vertices vertices{frame,        found.off_grid == 0, {backend, n},
