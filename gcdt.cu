@@ -278,10 +278,11 @@ struct Level {
 
 // ---- Predicates on doubles ---------------------------------------------------------------------
 //
-// Each sign is exact for all finite doubles. Three tiers are tried, each slower and rarer:
-//   1. doubles with an error bound, which settle nearly all that is not a true tie;
-//   2. integers, if all coordinates are multiples of one power of two within 61 bits;
-//   3. a sum of monomials, each at its own exponent.
+// Each sign is exact for all finite doubles. The tiers are tried in turn, each slower and rarer:
+//   1. doubles with an error bound, which settle all but near ties;
+//   2. for circles, pairs of doubles: points sampled from an arc are full of near ties;
+//   3. integers, if all coordinates are multiples of one power of two within 61 bits;
+//   4. a sum of monomials, each at its own exponent.
 // All are out of line, to keep their registers out of the kernels' loops.
 
 constexpr double half_ulp = DBL_EPSILON / 2;
@@ -326,6 +327,41 @@ struct Wide {
             limb[3] = uint64_t(int64_t(limb[3]) >> step);
         }
         return remainder;
+    }
+};
+
+// About 100 bits of a number, as a double and what it lacks.
+struct Twofold {
+    double head, tail = 0;
+
+    GEO_HD static Twofold sum(double a, double b) {
+        const double head = a + b, from_b = head - a;
+        return {head, (a - (head - from_b)) + (b - from_b)};
+    }
+    GEO_HD static Twofold from(const Wide& whole) {
+        Twofold value{double(int32_t(whole.limb[3] >> 32))};
+        for (int k = 6; k >= 0; --k) { // exact until it is long enough that nothing can cancel
+            value = Twofold{value.head * 0x1p32, value.tail * 0x1p32} +
+                    Twofold{double(uint32_t(whole.limb[k / 2] >> k % 2 * 32))};
+        }
+        return value;
+    }
+    // Whether all numbers within `error` round to the head.
+    GEO_HD bool is_settled(double error) const {
+        return head + (tail - error) == head && head + (tail + error) == head;
+    }
+    GEO_HD Twofold operator+(Twofold b) const {
+        const Twofold heads = sum(head, b.head);
+        return sum(heads.head, heads.tail + tail + b.tail);
+    }
+    GEO_HD Twofold operator-(Twofold b) const { return *this + Twofold{-b.head, -b.tail}; }
+    GEO_HD Twofold operator*(Twofold b) const {
+        const double product = geo::multiply(head, b.head);
+        return sum(product, fma(head, b.head, -product) + head * b.tail + tail * b.head);
+    }
+    GEO_HD Twofold operator/(Twofold b) const {
+        const double quotient = head / b.head;
+        return sum(quotient, (*this - b * Twofold{quotient}).head / b.head);
     }
 };
 
@@ -413,6 +449,12 @@ GEO_HD RoundedCross rounded_cross(Point a, Point b, Point c, Point d) {
     return {left - right, fabs(left) + fabs(right)};
 }
 
+// (b - a) x (c - a) in pairs of doubles; its error is below 2^-100 of the size above.
+GEO_HD Twofold twofold_cross(Point a, Point b, Point c) {
+    return Twofold::sum(b.x, -a.x) * Twofold::sum(c.y, -a.y) -
+           Twofold::sum(b.y, -a.y) * Twofold::sum(c.x, -a.x);
+}
+
 // The sign of (b - a) x (d - c). After an overflow the bound is infinite or NaN, and decides
 // nothing.
 GEO_OUT_OF_LINE int cross_sign(Point a, Point b, Point c, Point d) {
@@ -431,13 +473,6 @@ GEO_OUT_OF_LINE int cross_sign(Point a, Point b, Point c, Point d) {
 
 GEO_OUT_OF_LINE int exact_circle_sign(Point a, Point b, Point c, Point d) {
     const Point p[4] = {a, b, c, d};
-    const auto is_corner = [](Point q, Point u, Point v) { return q.x == u.x && q.y == v.y; };
-    for (int k = 0; k < 3; ++k) { // a cell of a grid is the commonest tie
-        const Point u = p[k], v = p[(k + 1) % 3], w = p[(k + 2) % 3];
-        if ((is_corner(w, u, v) && is_corner(d, v, u)) ||
-            (is_corner(w, v, u) && is_corner(d, u, v)))
-            return 0;
-    }
     int64_t x[4], y[4];
     if (int unit = 0; to_integers(p, x, y, unit)) {
         static_assert(4 * 62 + 4 < 255);
@@ -460,6 +495,22 @@ GEO_OUT_OF_LINE int exact_circle_sign(Point a, Point b, Point c, Point d) {
     });
 }
 
+// For a determinant that doubles did not settle. `error` bounds that of pairs of doubles.
+GEO_OUT_OF_LINE int close_circle_sign(Point a, Point b, Point c, Point d, double error) {
+    const Point p[3] = {a, b, c};
+    const auto is_corner = [](Point q, Point u, Point v) { return q.x == u.x && q.y == v.y; };
+    Twofold value{0};
+    for (int k = 0; k < 3; ++k) {
+        const Point u = p[k], v = p[(k + 1) % 3], w = p[(k + 2) % 3];
+        if ((is_corner(w, u, v) && is_corner(d, v, u)) ||
+            (is_corner(w, v, u) && is_corner(d, u, v)))
+            return 0; // a cell of a grid is the commonest tie
+        const Twofold dx = Twofold::sum(u.x, -d.x), dy = Twofold::sum(u.y, -d.y);
+        value = value + (dx * dx + dy * dy) * twofold_cross(d, v, w);
+    }
+    return fabs(value.head) > error ? geo::sign(value.head) : exact_circle_sign(a, b, c, d);
+}
+
 // Positive if d is inside the circle through the counter-clockwise a, b, c.
 GEO_HD int circle_sign(Point a, Point b, Point c, Point d) {
     const Point p[3] = {a, b, c};
@@ -472,7 +523,7 @@ GEO_HD int circle_sign(Point a, Point b, Point c, Point d) {
         lifts += lift;
     }
     if (fabs(value) > 11 * half_ulp * size + underflow_slack * lifts) return geo::sign(value);
-    return exact_circle_sign(a, b, c, d);
+    return close_circle_sign(a, b, c, d, 0x1p-96 * size + underflow_slack * lifts);
 }
 
 // The side of u -> v on which the dividing point (a_weight a + b_weight b) / (sum of weights) lies.
@@ -2695,41 +2746,6 @@ struct Strands {
     Buffer<uint32_t> segments;
 };
 
-// About 100 bits of a number, as a double and what it lacks.
-struct Twofold {
-    double head, tail = 0;
-
-    GEO_HD static Twofold sum(double a, double b) {
-        const double head = a + b, from_b = head - a;
-        return {head, (a - (head - from_b)) + (b - from_b)};
-    }
-    GEO_HD static Twofold from(const Wide& whole) {
-        Twofold value{double(int32_t(whole.limb[3] >> 32))};
-        for (int k = 6; k >= 0; --k) { // exact until it is long enough that nothing can cancel
-            value = Twofold{value.head * 0x1p32, value.tail * 0x1p32} +
-                    Twofold{double(uint32_t(whole.limb[k / 2] >> k % 2 * 32))};
-        }
-        return value;
-    }
-    // Whether all numbers within `error` round to the head.
-    GEO_HD bool is_settled(double error) const {
-        return head + (tail - error) == head && head + (tail + error) == head;
-    }
-    GEO_HD Twofold operator+(Twofold b) const {
-        const Twofold heads = sum(head, b.head);
-        return sum(heads.head, heads.tail + tail + b.tail);
-    }
-    GEO_HD Twofold operator-(Twofold b) const { return *this + Twofold{-b.head, -b.tail}; }
-    GEO_HD Twofold operator*(Twofold b) const {
-        const double product = geo::multiply(head, b.head);
-        return sum(product, fma(head, b.head, -product) + head * b.tail + tail * b.head);
-    }
-    GEO_HD Twofold operator/(Twofold b) const {
-        const double quotient = head / b.head;
-        return sum(quotient, (*this - b * Twofold{quotient}).head / b.head);
-    }
-};
-
 GEO_HD double from_sortable(uint64_t key) {
     return geo::bit_cast<double>(key >> 63 != 0 ? key ^ uint64_t(1) << 63 : ~key);
 }
@@ -2741,12 +2757,8 @@ struct CrossingAbscissa {
 
     GEO_OUT_OF_LINE double rounded() const {
         if (a.x == b.x || c.x == d.x) return a.x == b.x ? a.x : c.x;
-        const auto area = [&](Point p) {
-            return Twofold::sum(d.x, -c.x) * Twofold::sum(p.y, -c.y) -
-                   Twofold::sum(d.y, -c.y) * Twofold::sum(p.x, -c.x);
-        };
-        const Twofold span = area(a) - area(b), width = Twofold::sum(b.x, -a.x);
-        const Twofold x = Twofold{a.x} + area(a) / span * width;
+        const Twofold area = twofold_cross(c, d, a), span = area - twofold_cross(c, d, b);
+        const Twofold width = Twofold::sum(b.x, -a.x), x = Twofold{a.x} + area / span * width;
         const double size =
             rounded_cross(c, d, c, a).size + rounded_cross(c, d, c, b).size + 0x1p-900;
         const double error =
