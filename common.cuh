@@ -81,6 +81,7 @@
 #include <cuda_runtime.h>
 #include <thrust/iterator/counting_iterator.h>
 #include <thrust/iterator/transform_iterator.h>
+#include <cub/device/device_merge_sort.cuh>
 #include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_scan.cuh>
@@ -702,7 +703,7 @@ GEO_HD T reduce(const Warp& warp, T value, const Combine& combine, uint32_t lane
 //   run_rounds(n, rounds)    rounds(team): a loop of team.for_each calls, on about n items at most,
 //                            that never leaves the device. Every thread of the team runs the loop;
 //                            team.leads() is true in one of them.
-//   sort_by_key, exclusive_scan, select, reduce, copy, fill, wait
+//   sort_by_key, sort, exclusive_scan, select, reduce, copy, fill, wait
 
 // Host threads that sleep between loops.
 class Workers {
@@ -823,6 +824,10 @@ public:
             keys.data()[i] = pairs[i].first;
             values.data()[i] = pairs[i].second;
         }
+    }
+    template <class T, class Less>
+    static void sort(Buffer<T>& items, const Less& less) {
+        std::stable_sort(items.data(), items.data() + items.size(), less);
     }
     static void exclusive_scan(Buffer<uint32_t>& items) {
         uint32_t total = 0;
@@ -1041,6 +1046,13 @@ public:
         });
         if (key_pair.selector != 0) std::swap(keys, other_keys);
         if (value_pair.selector != 0) std::swap(values, other_values);
+    }
+    template <class T, class Less>
+    void sort(Buffer<T>& items, const Less& less) {
+        with_scratch([&](void* scratch, size_t& bytes) {
+            return cub::DeviceMergeSort::StableSortKeys(scratch, bytes, items.data(),
+                                                        int(items.size()), less, stream_);
+        });
     }
     void exclusive_scan(Buffer<uint32_t>& items) {
         with_scratch([&](void* scratch, size_t& bytes) {

@@ -172,6 +172,9 @@ constexpr uint32_t least_wide = 64;    // and at least this many
 constexpr uint32_t strip_threads = 1U << 18; // shared among the segments, by length
 constexpr uint32_t spacings_per_thread = 16; // no thread gets a shorter part of a segment
 constexpr uint32_t anchor_walk_limit = 96;   // steps, after which a dividing point is given up
+constexpr uint32_t long_walk = 512;          // stations, after which a strip gets more anchors
+constexpr uint32_t draws_per_triangle = 4;   // long walks that it asks about
+constexpr uint32_t least_lottery = 128;      // tickets, so that at most 1 station in 32 is drawn
 constexpr uint32_t arc_places = 16;     // convex corners in a row, which random points do not have
 constexpr size_t bytes_per_point = 160; // the usual need, reserved as one slab
 
@@ -854,7 +857,8 @@ struct Locator {
 // ---- Morton order ------------------------------------------------------------------------------
 //
 // Before: the caller's points.
-// After:  the distinct ones are vertices, with grid coordinates, sorted along a Morton curve through
+// After:  the distinct ones are vertices, with grid coordinates, sorted along a Morton curve
+// through
 //         the cells. Those that share a cell follow one through the ranks of their x and y.
 
 struct Bounds {
@@ -1584,13 +1588,13 @@ struct Propagate : Flipping {
 struct FlipRounds {
     static constexpr uint32_t blocks_per_multiprocessor = 2; // with more, the quads spill
     Flipping start;
-    uint32_t round_limit;
+    uint32_t first_count, round_limit;
     uint32_t* left; // triangles still in the queue at the end
 
     template <class Team>
     GEO_HD void operator()(Team team) const {
         Flipping state = start;
-        uint32_t count = start.level.triangle_count();
+        uint32_t count = first_count;
         for (; count > 0 && state.queue.round != round_limit; count = state.queue.advance(team)) {
             const uint32_t turns = (count - 1) / (team.warps() * longest_run) + 1; // for each warp
             const uint32_t run_length = (count - 1) / (team.warps() * turns) + 1;
@@ -1600,18 +1604,22 @@ struct FlipRounds {
     }
 };
 
-// Returns whether the flips came to an end within `round_limit` rounds.
+// Starts from the triangles `suspects`, or from all if there are none. Returns whether the flips
+// came to an end within `round_limit` rounds.
 template <class Backend>
 bool flip_to_delaunay(Backend& backend, Mesh mesh, const Geometry& geometry, Level level,
-                      uint32_t round_limit = UINT32_MAX) {
+                      Span<const uint32_t> suspects, uint32_t round_limit = UINT32_MAX) {
     const Buffer<TriangleId> even(backend, level.triangle_count()),
         odd(backend, level.triangle_count());
     const Buffer<uint32_t> counts(backend, 3, 0), left(backend, 1);
+    backend.copy(odd.data(), suspects.data, suspects.size * sizeof(TriangleId));
+    const bool takes_all = suspects.size == 0;
+    const Flipping start{mesh, geometry, level, {even, odd, counts, takes_all ? 0U : 1U}};
     const uint32_t threads =
         8 * std::min(level.triangle_count(), 1U << 24); // a warp for four triangles
     backend.run_rounds(
-        threads,
-        FlipRounds{{mesh, geometry, level, {even, odd, counts}}, round_limit, left.data()});
+        threads, FlipRounds{start, takes_all ? level.triangle_count() : suspects.size, round_limit,
+                            left.data()});
     return geo::read(backend, left.data()) == 0;
 }
 
@@ -1878,7 +1886,7 @@ bool insert_levels(Backend& backend, Mesh mesh, const Geometry& geometry, bool c
         watcher.book("insert");
         // Starting over costs about as much as this many rounds.
         const uint32_t round_limit = careful ? UINT32_MAX : 8 + level.vertex_count() / 32768;
-        const bool finished = flip_to_delaunay(backend, mesh, geometry, level, round_limit);
+        const bool finished = flip_to_delaunay(backend, mesh, geometry, level, {}, round_limit);
         watcher.see("flip", mesh, geometry, level);
         watcher.book("flip");
         if (!finished) return false;
@@ -1948,10 +1956,20 @@ void build_delaunay(Backend& backend, Mesh mesh, const Geometry& geometry,
 // inserted. The paper inserts constraints before the last flips, and locates those points in the
 // history tree. We flip first, which voids the tree, and walk from a vertex near in Morton order:
 // in a Delaunay mesh most segments of an outline are edges already, and need no strip at all.
+//
+// Length is a poor guide where a segment crosses a fan of thin triangles: one thread may have most
+// of the stations. Such walks are cut short, and triangles drawn by lot give them more anchors.
 
 struct Piece {
     VertexId from, to;
 };
+
+// The side of `line` on which `piece` lies, or 0 if it has ends on both sides or is on it. Of two
+// pieces that do not cross, one lies wholly on one side of the other's line.
+GEO_HD int side_of(const Geometry& geometry, Piece line, Piece piece) {
+    return geo::sign(geometry.orient(line.from, line.to, piece.from) +
+                     geometry.orient(line.from, line.to, piece.to));
+}
 
 // A piece as a sort key, the same in both directions.
 GEO_HD uint64_t key_of(VertexId a, VertexId b) {
@@ -2097,6 +2115,10 @@ struct AnchorSubsegments {
     }
 };
 
+struct Tally {
+    uint64_t stations, walks_cut_short;
+};
+
 // One thread per sub-segment: it passes the stations after its anchor, up to and with the next
 // anchor. The step runs twice, to count and then to fill. Counting stops once it is over the limit.
 struct WalkStrips {
@@ -2105,8 +2127,9 @@ struct WalkStrips {
     Span<const Piece> ends;
     Span<const Station> anchors;
     Span<uint32_t> offsets; // [thread count + 1] counts, in the first run
-    uint64_t* total;
+    Tally* tally;
     uint64_t limit;
+    uint32_t step_limit;
     Span<Station> stations; // empty in the first run
 
     GEO_HD Link leave_vertex(HalfEdge h, Piece line) const {
@@ -2125,7 +2148,7 @@ struct WalkStrips {
     GEO_HD void operator()(uint32_t i) const {
         const bool counting = stations.size == 0;
         Station at = anchors[i];
-        if (at.edge() == no_edge || (counting && geo::load(*total) > limit)) return;
+        if (at.edge() == no_edge || (counting && geo::load(tally->stations) > limit)) return;
         const Piece line = ends[at.segment];
         VertexId last_vertex = line.to;
         Link last_edge = link_to(no_edge);
@@ -2135,15 +2158,84 @@ struct WalkStrips {
             if (anchors[j].is_vertex()) last_vertex = mesh.origin(anchors[j].edge());
             break;
         }
+        const auto has_arrived = [&] {
+            return at.is_vertex() ? mesh.origin(at.edge()) == last_vertex : at.link == last_edge;
+        };
         uint32_t count = 0;
-        for (; at.is_vertex() ? mesh.origin(at.edge()) != last_vertex : at.link != last_edge;
-             ++count) {
+        for (; count < step_limit && !has_arrived(); ++count) {
             at.link = at.is_vertex() ? leave_vertex(at.edge(), line) : cross_edge(at.edge(), line);
             if (!counting) stations[offsets[i] + count] = at;
         }
         if (!counting) return;
         offsets[i] = count;
-        geo::atomic_add(*total, uint64_t(count));
+        geo::atomic_add(tally->stations, uint64_t(count));
+        if (count == step_limit) geo::atomic_add(tally->walks_cut_short, uint64_t(1));
+    }
+};
+
+struct IsLongWalk {
+    Span<const uint32_t> counts;
+
+    GEO_HD bool operator()(uint32_t i) const { return counts[i] == long_walk; }
+};
+
+// The entries are the anchors so far, and then the triangles. A triangle draws a few of the long
+// walks, and gives an anchor if the segment of one crosses it. So the work is linear, and the fewer
+// the long walks, the shorter their parts.
+struct Lottery {
+    Mesh mesh;
+    Geometry geometry;
+    Span<const Piece> ends;
+    Span<const Station> anchors;
+    Span<const uint32_t> long_walks;
+
+    GEO_HD Station anchor_of(uint32_t entry) const {
+        if (entry < anchors.size) return anchors[entry];
+        for (uint32_t draw = 0; draw < draws_per_triangle; ++draw) {
+            const uint32_t ticket = geo::scramble(entry * draws_per_triangle + draw) %
+                                    geo::greater(long_walks.size, least_lottery);
+            if (ticket >= long_walks.size) continue;
+            const uint32_t segment = anchors[long_walks[ticket]].segment;
+            const Piece line = ends[segment];
+            for (uint32_t k = 0; k < 3; ++k) {
+                const HalfEdge h = edge_of(TriangleId(entry - anchors.size), k);
+                const Piece edge{mesh.origin(h), mesh.origin(next(h))};
+                if (geometry.orient(line.from, line.to, edge.from) < 0 &&
+                    geometry.orient(line.from, line.to, edge.to) > 0 &&
+                    side_of(geometry, edge, line) == 0)
+                    return {link_to(h), segment};
+            }
+        }
+        return {link_to(no_edge), none};
+    }
+};
+
+struct HasAnchor : Lottery {
+    GEO_HD bool operator()(uint32_t entry) const { return anchor_of(entry).edge() != no_edge; }
+};
+
+// One thread per entry that has an anchor.
+struct ListAnchors : Lottery {
+    Span<const uint32_t> entries;
+    Span<Station> listed;
+
+    GEO_HD void operator()(uint32_t j) const { listed[j] = anchor_of(entries[j]); }
+};
+
+// The order of stations. A segment passes from the left of a crossed half-edge to its right.
+struct IsPassedEarlier : Lottery {
+    GEO_HD Piece piece_at(Station at) const {
+        return {mesh.origin(at.edge()), mesh.origin(at.is_vertex() ? at.edge() : next(at.edge()))};
+    }
+    GEO_OUT_OF_LINE bool operator()(Station s, Station t) const {
+        if (s.segment != t.segment) return s.segment < t.segment;
+        const Piece p = piece_at(s), q = piece_at(t), line = ends[s.segment];
+        if (const int side = side_of(geometry, q, p)) return side > 0;
+        if (const int side = side_of(geometry, p, q)) return side < 0;
+        const auto precedes = [&](VertexId u, VertexId v) {
+            return geometry.precedes(geometry.site(u), geometry.site(v));
+        };
+        return p.from != q.from && precedes(p.from, q.from) == precedes(line.from, line.to);
     }
 };
 
@@ -2198,11 +2290,9 @@ Buffer<Piece> direct_segments(Backend& backend, Mesh mesh, uint32_t vertex_count
     return ends;
 }
 
-// Returns nothing if there are more than `limit` stations.
 template <class Backend>
-std::optional<Strips> find_strips(Backend& backend, Mesh mesh, const Geometry& geometry,
-                                  const Batch& batch, uint64_t limit) {
-    const Buffer<Piece> ends = direct_segments(backend, mesh, geometry.grid.size, batch);
+Buffer<Station> anchor_by_length(Backend& backend, Mesh mesh, const Geometry& geometry,
+                                 const Buffer<Piece>& ends) {
     const MeasureSegments length{geometry, ends};
     const auto spacing = uint64_t((1 << grid_bits) / std::sqrt(double(geometry.grid.size)));
     const uint64_t length_per_thread =
@@ -2210,17 +2300,47 @@ std::optional<Strips> find_strips(Backend& backend, Mesh mesh, const Geometry& g
                  spacings_per_thread * spacing);
     Buffer<uint32_t> first_thread(backend, ends.size() + 1, 0);
     backend.for_each(ends.size(), ShareThreads{length, length_per_thread, first_thread});
-    const Buffer<Station> anchors(backend, geo::counts_to_offsets(backend, first_thread));
+    Buffer<Station> anchors(backend, geo::counts_to_offsets(backend, first_thread));
     const Buffer<HalfEdge> edge_at = note_finite_edges(backend, mesh, geometry.grid.size);
     backend.for_each(anchors.size(),
                      AnchorSubsegments{mesh, {geometry, edge_at}, ends, first_thread, anchors});
+    return anchors;
+}
 
-    Buffer<uint32_t> offsets(backend, anchors.size() + 1, 0);
-    const Buffer<uint64_t> total(backend, 1, 0);
-    WalkStrips walk_strips{mesh, geometry, ends, anchors, offsets, total.data(), limit, {}};
-    backend.for_each(anchors.size(), walk_strips);
-    const uint64_t count = geo::read(backend, total.data());
-    if (count > limit) return std::nullopt;
+template <class Backend>
+Buffer<Station> anchor_by_lot(Backend& backend, const WalkStrips& counted) {
+    const Buffer<uint32_t> long_walks =
+        backend.select(counted.anchors.size, IsLongWalk{counted.offsets});
+    const Lottery lottery{counted.mesh, counted.geometry, counted.ends, counted.anchors,
+                          long_walks};
+    const Buffer<uint32_t> entries = geo::select_by_slow_test(
+        backend, counted.anchors.size + counted.mesh.faces.size, HasAnchor{lottery});
+    Buffer<Station> anchors(backend, entries.size());
+    backend.for_each(entries.size(), ListAnchors{lottery, entries, anchors});
+    backend.sort(anchors, IsPassedEarlier{lottery});
+    return anchors;
+}
+
+// Returns nothing if there are more than `limit` stations.
+template <class Backend>
+std::optional<Strips> find_strips(Backend& backend, Mesh mesh, const Geometry& geometry,
+                                  const Batch& batch, uint64_t limit) {
+    const Buffer<Piece> ends = direct_segments(backend, mesh, geometry.grid.size, batch);
+    Buffer<Station> anchors = anchor_by_length(backend, mesh, geometry, ends);
+    Buffer<uint32_t> offsets;
+    WalkStrips walk_strips{};
+    uint64_t count = 0;
+    for (const uint32_t step_limit : {long_walk, UINT32_MAX}) {
+        const Buffer<Tally> tally(backend, 1, 0);
+        offsets = {backend, anchors.size() + 1, 0};
+        walk_strips = {mesh, geometry, ends, anchors, offsets, tally.data(), limit, step_limit, {}};
+        backend.for_each(anchors.size(), walk_strips);
+        const Tally found = geo::read(backend, tally.data());
+        count = found.stations;
+        if (count > limit) return std::nullopt;
+        if (found.walks_cut_short == 0) break;
+        anchors = anchor_by_lot(backend, walk_strips);
+    }
     Strips strips{{backend, count}, {backend, count + 1, 0}, {}};
     if (count == 0) return strips;
     backend.exclusive_scan(offsets);
@@ -2253,11 +2373,6 @@ struct Pass {
     uint32_t* tangled;                 // set when it turns out that two pieces cross
 
     GEO_HD void give_up() const { geo::store(*tangled, 1U); }
-    // The side of `line` on which `piece` lies, or 0 if it has ends on both sides or is on it.
-    GEO_HD int side_of(Piece line, Piece piece) const {
-        return geo::sign(geometry.orient(line.from, line.to, piece.from) +
-                         geometry.orient(line.from, line.to, piece.to));
-    }
     // The crossed half-edge of station i that starts on the piece's left (side 0) or right (1).
     GEO_HD HalfEdge spoke(uint32_t i, uint32_t side) const {
         return side == 0 ? mesh.twin(stations[i].edge()) : stations[i].edge();
@@ -2269,11 +2384,12 @@ struct Pass {
 
 // One thread per station. "Nearer" orders the pieces on an edge, so the swaps end at its minimum.
 struct ClaimSpokes : Pass {
-    // Of two pieces that do not cross, one lies wholly on one side of the other's line.
     GEO_HD bool is_nearer(uint32_t mine, uint32_t other, VertexId u) const {
         const Piece p = pieces[mine], q = pieces[other];
-        if (const int side = side_of(q, p)) return side == geometry.orient(q.from, q.to, u);
-        if (const int side = side_of(p, q)) return side != geometry.orient(p.from, p.to, u);
+        if (const int side = side_of(geometry, q, p))
+            return side == geometry.orient(q.from, q.to, u);
+        if (const int side = side_of(geometry, p, q))
+            return side != geometry.orient(p.from, p.to, u);
         return mine < other;
     }
     GEO_HD void operator()(uint32_t i) const {
@@ -2320,8 +2436,9 @@ struct IsOnSidePolygon : Pass {
 //  from -------- to             A polygon may pass a vertex twice, so all goes by place.
 //
 // That is the paper's rule. Across a convex arc of k vertices it makes a zigzag, which can take k^2
-// flips to undo. So arcs are first thinned, every other vertex at a time: the triangles then nest
-// like a balanced tree, and the flips are about linear.
+// flips to undo. So arcs are first thinned, every other vertex at a time, and the ears nest like
+// a balanced tree. Flipped all at once, they would form fans that take each other over, one flip
+// after another. So their edges are held like constraints, and let go from the widest ears down.
 //
 // The crossed triangles give their numbers to the new ones. New triangles find their neighbours in
 // a table of seams, which also holds the pieces and the rim of the crossed region.
@@ -2401,7 +2518,7 @@ struct BuildLowestRow : LowestTree {
 struct Seam {
     uint64_t ends;    // the lower vertex, then the higher
     uint32_t side[2]; // [0] runs from the lower to the higher
-    uint32_t is_free; // zero if the edge is constrained
+    uint32_t holder;  // 0 if constrained; else the first thinning to make an ear on it, or none
 };
 
 struct Sewing : Pass {
@@ -2419,7 +2536,7 @@ struct Sewing : Pass {
             k = k + 1 == seams.size ? 0 : k + 1;
         }
     }
-    GEO_HD void constrain(VertexId u, VertexId v) const { geo::store(seam(u, v).is_free, 0U); }
+    GEO_HD void constrain(VertexId u, VertexId v) const { geo::store(seam(u, v).holder, 0U); }
     GEO_HD void attach(HalfEdge h, VertexId from, VertexId to) const {
         uint32_t& side = seam(from, to).side[from < to ? 0 : 1];
         if (geo::atomic_swap(side, uint32_t(h)) != none) give_up();
@@ -2475,6 +2592,7 @@ struct ClipArcs : Sewing {
     Span<const Corner> corners;
     Span<const uint32_t> arcs; // runs, in order
     Span<Corner> kept;
+    uint32_t thinning; // from 1
 
     GEO_HD void operator()(uint32_t j) const {
         const uint32_t run = j / arc_places;
@@ -2482,21 +2600,33 @@ struct ClipArcs : Sewing {
             geo::partition_point(arcs.size, [&](uint32_t k) { return arcs[k] < run; });
         const bool is_in_arc = before < arcs.size && arcs[before] == run;
         if (is_in_arc && j % 2 == 1) {
-            fill(corners[j], corners[j - 1].vertex, corners[j + 1].vertex);
+            const VertexId ear[3] = {corners[j - 1].vertex, corners[j].vertex,
+                                     corners[j + 1].vertex};
+            fill(corners[j], ear[0], ear[2]);
+            for (int k = 0; k < 3; ++k)
+                geo::atomic_min(seam(ear[k], ear[(k + 1) % 3]).holder, thinning);
         } else {
             kept[j - (before * arc_places + (is_in_arc ? j % arc_places : 0)) / 2] = corners[j];
         }
     }
 };
 
+// The triangles that each thinning made. They are runs of `Sewing::crossed`.
+using Ears = std::vector<Span<const uint32_t>>;
+
 template <class Backend>
-void thin_arcs(Backend& backend, const Sewing& sewing, Buffer<Corner>& corners) {
-    while (true) {
+Ears thin_arcs(Backend& backend, const Sewing& sewing, Buffer<Corner>& corners) {
+    Ears ears;
+    for (uint32_t made = 0;;) {
         const Buffer<uint32_t> arcs = geo::select_by_slow_test(backend, corners.size() / arc_places,
                                                                IsArc{sewing.geometry, corners});
-        if (arcs.size() == 0) return;
-        Buffer<Corner> kept(backend, corners.size() - arcs.size() * arc_places / 2);
-        backend.for_each(corners.size(), ClipArcs{sewing, corners, arcs, kept});
+        const uint32_t count = arcs.size() * arc_places / 2;
+        if (count == 0 || count > sewing.crossed.size - made)
+            return ears; // too many if pieces cross
+        ears.push_back({sewing.crossed.data + std::exchange(made, made + count), count});
+        Buffer<Corner> kept(backend, corners.size() - count);
+        backend.for_each(corners.size(),
+                         ClipArcs{sewing, corners, arcs, kept, uint32_t(ears.size())});
         corners = std::move(kept);
     }
 }
@@ -2513,19 +2643,20 @@ struct FillSides : Sewing {
 };
 
 template <class Backend>
-void retriangulate_sides(Backend& backend, const Sewing& sewing) {
+Ears retriangulate_sides(Backend& backend, const Sewing& sewing) {
     const Buffer<uint32_t> entries =
-        backend.select(2 * sewing.stations.size, IsOnSidePolygon{sewing});
+        geo::select_by_slow_test(backend, 2 * sewing.stations.size, IsOnSidePolygon{sewing});
     Buffer<Corner> corners(backend, entries.size());
     backend.for_each(entries.size(), MakeCorners{sewing, entries, corners});
     backend.for_each(sewing.crossed.size, NoteRim{sewing});
-    thin_arcs(backend, sewing, corners);
+    Ears ears = thin_arcs(backend, sewing, corners);
     const Buffer<uint32_t> lowest(backend, size_t(2) << geo::highest_bit(corners.size()));
     const LowestTree tree{sewing.geometry, corners, lowest};
     for (uint32_t row = lowest.size() / 2; row > 0; row /= 2) {
         backend.for_each(row, BuildLowestRow{tree, row});
     }
     backend.for_each(corners.size(), FillSides{sewing, tree});
+    return ears;
 }
 
 // ---- Constraints: patch holes and stitch -------------------------------------------------------
@@ -2593,8 +2724,9 @@ struct PatchHoles : Holes {
 struct Stitch : Sewing {
     GEO_HD void operator()(uint32_t k) const {
         const Seam& s = seams[k];
-        if (s.ends != UINT64_MAX)
-            mesh.join(HalfEdge(s.side[0]), HalfEdge(s.side[1]), s.is_free == 0);
+        if (s.ends == UINT64_MAX) return;
+        if (s.side[0] == none || s.side[1] == none) return give_up();
+        mesh.join(HalfEdge(s.side[0]), HalfEdge(s.side[1]), s.holder != none);
     }
 };
 
@@ -2602,11 +2734,8 @@ struct Stitch : Sewing {
 // crossed region and have every piece as an edge. That proves, at no cost, that no pieces cross.
 template <class Backend>
 bool patch_and_stitch(Backend& backend, const Sewing& sewing) {
-    const auto find_gaps = [&] {
-        return backend.select(2 * sewing.seams.size, IsGap{sewing.seams});
-    };
-    Buffer<uint32_t> sides = find_gaps();
-    if (sides.size() > 0) {
+    if (geo::read(backend, sewing.made) < sewing.crossed.size) {
+        Buffer<uint32_t> sides = backend.select(2 * sewing.seams.size, IsGap{sewing.seams});
         Buffer<uint64_t> gaps(backend, sides.size());
         backend.for_each(sides.size(), KeyGaps{sewing.seams, sides, gaps});
         backend.sort_by_key(gaps, sides, 64);
@@ -2615,11 +2744,9 @@ bool patch_and_stitch(Backend& backend, const Sewing& sewing) {
         const Holes holes{sewing, gaps, next_gap, previous_gap};
         backend.for_each(gaps.size(), ChainGaps{holes});
         backend.for_each(gaps.size(), PatchHoles{holes});
-        if (find_gaps().size() > 0) return false;
     }
-    if (geo::read(backend, sewing.tangled) != 0) return false;
     backend.for_each(sewing.seams.size, Stitch{sewing});
-    return true;
+    return geo::read(backend, sewing.tangled) == 0;
 }
 
 // ---- Constraints: one pass ---------------------------------------------------------------------
@@ -2639,9 +2766,24 @@ struct ConstrainEdges {
     }
 };
 
+// One thread per ear of one thinning. All its edges were held, so no flip has touched it.
+struct ReleaseEars : Sewing {
+    Span<const uint32_t> ears;
+    uint32_t thinning;
+
+    GEO_HD void operator()(uint32_t i) const {
+        for (uint32_t k = 0; k < 3; ++k) {
+            const HalfEdge h = edge_of(TriangleId(ears[i]), k);
+            if (seam(mesh.origin(h), mesh.origin(next(h))).holder == thinning)
+                mesh.join(h, target(geo::load(mesh.link(h))), false);
+        }
+    }
+};
+
 // Returns false if two pieces cross.
 template <class Backend>
-bool replace_strips(Backend& backend, Mesh mesh, const Geometry& geometry, const Strips& strips) {
+bool replace_strips(Backend& backend, Mesh mesh, const Geometry& geometry, const Strips& strips,
+                    Watcher<Backend>& watcher) {
     const Buffer<uint32_t> nearest(backend, 4 * size_t(mesh.faces.size), 0xff);
     const Buffer<uint32_t> tangled(backend, 1, 0), made(backend, 1, 0);
     const Pass pass{mesh,          geometry, strips.stations, strips.piece_of,
@@ -2653,9 +2795,19 @@ bool replace_strips(Backend& backend, Mesh mesh, const Geometry& geometry, const
         std::min(strips.pieces.size(), strips.stations.size() - strips.pieces.size());
     const Buffer<Seam> seams(backend, 6 * size_t(crossed.size()) + long_pieces, 0xff);
     const Sewing sewing{pass, seams, crossed, made.data()};
-    retriangulate_sides(backend, sewing);
+    const Ears ears = retriangulate_sides(backend, sewing);
     if (!patch_and_stitch(backend, sewing)) return false;
     GEO_ASSERT(geo::read(backend, made.data()) == crossed.size());
+
+    const Level whole{geometry.grid.size, 1};
+    watcher.see("refill", mesh, geometry, whole);
+    flip_to_delaunay(backend, mesh, geometry, whole, crossed);
+    for (auto thinning = uint32_t(ears.size()); thinning > 0; --thinning) {
+        const Span<const uint32_t> released = ears[thinning - 1];
+        backend.for_each(released.size, ReleaseEars{sewing, released, thinning});
+        flip_to_delaunay(backend, mesh, geometry, whole, released);
+    }
+    watcher.see("flip", mesh, geometry, whole);
     return true;
 }
 
@@ -2675,16 +2827,11 @@ std::set<TriangleId> crossed_triangles(Backend& backend, Mesh mesh, const Strips
 template <class Backend>
 bool insert_strips(Backend& backend, Mesh mesh, const Geometry& geometry, const Strips& strips,
                    Watcher<Backend>& watcher) {
-    const Level whole{geometry.grid.size, 1};
     backend.for_each(strips.stations.size(), ConstrainEdges{mesh, strips.stations});
-    watcher.see("strips", mesh, geometry, whole,
+    watcher.see("strips", mesh, geometry, {geometry.grid.size, 1},
                 [&] { return crossed_triangles(backend, mesh, strips); });
-    if (strips.stations.size() == strips.pieces.size()) return true;
-    if (!replace_strips(backend, mesh, geometry, strips)) return false;
-    watcher.see("refill", mesh, geometry, whole);
-    flip_to_delaunay(backend, mesh, geometry, whole);
-    watcher.see("flip", mesh, geometry, whole);
-    return true;
+    return strips.stations.size() == strips.pieces.size() ||
+           replace_strips(backend, mesh, geometry, strips, watcher);
 }
 
 // Returns false, and leaves the mesh in ruins, if two segments cross.
