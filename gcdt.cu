@@ -1290,27 +1290,32 @@ void insert_in_rounds(Backend& backend, const Locator& locator, const Buffer<Ver
     backend.run_rounds(count, InsertionRounds{state});
 }
 
-// Most roots hold a few points, all strictly inside. Those need no elections: one thread inserts
-// them one after another, and no other looks into its root meanwhile. That takes a third of the
-// time of the rounds, which get only the points on edges and those of crowded roots.
-struct Sowing : Locator {
-    struct Outcome {
-        uint32_t left_count;
-        uint32_t gave_up; // some walk reached the limit
-    };
+// The triangles of a level's seed, and those of some newcomers that go in before the others.
+struct Roots {
     Level level;
-    uint32_t step_limit;
-    Span<const uint32_t> early;       // newcomers that are in the mesh already
-    Span<uint32_t> next_in_root;      // by newcomer: k + 1 of the next, or 0; a note has the first
-    Span<Triple<HalfEdge>> new_names; // by a root's index in the level: what became of its edges
-    Span<VertexId> left_over;
-    Outcome* outcome;
+    Span<const uint32_t> early;
 
     GEO_HD uint32_t root_count() const { return level.seed().triangle_count() + 2 * early.size; }
     GEO_HD TriangleId root(uint32_t i) const {
         if (i >= 2 * early.size) return level.seed().triangle(i - 2 * early.size);
         return TriangleId(2 * uint32_t(level.newcomer(early[i / 2])) + i % 2);
     }
+};
+
+// Most roots hold a few points, all strictly inside. Those need no elections: one thread inserts
+// them one after another, and no other looks into its root meanwhile. That takes a third of the
+// time of the rounds, which get only the points on edges and those of crowded roots.
+struct Sowing : Locator, Roots {
+    struct Outcome {
+        uint32_t left_count;
+        uint32_t gave_up; // some walk reached the limit
+    };
+    uint32_t step_limit;
+    Span<uint32_t> next_in_root;      // by newcomer: k + 1 of the next, or 0; a note has the first
+    Span<Triple<HalfEdge>> new_names; // by a root's index in the level: what became of its edges
+    Span<VertexId> left_over;
+    Outcome* outcome;
+
     GEO_HD void leave(VertexId v) const { left_over[geo::atomic_add(outcome->left_count, 1U)] = v; }
 };
 
@@ -1378,8 +1383,8 @@ std::optional<Buffer<VertexId>> split_roots(Backend& backend, const Locator& loc
     const Buffer<Sowing::Outcome> outcome(backend, 1, 0);
     const Buffer<Triple<HalfEdge>> new_names(backend, level.triangle_count());
     Buffer<VertexId> left_over(backend, count);
-    const Sowing state{locator,      level,     step_limit, early,
-                       next_in_root, new_names, left_over,  outcome.data()};
+    const Sowing state{locator,   {level, early}, step_limit,    next_in_root,
+                       new_names, left_over,      outcome.data()};
     backend.for_each(count, ListByRoot{state});
     backend.for_each(state.root_count(), SplitRoots{state});
     backend.for_each(state.root_count(), RelinkRoots{state});
@@ -1666,9 +1671,8 @@ struct HasWideCavity : Locator {
 };
 
 // Wide points go by their index j in the list. A triangle's note is j + 1 of the point that owns
-// it.
-struct Digging : Locator {
-    Level level;
+// it. `early` has the wide points too, so some roots do not exist yet.
+struct Digging : Locator, Roots {
     Span<const uint32_t> wide; // newcomers
     Span<uint32_t> has_lost;
 
@@ -1689,7 +1693,7 @@ struct Digging : Locator {
     }
 };
 
-// One thread per triangle of the level.
+// One thread per root.
 struct OwnCavities : Digging {
     // No less than the diameter of the triangle's circle. After an overflow it is infinite or NaN.
     GEO_HD static double diameter_bound(Point a, Point b, Point c) {
@@ -1703,7 +1707,7 @@ struct OwnCavities : Digging {
                    : HUGE_VAL;
     }
     GEO_HD void operator()(uint32_t i) const {
-        const TriangleId t = level.triangle(i);
+        const TriangleId t = root(i);
         if (!exists(t)) return;
         const Triple<VertexId> corners = mesh.faces[t].corners;
         const Site a = geometry.site(corners.at[0]), b = geometry.site(corners.at[1]),
@@ -1722,10 +1726,10 @@ struct OwnCavities : Digging {
     }
 };
 
-// One thread per triangle of the level. The point of greatest priority never loses.
+// One thread per root. The point of greatest priority never loses.
 struct PartCavities : Digging {
     GEO_HD void operator()(uint32_t i) const {
-        const TriangleId t = level.triangle(i);
+        const TriangleId t = root(i);
         for (uint32_t k = 0; k < 3 && exists(t); ++k) {
             const HalfEdge g = mesh.twin(edge_of(t, k));
             if (g != no_edge) settle(mesh.note(t), mesh.note(triangle_of(g)));
@@ -1733,10 +1737,10 @@ struct PartCavities : Digging {
     }
 };
 
-// Of the triangles of the level, those of the fans: the cavities', and two for each winner.
+// Of the roots, those of the fans: the cavities', and two for each winner.
 struct IsInFan : Digging {
     GEO_HD bool operator()(uint32_t i) const {
-        const TriangleId t = level.triangle(i);
+        const TriangleId t = root(i);
         if (exists(t)) return is_won(t);
         const uint32_t j = geo::partition_point(
             wide.size, [&](uint32_t k) { return uint32_t(point(k)) < uint32_t(t) / 2; });
@@ -1758,7 +1762,7 @@ struct ListRims : Digging {
     uint32_t* count;
 
     GEO_HD void operator()(uint32_t i) const {
-        const TriangleId t = level.triangle(fans[i]);
+        const TriangleId t = root(fans[i]);
         for (uint32_t k = 0; k < 3 && exists(t); ++k) {
             const HalfEdge h = edge_of(t, k), g = mesh.twin(h);
             if (g != no_edge && mesh.note(triangle_of(g)) == mesh.note(t)) continue;
@@ -1776,28 +1780,28 @@ struct FillFans : Digging {
     Span<const RimEdge> rims;
 
     GEO_HD void operator()(uint32_t i) const {
-        const TriangleId t = level.triangle(fans[i]);
+        const TriangleId t = root(fans[i]);
         const auto p = VertexId(geo::high_half(keys[i])), origin = VertexId(geo::low_half(keys[i]));
         const uint32_t following =
             geo::lower_bound(keys, geo::pack(uint32_t(p), uint32_t(rims[i].end)));
         mesh.faces[t].corners = {{origin, rims[i].end, p}, 0};
         mesh.note(t) = 0;
         mesh.join(edge_of(t, 0), rims[i].outer, false);
-        mesh.join(edge_of(t, 1), edge_of(level.triangle(fans[following]), 2), false);
+        mesh.join(edge_of(t, 1), edge_of(root(fans[following]), 2), false);
         if (!is_infinite(origin)) geo::store(edge_at[origin], edge_of(t, 0));
         if (i == 0 || geo::high_half(keys[i - 1]) != uint32_t(p))
             geo::store(edge_at[p], edge_of(t, 2));
     }
 };
 
-// One thread per triangle of the level.
+// One thread per root.
 struct ClearNotes : Digging {
-    GEO_HD void operator()(uint32_t i) const { mesh.note(level.triangle(i)) = 0; }
+    GEO_HD void operator()(uint32_t i) const { mesh.note(root(i)) = 0; }
 };
 
 template <class Backend>
 void replace_cavities(Backend& backend, const Digging& state) {
-    const uint32_t count = state.level.triangle_count();
+    const uint32_t count = state.root_count();
     backend.for_each(count, OwnCavities{state});
     backend.for_each(count, PartCavities{state});
     const Buffer<uint32_t> fans = backend.select(count, IsInFan{state}), listed(backend, 1, 0);
@@ -1817,23 +1821,47 @@ struct IsEarly : Locator {
     GEO_HD bool operator()(uint32_t k) const { return is_in_mesh(uint32_t(level.newcomer(k))); }
 };
 
-// Returns the newcomers that it inserted. Each makes the cavities around it smaller, so the others
-// are asked again, though only briefly: a tour is one thread's work.
+struct IsHardToFind : Locator {
+    Level level;
+    uint32_t step_limit;
+
+    GEO_HD bool operator()(uint32_t k) const {
+        const VertexId v = level.newcomer(k);
+        return !is_in_mesh(uint32_t(v)) && locate(geometry.site(v), step_limit) == no_edge;
+    }
+};
+
+// Each point that goes in makes the cavities around it smaller, so the others are asked again,
+// though only briefly: a tour is one thread's work.
 template <class Backend>
-Buffer<uint32_t> insert_wide(Backend& backend, const Locator& locator, Level level) {
-    const uint32_t least_size = std::max(level.seed().triangle_count() / wide_share, least_wide);
-    Buffer<uint32_t> wide = geo::select_by_slow_test(backend, level.newcomer_count(),
-                                                     HasWideCavity{locator, level, {}, least_size});
-    if (wide.size() == 0) return {};
+void insert_while_wide(Backend& backend, const Locator& locator, const Roots& roots,
+                       Buffer<uint32_t> wide) {
     while (wide.size() > 0) {
         const Buffer<uint32_t> has_lost(backend, wide.size(), 0);
-        replace_cavities(backend, {locator, level, wide, has_lost});
-        wide = geo::pick(backend, wide,
-                         geo::select_by_slow_test(backend, wide.size(),
-                                                  HasWideCavity{locator, level, wide, least_wide}));
+        replace_cavities(backend, {locator, roots, wide, has_lost});
+        const HasWideCavity is_still_wide{locator, roots.level, wide, least_wide};
+        wide =
+            geo::pick(backend, wide, geo::select_by_slow_test(backend, wide.size(), is_still_wide));
     }
-    backend.for_each(level.triangle_count(), ClearNotes{{locator, level, {}, {}}});
-    return backend.select(level.newcomer_count(), IsEarly{locator, level});
+    backend.for_each(roots.root_count(), ClearNotes{{locator, roots, {}, {}}});
+}
+
+// Returns the newcomers that it inserted. A new fan may lie across the walks of others, and then
+// those go in too.
+template <class Backend>
+Buffer<uint32_t> insert_wide(Backend& backend, const Locator& locator, Level level) {
+    const uint32_t least_size = std::max(level.seed().triangle_count() / wide_share, least_wide),
+                   count = level.newcomer_count();
+    Buffer<uint32_t> early, wide = geo::select_by_slow_test(
+                                backend, count, HasWideCavity{locator, level, {}, least_size});
+    while (wide.size() > 0) {
+        early = geo::pick(backend, wide, geo::indices(backend, wide.size()), early);
+        insert_while_wide(backend, locator, {level, early}, std::move(wide));
+        early = backend.select(count, IsEarly{locator, level});
+        wide =
+            geo::select_by_slow_test(backend, count, IsHardToFind{locator, level, 12 * least_size});
+    }
+    return early;
 }
 
 // ---- Seeding -----------------------------------------------------------------------------------

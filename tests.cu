@@ -337,6 +337,14 @@ Point awkward_point(Random& random, double scale, bool mixed) {
     return {coordinate(), coordinate()};
 }
 
+int side_of_circle(Point a, Point b, Point c, Point d) {
+    return geo::exact_sign([&](auto n) {
+        const auto lift = [&](Point p) { return n(p.x) * n(p.x) + n(p.y) * n(p.y); };
+        return lift(a) * twice_area(n, b, c, d) - lift(b) * twice_area(n, a, c, d) +
+               lift(c) * twice_area(n, a, b, d) - lift(d) * twice_area(n, a, b, c);
+    });
+}
+
 void add_predicate_tests() {
     add("gcdt predicates: all tiers agree with long arithmetic", [] {
         Random random(1);
@@ -346,11 +354,7 @@ void add_predicate_tests() {
             const auto draw = [&] { return awkward_point(random, scale, trial % 5 == 0); };
             const Point a = draw(), b = draw(), c = draw(), d = draw();
             EXPECT(gcdt::detail::cross_sign(a, b, a, c) == turn_sign(a, b, c));
-            const int inside = geo::exact_sign([&](auto n) {
-                const auto lift = [&](Point p) { return n(p.x) * n(p.x) + n(p.y) * n(p.y); };
-                return lift(a) * twice_area(n, b, c, d) - lift(b) * twice_area(n, a, c, d) +
-                       lift(c) * twice_area(n, a, b, d) - lift(d) * twice_area(n, a, b, c);
-            });
+            const int inside = side_of_circle(a, b, c, d);
             EXPECT(gcdt::detail::circle_sign(a, b, c, d) == inside);
             EXPECT(gcdt::detail::dividing_point_side(a, b, c, 1, d, 3) ==
                    geo::exact_sign([&](auto n) {
@@ -359,6 +363,19 @@ void add_predicate_tests() {
             ties += int(inside == 0);
         }
         EXPECT(ties > 1000);
+    });
+    add("gcdt predicates: points rounded from a circle, and their mirror images", [] {
+        Random random(2);
+        for (int trial = 0; trial < 40000; ++trial) {
+            const double radius = std::array{1.0, 0.3, 1e-76, 1e-150, 1e77}[trial % 5];
+            const auto draw = [&] { // at angles of all magnitudes, so that differences are rounded
+                const double angle = std::ldexp(2 * M_PI * random.unit(), -int(random.below(70)));
+                return Point{radius * std::cos(angle), radius * std::sin(angle)};
+            };
+            const Point a = draw(), b = draw(), c = trial % 2 == 0 ? draw() : Point{-a.x, a.y};
+            const Point d{-b.x, trial % 3 == 0 ? b.y : std::nextafter(b.y, 0.0)};
+            EXPECT(gcdt::detail::circle_sign(a, b, c, d) == side_of_circle(a, b, c, d));
+        }
     });
 }
 
@@ -569,6 +586,14 @@ void add_exactness_tests() {
                    TriangleSet({{0, 1, 3}, {1, 2, 3}}));
         }
     });
+    add_on_every_back_end("gcdt: repeated points among those that share cells", [](auto& backend) {
+        Random random(3);
+        const Drawing specks = shapes::points(6000, [&](size_t i) {
+            return Point{double(i % 5) + 1e-12 * random.below(6),
+                         double(i % 4) + 1e-12 * random.below(5)};
+        });
+        EXPECT(triangulated(backend, specks).distinct_points == 20 * 6 * 5);
+    });
     add_on_every_back_end("gcdt: ties do not depend on the order of the points", [](auto& backend) {
         Drawing grid = shapes::grid(9, 0.1);
         const TriangleSet forward = set_of(triangulated(backend, grid));
@@ -610,6 +635,27 @@ void add_family_tests() {
             triangulated(backend, drawing, options);
             EXPECT(frames > 0 && wide < 100);
         }
+    });
+    add("gcdt: the flips under an arc form no long chain", [] {
+        struct CountsRounds : LockStep {
+            size_t rounds = 0;
+            void run_rounds(uint32_t count, const gcdt::detail::InsertionRounds& insertion) {
+                LockStep::run_rounds(count, insertion);
+            }
+            void run_rounds(uint32_t /*count*/, const gcdt::detail::FlipRounds& flips) {
+                flips(geo::HostTeam<CountsRounds>{this});
+            }
+            void for_each_warp(uint32_t count, const gcdt::detail::Propagate& job) {
+                ++rounds;
+                LockStep::for_each_warp(count, job);
+            }
+        } backend;
+        gcdt::Options options;
+        options.trace = [&](const gcdt::Snapshot& frame) {
+            if (std::string(frame.stage) == "refill") backend.rounds = 0;
+        };
+        gcdt::detail::triangulate_on(backend, shapes::arch(20000).input(), options);
+        EXPECT(backend.rounds > 0 && backend.rounds < 50);
     });
     add("gcdt: a shuffled sample takes from every row", [] {
         for (const uint32_t count : {1U, 3U, 4U, 17U, 4096U, 70001U}) {
@@ -682,6 +728,18 @@ void add_constraint_tests() {
                              {0, 16576}, {16512, 0}, {0, 8384 - 1}, {5, 100}};
             EXPECT(triangulated(backend, grid).triangles.size() == 32768);
         }
+    });
+    add_on_every_back_end("gcdt: segments through fans get anchors by lot", [](auto& backend) {
+        Drawing combs =
+            drawing_of({{-1e7, 0}, {1e7, 0}, {-1e7, 3}, {1e7, 9}}, {{0, 1}, {1, 0}, {3, 2}});
+        for (const double x : {-1e6, -3e4, 0.0, 4e6}) {
+            combs.points.insert(combs.points.end(), {{x, -500}, {x + 9000, 0}, {x + 9001, 0}});
+            for (int i = -700; i < 700; ++i) combs.points.push_back({x + i, 500});
+        }
+        EXPECT(triangulated(backend, combs).subsegments.size() == 9 + 9 + 1);
+        combs.segments.push_back({0, 3});
+        combs.segments.push_back({1, 2});
+        EXPECT(triangulated(backend, combs).crossings.size() == 1);
     });
     add_on_every_back_end("gcdt: the spokes of a wheel", [](auto& backend) {
         Drawing wheel = shapes::circle(3000);
