@@ -1162,14 +1162,18 @@ public:
     // Returns work(backend).
     template <class Work>
     auto run(const Work& work) {
+        const auto run_on = [&](auto& backend) {
+            backend.pool->restart_peak();
+            return work(backend);
+        };
         try {
 #ifdef __CUDACC__
             if (gpu_) {
                 const DeviceScope scope(gpu_->device());
-                return work(*gpu_);
+                return run_on(*gpu_);
             }
 #endif
-            return work(*cpu_);
+            return run_on(*cpu_);
         } catch (const std::bad_alloc&) {
             throw Error("out of host memory");
         }
@@ -1232,7 +1236,6 @@ class Stopwatch {
 public:
     explicit Stopwatch(Backend& backend) : backend_(backend) {
         statistics_.device = backend.name();
-        backend.pool->restart_peak();
     }
 
     void book_transfer() { statistics_.ms_transfer += lap(); }

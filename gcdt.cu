@@ -41,6 +41,8 @@
 //   Constraints: find the strips
 //   Constraints: prune by visibility
 //   Constraints: retriangulate the sides
+//   Constraints: thin the arcs
+//   Constraints: large polygons
 //   Constraints: patch holes and stitch
 //   Constraints: one pass
 //   Crossing segments
@@ -172,11 +174,13 @@ constexpr uint32_t least_wide = 64;    // and at least this many
 constexpr uint32_t strip_threads = 1U << 18; // shared among the segments, by length
 constexpr uint32_t spacings_per_thread = 16; // no thread gets a shorter part of a segment
 constexpr uint32_t anchor_walk_limit = 96;   // steps, after which a dividing point is given up
-constexpr uint32_t long_walk = 512;          // stations, after which a strip gets more anchors
-constexpr uint32_t draws_per_triangle = 4;   // long walks that it asks about
-constexpr uint32_t least_lottery = 128;      // tickets, so that at most 1 station in 32 is drawn
 constexpr uint32_t arc_places = 16;     // convex corners in a row, which random points do not have
 constexpr size_t bytes_per_point = 160; // the usual need, reserved as one slab
+
+// These only have to lie well above what evenly spread points give.
+constexpr uint32_t hub_degree = 64;  // a turn around a vertex with more is not one thread's work
+constexpr uint32_t long_walk = 512;  // stations, after which a strip gets more anchors
+constexpr double large_polygon = 16; // places on a side polygon, in units of sqrt(n)
 
 // ---- The mesh ----------------------------------------------------------------------------------
 //
@@ -1852,14 +1856,14 @@ template <class Backend>
 Buffer<uint32_t> insert_wide(Backend& backend, const Locator& locator, Level level) {
     const uint32_t least_size = std::max(level.seed().triangle_count() / wide_share, least_wide),
                    count = level.newcomer_count();
-    Buffer<uint32_t> early, wide = geo::select_by_slow_test(
-                                backend, count, HasWideCavity{locator, level, {}, least_size});
+    const HasWideCavity is_wide{locator, level, {}, least_size};
+    const IsHardToFind is_hard_to_find{locator, level, 12 * least_size}; // four times a tour
+    Buffer<uint32_t> early, wide = geo::select_by_slow_test(backend, count, is_wide);
     while (wide.size() > 0) {
         early = geo::pick(backend, wide, geo::indices(backend, wide.size()), early);
         insert_while_wide(backend, locator, {level, early}, std::move(wide));
         early = backend.select(count, IsEarly{locator, level});
-        wide =
-            geo::select_by_slow_test(backend, count, IsHardToFind{locator, level, 12 * least_size});
+        wide = geo::select_by_slow_test(backend, count, is_hard_to_find);
     }
     return early;
 }
@@ -2055,17 +2059,48 @@ struct Batch {
     }
 };
 
+struct Directing {
+    Table<VertexId, const uint32_t> degree;
+    Table<VertexId, uint32_t> first_at_hub; // lists of the segments that start there, ended by none
+    Span<uint32_t> next_at_hub;
+    Span<Piece> ends;
+};
+
 // One thread per segment. A strip starts with a turn around a vertex, so it starts at the end of
 // lower degree: otherwise the spokes of a wheel would take quadratic time.
-struct DirectSegments {
+struct DirectSegments : Directing {
     Batch batch;
-    Table<VertexId, const uint32_t> degree;
-    Span<Piece> ends;
 
     GEO_HD void operator()(uint32_t i) const {
         const auto [a, b] = piece_with(batch.segments[batch.source(i)]);
         ends[i] = degree[a] <= degree[b] ? Piece{a, b} : Piece{b, a};
+        if (degree[ends[i].from] > hub_degree)
+            next_at_hub[i] = geo::atomic_swap(first_at_hub[ends[i].from], i);
     }
+};
+
+// One thread per triangle. Where both ends are hubs, each triangle does its step of the turn.
+struct TurnAtHubs : Directing {
+    Mesh mesh;
+    Geometry geometry;
+    Span<HalfEdge> first_edges; // by segment: in the triangle through which it leaves its hub
+
+    GEO_HD void operator()(uint32_t t) const {
+        for (uint32_t k = 0; k < 3; ++k) {
+            const HalfEdge h = edge_of(TriangleId(t), k);
+            if (is_infinite(mesh.origin(h))) continue;
+            for (uint32_t s = first_at_hub[mesh.origin(h)]; s != none; s = next_at_hub[s]) {
+                if (geometry.orient(ends[s].from, ends[s].to, mesh.origin(next(h))) <= 0 &&
+                    geometry.orient(ends[s].from, ends[s].to, mesh.origin(prev(h))) > 0)
+                    first_edges[s] = h;
+            }
+        }
+    }
+};
+
+struct Directions {
+    Buffer<Piece> ends;
+    Buffer<HalfEdge> first_edges; // none, unless the segment starts at a hub
 };
 
 struct MeasureSegments {
@@ -2096,6 +2131,7 @@ struct AnchorSubsegments {
     Mesh mesh;
     Starts starts;
     Span<const Piece> ends;
+    Span<const HalfEdge> first_edges;
     Span<const uint32_t> first_thread; // [batch size + 1]
     Span<Station> anchors;
 
@@ -2133,7 +2169,8 @@ struct AnchorSubsegments {
         const auto is_earlier = [&](uint32_t s) { return first_thread[s + 1] <= i; };
         const uint32_t segment = geo::partition_point(ends.size, is_earlier);
         const auto [a, b] = ends[segment];
-        Link anchor = link_to(starts.edge_at[a], true);
+        const HalfEdge first = first_edges[segment];
+        Link anchor = link_to(first != HalfEdge(none) ? first : starts.edge_at[a], true);
         if (i > first_thread[segment]) {
             const Place place =
                 locate(a, b, first_thread[segment + 1] - i, i - first_thread[segment]);
@@ -2211,6 +2248,7 @@ struct IsLongWalk {
 // walks, and gives an anchor if the segment of one crosses it. So the work is linear, and the fewer
 // the long walks, the shorter their parts.
 struct Lottery {
+    static constexpr uint32_t draws = 4, least_tickets = 128; // so 1 station in 32 at most wins
     Mesh mesh;
     Geometry geometry;
     Span<const Piece> ends;
@@ -2219,9 +2257,9 @@ struct Lottery {
 
     GEO_HD Station anchor_of(uint32_t entry) const {
         if (entry < anchors.size) return anchors[entry];
-        for (uint32_t draw = 0; draw < draws_per_triangle; ++draw) {
-            const uint32_t ticket = geo::scramble(entry * draws_per_triangle + draw) %
-                                    geo::greater(long_walks.size, least_lottery);
+        for (uint32_t draw = 0; draw < draws; ++draw) {
+            const uint32_t ticket =
+                geo::scramble(entry * draws + draw) % geo::greater(long_walks.size, least_tickets);
             if (ticket >= long_walks.size) continue;
             const uint32_t segment = anchors[long_walks[ticket]].segment;
             const Piece line = ends[segment];
@@ -2309,18 +2347,22 @@ Buffer<HalfEdge> note_finite_edges(Backend& backend, Mesh mesh, uint32_t vertex_
 }
 
 template <class Backend>
-Buffer<Piece> direct_segments(Backend& backend, Mesh mesh, uint32_t vertex_count,
-                              const Batch& batch) {
-    const Buffer<uint32_t> degree(backend, vertex_count, 0);
-    Buffer<Piece> ends(backend, batch.size);
+Directions direct_segments(Backend& backend, Mesh mesh, const Geometry& geometry,
+                           const Batch& batch) {
+    const Buffer<uint32_t> degree(backend, geometry.grid.size, 0),
+        first_at_hub(backend, geometry.grid.size, 0xff), next_at_hub(backend, batch.size);
+    Directions found{{backend, batch.size}, {backend, batch.size, 0xff}};
+    const Directing state{degree, first_at_hub, next_at_hub, found.ends};
     backend.for_each(mesh.faces.size, CountDegrees{mesh, degree});
-    backend.for_each(batch.size, DirectSegments{batch, degree, ends});
-    return ends;
+    backend.for_each(batch.size, DirectSegments{state, batch});
+    backend.for_each(mesh.faces.size, TurnAtHubs{state, mesh, geometry, found.first_edges});
+    return found;
 }
 
 template <class Backend>
 Buffer<Station> anchor_by_length(Backend& backend, Mesh mesh, const Geometry& geometry,
-                                 const Buffer<Piece>& ends) {
+                                 const Directions& directions) {
+    const auto& [ends, first_edges] = directions;
     const MeasureSegments length{geometry, ends};
     const auto spacing = uint64_t((1 << grid_bits) / std::sqrt(double(geometry.grid.size)));
     const uint64_t length_per_thread =
@@ -2330,8 +2372,9 @@ Buffer<Station> anchor_by_length(Backend& backend, Mesh mesh, const Geometry& ge
     backend.for_each(ends.size(), ShareThreads{length, length_per_thread, first_thread});
     Buffer<Station> anchors(backend, geo::counts_to_offsets(backend, first_thread));
     const Buffer<HalfEdge> edge_at = note_finite_edges(backend, mesh, geometry.grid.size);
-    backend.for_each(anchors.size(),
-                     AnchorSubsegments{mesh, {geometry, edge_at}, ends, first_thread, anchors});
+    backend.for_each(
+        anchors.size(),
+        AnchorSubsegments{mesh, {geometry, edge_at}, ends, first_edges, first_thread, anchors});
     return anchors;
 }
 
@@ -2353,8 +2396,9 @@ Buffer<Station> anchor_by_lot(Backend& backend, const WalkStrips& counted) {
 template <class Backend>
 std::optional<Strips> find_strips(Backend& backend, Mesh mesh, const Geometry& geometry,
                                   const Batch& batch, uint64_t limit) {
-    const Buffer<Piece> ends = direct_segments(backend, mesh, geometry.grid.size, batch);
-    Buffer<Station> anchors = anchor_by_length(backend, mesh, geometry, ends);
+    const Directions directions = direct_segments(backend, mesh, geometry, batch);
+    const Buffer<Piece>& ends = directions.ends;
+    Buffer<Station> anchors = anchor_by_length(backend, mesh, geometry, directions);
     Buffer<uint32_t> offsets;
     WalkStrips walk_strips{};
     uint64_t count = 0;
@@ -2463,10 +2507,8 @@ struct IsOnSidePolygon : Pass {
 //    /          \               nearest smaller values", and each vertex makes its own triangle.
 //  from -------- to             A polygon may pass a vertex twice, so all goes by place.
 //
-// That is the paper's rule. Across a convex arc of k vertices it makes a zigzag, which can take k^2
-// flips to undo. So arcs are first thinned, every other vertex at a time, and the ears nest like
-// a balanced tree. Flipped all at once, they would form fans that take each other over, one flip
-// after another. So their edges are held like constraints, and let go from the widest ears down.
+// That is the paper's rule. Flips then make the triangles Delaunay, and the next two sections take
+// from it the polygons for which they would be slow.
 //
 // The crossed triangles give their numbers to the new ones. New triangles find their neighbours in
 // a table of seams, which also holds the pieces and the rim of the crossed region.
@@ -2597,6 +2639,25 @@ struct NoteRim : Sewing {
     }
 };
 
+// One thread per place.
+struct FillSides : Sewing {
+    LowestTree tree;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const Corner corner = tree.corners[i];
+        if (corner.vertex == no_vertex) return constrain(corner.base.from, corner.base.to);
+        fill(corner, tree.nearest_lower(i, 0), tree.nearest_lower(i, 1));
+    }
+};
+
+// ---- Constraints: thin the arcs -----------------------------------------------------------------
+//
+//       . o .          Across a convex arc of k vertices the rule makes a zigzag, which can take
+//     o ----- o        k^2 flips to undo. So arcs are first thinned, every other vertex at a time,
+//    . /     \ .       and the ears nest like a balanced tree. Flipped all at once, they would
+//    o ------- o       form fans that take each other over, one flip after another. So their
+//                      edges are held like constraints, and let go from the widest ears down.
+
 // Whether the kth run of places is an arc: all its corners are convex.
 struct IsArc {
     Geometry geometry;
@@ -2649,8 +2710,8 @@ Ears thin_arcs(Backend& backend, const Sewing& sewing, Buffer<Corner>& corners) 
         const Buffer<uint32_t> arcs = geo::select_by_slow_test(backend, corners.size() / arc_places,
                                                                IsArc{sewing.geometry, corners});
         const uint32_t count = arcs.size() * arc_places / 2;
-        if (count == 0 || count > sewing.crossed.size - made)
-            return ears; // too many if pieces cross
+        const bool pieces_cross = count > sewing.crossed.size - made;
+        if (count == 0 || pieces_cross) return ears;
         ears.push_back({sewing.crossed.data + std::exchange(made, made + count), count});
         Buffer<Corner> kept(backend, corners.size() - count);
         backend.for_each(corners.size(),
@@ -2659,32 +2720,109 @@ Ears thin_arcs(Backend& backend, const Sewing& sewing, Buffer<Corner>& corners) 
     }
 }
 
-// One thread per place.
-struct FillSides : Sewing {
-    LowestTree tree;
+// One thread per ear of one thinning. All its edges were held, so no flip has touched it.
+struct ReleaseEars : Sewing {
+    Span<const uint32_t> ears;
+    uint32_t thinning;
 
     GEO_HD void operator()(uint32_t i) const {
-        const Corner corner = tree.corners[i];
-        if (corner.vertex == no_vertex) return constrain(corner.base.from, corner.base.to);
-        fill(corner, tree.nearest_lower(i, 0), tree.nearest_lower(i, 1));
+        for (uint32_t k = 0; k < 3; ++k) {
+            const HalfEdge h = edge_of(TriangleId(ears[i]), k);
+            if (seam(mesh.origin(h), mesh.origin(next(h))).holder == thinning)
+                mesh.join(h, target(geo::load(mesh.link(h))), false);
+        }
     }
 };
 
-template <class Backend>
-Ears retriangulate_sides(Backend& backend, const Sewing& sewing) {
-    const Buffer<uint32_t> entries =
-        geo::select_by_slow_test(backend, 2 * sewing.stations.size, IsOnSidePolygon{sewing});
-    Buffer<Corner> corners(backend, entries.size());
-    backend.for_each(entries.size(), MakeCorners{sewing, entries, corners});
-    backend.for_each(sewing.crossed.size, NoteRim{sewing});
-    Ears ears = thin_arcs(backend, sewing, corners);
-    const Buffer<uint32_t> lowest(backend, size_t(2) << geo::highest_bit(corners.size()));
-    const LowestTree tree{sewing.geometry, corners, lowest};
-    for (uint32_t row = lowest.size() / 2; row > 0; row /= 2) {
-        backend.for_each(row, BuildLowestRow{tree, row});
+// ---- Constraints: large polygons ----------------------------------------------------------------
+//
+// Straight rows have no ears, and between two of them the rule's ladder can be k^2 flips from the
+// right one too. So a polygon that is still very large becomes an input of its own. Its piece is
+// then on the hull, and its other edges are mostly Delaunay, so there is little to constrain.
+
+struct EndsPolygon {
+    Span<const Corner> corners;
+
+    GEO_HD bool operator()(uint32_t j) const { return corners[j].vertex == no_vertex; }
+};
+
+struct Polygons {
+    Span<Corner> corners;
+    Span<const uint32_t> ends;
+
+    // The places of polygon k, with its end.
+    GEO_HD Span<Corner> places(uint32_t k) const {
+        const uint32_t first = k == 0 ? 0 : ends[k - 1] + 1;
+        return {corners.data + first, ends[k] + 1 - first};
     }
-    backend.for_each(corners.size(), FillSides{sewing, tree});
-    return ears;
+};
+
+struct IsLarge : Polygons {
+    uint32_t least_size;
+
+    GEO_HD bool operator()(uint32_t k) const { return places(k).size > least_size; }
+};
+
+// One thread per vertex of a polygon; the last two are the ends of its piece. It leaves an end in
+// each place.
+struct TakeOutline {
+    Geometry geometry;
+    Span<Corner> places;
+    Span<VertexId> vertices;
+    Span<Point> points;
+    Span<Segment> segments;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const uint32_t end = places.size - 1;
+        if (i < end) {
+            vertices[i] = places[i].vertex;
+            places[i].vertex = no_vertex;
+        } else {
+            vertices[i] =
+                (i == end) == places[end].reversed ? places[end].base.from : places[end].base.to;
+        }
+        points[i] = geometry.world[vertices[i]];
+        segments[i] = {i, (i + 1) % vertices.size};
+    }
+};
+
+// One thread per triangle of an outline.
+struct AdoptTriangles : Sewing {
+    Span<const VertexId> vertices;
+    const Triangle* triangles;
+
+    GEO_HD void operator()(uint32_t t) const {
+        make_triangle(vertices[triangles[t].a], vertices[triangles[t].b], vertices[triangles[t].c]);
+    }
+};
+
+// The whole pipeline, on one ring. It gives no triangles if the ring crosses itself.
+template <class Backend>
+geo::Output<Triangle> triangulate_ring(Backend& backend, const Input& ring);
+
+template <class Backend>
+void fill_large_polygons(Backend& backend, const Sewing& sewing, const Buffer<Corner>& corners) {
+    const auto least_size = uint32_t(large_polygon * std::sqrt(sewing.geometry.grid.size));
+    if (corners.size() <= least_size) return;
+    const Buffer<uint32_t> ends = backend.select(corners.size(), EndsPolygon{corners});
+    const Buffer<uint32_t> large =
+        backend.select(ends.size(), IsLarge{{corners, ends}, least_size});
+    if (large.size() == 0) return;
+    const std::vector<uint32_t> host_ends = geo::download(backend, ends.data(), ends.size());
+    const Polygons polygons{corners, {host_ends.data(), ends.size()}};
+    for (const uint32_t k : geo::download(backend, large.data(), large.size())) {
+        const uint32_t count = polygons.places(k).size + 1;
+        const Buffer<VertexId> vertices(backend, count);
+        const Buffer<Point> points(backend, count);
+        const Buffer<Segment> segments(backend, count);
+        backend.for_each(
+            count, TakeOutline{sewing.geometry, polygons.places(k), vertices, points, segments});
+        const auto triangles =
+            triangulate_ring(backend, {points.data(), count, segments.data(), count});
+        if (triangles.size() == 0) return backend.fill(sewing.tangled, 1, sizeof(uint32_t));
+        backend.for_each(uint32_t(triangles.size()),
+                         AdoptTriangles{sewing, vertices, triangles.data()});
+    }
 }
 
 // ---- Constraints: patch holes and stitch -------------------------------------------------------
@@ -2794,19 +2932,23 @@ struct ConstrainEdges {
     }
 };
 
-// One thread per ear of one thinning. All its edges were held, so no flip has touched it.
-struct ReleaseEars : Sewing {
-    Span<const uint32_t> ears;
-    uint32_t thinning;
-
-    GEO_HD void operator()(uint32_t i) const {
-        for (uint32_t k = 0; k < 3; ++k) {
-            const HalfEdge h = edge_of(TriangleId(ears[i]), k);
-            if (seam(mesh.origin(h), mesh.origin(next(h))).holder == thinning)
-                mesh.join(h, target(geo::load(mesh.link(h))), false);
-        }
+template <class Backend>
+Ears retriangulate_sides(Backend& backend, const Sewing& sewing) {
+    const Buffer<uint32_t> entries =
+        geo::select_by_slow_test(backend, 2 * sewing.stations.size, IsOnSidePolygon{sewing});
+    Buffer<Corner> corners(backend, entries.size());
+    backend.for_each(entries.size(), MakeCorners{sewing, entries, corners});
+    backend.for_each(sewing.crossed.size, NoteRim{sewing});
+    Ears ears = thin_arcs(backend, sewing, corners);
+    fill_large_polygons(backend, sewing, corners);
+    const Buffer<uint32_t> lowest(backend, size_t(2) << geo::highest_bit(corners.size()));
+    const LowestTree tree{sewing.geometry, corners, lowest};
+    for (uint32_t row = lowest.size() / 2; row > 0; row /= 2) {
+        backend.for_each(row, BuildLowestRow{tree, row});
     }
-};
+    backend.for_each(corners.size(), FillSides{sewing, tree});
+    return ears;
+}
 
 // Returns false if two pieces cross.
 template <class Backend>
@@ -3837,14 +3979,17 @@ public:
     Pipeline(Backend& backend, const Options& options)
         : backend_(backend), options_(options), watcher_(backend, options_) {}
 
-    Result run(const Input& input) {
+    // Unless it `splits` segments that cross, they give an empty result.
+    Result run(const Input& input, bool splits) {
         take_in(input);
         watcher_.book_transfer();
         sort();
         watcher_.book("sort");
         if (!result_.collinear) {
             triangulate_points();
-            if (!constrain()) split_crossings();
+            const bool segments_cross = !constrain();
+            if (segments_cross && !splits) return {};
+            if (segments_cross) split_crossings();
             watcher_.book("constrain");
             hand_out();
         }
@@ -4025,7 +4170,15 @@ private:
 
 template <class Backend>
 Result triangulate_on(Backend& backend, const Input& input, const Options& options) {
-    return Pipeline<Backend>(backend, options).run(input);
+    return Pipeline<Backend>(backend, options).run(input, true);
+}
+
+template <class Backend>
+geo::Output<Triangle> triangulate_ring(Backend& backend, const Input& ring) {
+    Options options;
+    options.domain = Domain::polygons;
+    options.output = geo::Memory::device;
+    return Pipeline<Backend>(backend, options).run(ring, false).triangles;
 }
 
 } // namespace detail

@@ -606,6 +606,19 @@ void add_exactness_tests() {
     });
 }
 
+struct CountsFlipRounds : LockStep {
+    size_t rounds = 0;
+
+    template <class Rounds>
+    void run_rounds(uint32_t /*count*/, const Rounds& loop) {
+        loop(geo::HostTeam<CountsFlipRounds>{this});
+    }
+    void for_each_warp(uint32_t count, const gcdt::detail::Propagate& job) {
+        ++rounds;
+        LockStep::for_each_warp(count, job);
+    }
+};
+
 void add_family_tests() {
     add_on_every_back_end("gcdt: every family of the benchmark", [](auto& backend) {
         for (const shapes::Family& family : shapes::families)
@@ -636,27 +649,27 @@ void add_family_tests() {
             EXPECT(frames > 0 && wide < 100);
         }
     });
-    add("gcdt: the flips under an arc form no long chain", [] {
-        struct CountsRounds : LockStep {
-            size_t rounds = 0;
-            void run_rounds(uint32_t count, const gcdt::detail::InsertionRounds& insertion) {
-                LockStep::run_rounds(count, insertion);
-            }
-            void run_rounds(uint32_t /*count*/, const gcdt::detail::FlipRounds& flips) {
-                flips(geo::HostTeam<CountsRounds>{this});
-            }
-            void for_each_warp(uint32_t count, const gcdt::detail::Propagate& job) {
-                ++rounds;
-                LockStep::for_each_warp(count, job);
-            }
-        } backend;
-        gcdt::Options options;
-        options.trace = [&](const gcdt::Snapshot& frame) {
-            if (std::string(frame.stage) == "refill") backend.rounds = 0;
-        };
-        gcdt::detail::triangulate_on(backend, shapes::arch(20000).input(), options);
-        EXPECT(backend.rounds > 0 && backend.rounds < 50);
+    add("gcdt: the flips after a refill form no long chain", [] {
+        for (const Drawing& drawing : {shapes::arch(20000), shapes::box(20000)}) {
+            CountsFlipRounds backend;
+            gcdt::Options options;
+            options.trace = [&](const gcdt::Snapshot& frame) {
+                if (std::string(frame.stage) == "refill") backend.rounds = 0;
+            };
+            gcdt::detail::triangulate_on(backend, drawing.input(), options);
+            EXPECT(backend.rounds > 0 && backend.rounds < 50);
+        }
     });
+    add_on_every_back_end(
+        "gcdt: large side polygons, with islands and crossings", [](auto& backend) {
+            Drawing box = shapes::box(8000);
+            add_ring(box, rectangle(2, 0.3, 2.01, 0.31));
+            box.points.insert(box.points.end(), {{0.5, 0.6}, {0.6, 0.5}, {1, 0.7}});
+            box.segments.push_back({8004, 8005});
+            EXPECT(triangulated(backend, box).triangles.size() == 7998 + 2 * 7);
+            box.segments.push_back({2000, 6000});
+            EXPECT(triangulated(backend, box).crossings.size() == 1);
+        });
     add("gcdt: a shuffled sample takes from every row", [] {
         for (const uint32_t count : {1U, 3U, 4U, 17U, 4096U, 70001U}) {
             std::vector<uint32_t> numbers(count), in_order(count);
@@ -740,6 +753,15 @@ void add_constraint_tests() {
         combs.segments.push_back({0, 3});
         combs.segments.push_back({1, 2});
         EXPECT(triangulated(backend, combs).crossings.size() == 1);
+    });
+    add_on_every_back_end("gcdt: segments between hubs", [](auto& backend) {
+        Drawing hubs = drawing_of({{0, 0}, {10, 0}, {5, 8}}, {{0, 1}, {1, 2}, {2, 0}, {1, 0}});
+        for (uint32_t hub = 0; hub < 3; ++hub) {
+            const Point centre = hubs.points[hub];
+            for (const Point p : shapes::circle(301).points)
+                hubs.points.push_back({centre.x + p.y, centre.y + p.x});
+        }
+        EXPECT(triangulated(backend, hubs).subsegments.size() == 4);
     });
     add_on_every_back_end("gcdt: the spokes of a wheel", [](auto& backend) {
         Drawing wheel = shapes::circle(3000);

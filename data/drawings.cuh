@@ -87,6 +87,19 @@ inline gcdt::Drawing arch(size_t count) {
     return drawing;
 }
 
+// A rectangle whose sides are chains of short segments, and one diagonal.
+inline gcdt::Drawing box(size_t count) {
+    const auto side = uint32_t(count / 4);
+    gcdt::Drawing drawing = points(4 * size_t(side), [&](size_t i) {
+        const double t = double(i % side) / side;
+        return std::array<gcdt::Point, 4>{
+            {{3 * t, 0}, {3, t}, {3 - 3 * t, 1}, {0, 1 - t}}}[i / side];
+    });
+    for (uint32_t i = 0; i < 4 * side; ++i) drawing.segments.push_back({i, (i + 1) % (4 * side)});
+    drawing.segments.push_back({0, 2 * side});
+    return drawing;
+}
+
 // Random points on 8 random lines, which cross.
 inline gcdt::Drawing lines(size_t count) {
     Random random(8);
@@ -219,6 +232,7 @@ constexpr Family families[] = {
     {"traced contours", contours},
     {"glyph outlines", glyphs},
     {"arch with a chord", arch},
+    {"box with a diagonal", box},
     {"n/10 short segments",
      [](size_t n) { return with_segments(uniform(n - n / 5), n / 10, 10 / std::sqrt(double(n))); }},
     {"1,000 segments, 0.1% long",
