@@ -95,10 +95,9 @@ def decompose(name: str, tool: Any, setting: float, mesh_path: str, hulls_path: 
     points, welded = np.unique(points, axis=0, return_inverse=True)
     runner = {"coacd": run_coacd, "vhacdx": run_vhacdx, "cuacd": run_cuacd}[name]
     run = functools.partial(runner, tool, points, welded.ravel()[faces], setting)
-    if name == "cuacd":
-        signal.alarm(15)  # ends the process if a kernel hangs
-        if context_of.cache_info().currsize == 0:
-            run()  # warms the context
+    signal.alarm(15 if name == "cuacd" else 600)  # ends the process if the tool hangs
+    if name == "cuacd" and context_of.cache_info().currsize == 0:
+        run()  # warms the context
     hulls, seconds = timed(run)
     with open(hulls_path, "wb") as file:
         file.write(np.float64(seconds).tobytes())
