@@ -2254,11 +2254,11 @@ public:
     // Between jobs of different sizes: trades the slabs for one that would have held the largest so
     // far.
     void tidy(size_t most_bytes) {
+        const size_t kept_bytes = std::min(most_bytes, highest_peak_ / 8 * 9);
         context_.get()->run([&](auto& backend) {
-            kept_bytes_ = std::min(most_bytes, std::max(kept_bytes_, backend.pool->peak() / 8 * 9));
-            if (backend.pool->held() <= kept_bytes_ / 8 * 9) return;
+            if (backend.pool->held() <= kept_bytes / 8 * 9) return;
             backend.pool->trim();
-            backend.pool->reserve(kept_bytes_);
+            backend.pool->reserve(kept_bytes);
         });
     }
 
@@ -2274,6 +2274,7 @@ public:
             auto result = compute(context);
             runs.push_back(result.statistics);
             result.statistics = median_of(runs);
+            highest_peak_ = std::max(highest_peak_, result.statistics.peak_bytes);
             return result;
         } catch (const Error& error) {
             throw file_error(command.input, error.item() == none ? 0 : line_of(error.item()),
@@ -2283,7 +2284,7 @@ public:
 
 private:
     std::shared_future<std::shared_ptr<Context>> context_;
-    size_t kept_bytes_ = 0;
+    size_t highest_peak_ = 0;
 };
 
 inline double rounded(double value, double per_unit) {

@@ -5758,7 +5758,6 @@ private:
             geo::Runner runner(command_.device);
             for (size_t i = 0; (i = started++) < tasks.size();) {
                 failed += size_t(!run_task(tasks[i], runner));
-
                 progress.count(++done, tasks.size());
             }
         };

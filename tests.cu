@@ -302,6 +302,24 @@ void add_common_tests() {
         }
         EXPECT(backend.pool->used() == 0 && Buffer<char>(backend, 1000000).size() == 1000000);
     });
+    add("pool: a batch keeps one slab for its largest job, up to a limit", [] {
+        geo::Runner runner(geo::cpu());
+        size_t held_before = 0;
+        const auto peak_of = [&](const cuacd::Mesh& mesh, size_t most_bytes) {
+            const auto job = [&](geo::Context& context) {
+                held_before = context.run([](auto& backend) { return backend.pool->held(); });
+                return cuacd::decompose(context, mesh.input());
+            };
+            runner.tidy(most_bytes);
+            return runner.run({}, job, [](uint32_t) { return 0; }).statistics.peak_bytes;
+        };
+        const cuacd::Mesh mesh = shapes::torus(8, 4);
+        const size_t peak = peak_of(mesh, SIZE_MAX);
+        for (int k = 0; k < 2; ++k)
+            EXPECT(peak_of(mesh, SIZE_MAX) == peak && held_before >= peak &&
+                   held_before < 2 * peak);
+        EXPECT(peak_of(mesh, peak / 2) == peak && held_before < peak);
+    });
     add("exact numbers: carries, borrows and far exponents", [] {
         using geo::Exact;
         EXPECT((Exact(1e300) + Exact(5e-324) - Exact(1e300)).sign() == 1);
