@@ -861,9 +861,8 @@ struct Locator {
 // ---- Morton order ------------------------------------------------------------------------------
 //
 // Before: the caller's points.
-// After:  the distinct ones are vertices, with grid coordinates, sorted along a Morton curve
-// through
-//         the cells. Those that share a cell follow one through the ranks of their x and y.
+// After:  the distinct ones are vertices, with grid coordinates, sorted along a Morton curve of the
+//         cells. Those that share a cell follow one through the ranks of their x and y.
 
 struct Bounds {
     Point low, high;
@@ -2399,11 +2398,12 @@ std::optional<Strips> find_strips(Backend& backend, Mesh mesh, const Geometry& g
     const Directions directions = direct_segments(backend, mesh, geometry, batch);
     const Buffer<Piece>& ends = directions.ends;
     Buffer<Station> anchors = anchor_by_length(backend, mesh, geometry, directions);
+    const Buffer<Tally> tally(backend, 1);
     Buffer<uint32_t> offsets;
     WalkStrips walk_strips{};
     uint64_t count = 0;
     for (const uint32_t step_limit : {long_walk, UINT32_MAX}) {
-        const Buffer<Tally> tally(backend, 1, 0);
+        backend.fill(tally.data(), 0, sizeof(Tally));
         offsets = {backend, anchors.size() + 1, 0};
         walk_strips = {mesh, geometry, ends, anchors, offsets, tally.data(), limit, step_limit, {}};
         backend.for_each(anchors.size(), walk_strips);
