@@ -512,13 +512,29 @@ struct Crew {
         }
         return over_warps<T>({through - count, gang.shuffle(through, Gang::width - 1)});
     }
-    GEO_HD Sums<uint32_t> rank(bool flag) const {
+    GEO_HD Sums<uint32_t> rank(bool flag) const { return over_warps(rank_in_warp(flag)); }
+    GEO_HD Sums<uint32_t> rank_in_warp(bool flag) const {
         const uint32_t flags = gang.ballot(flag);
-        return over_warps<uint32_t>({uint32_t(geo::count_bits(flags & ((1U << gang.lane()) - 1))),
-                                     uint32_t(geo::count_bits(flags))});
+        return {uint32_t(geo::count_bits(flags & ((1U << gang.lane()) - 1))),
+                uint32_t(geo::count_bits(flags))};
+    }
+    // All get the value of lane 0. It is also a sync.
+    template <class T>
+    GEO_HD T of_leader(T value) const {
+        gang.sync();
+        value = gang.shuffle(value, 0);
+        return gang.warp_count() == 1 ? value : gang.shuffle(trade(value), 0);
     }
     GEO_HD bool any(bool flag) const {
         return gang.warp_count() == 1 ? gang.ballot(flag) != 0 : gang.meet(flag);
+    }
+
+    // The lane's share of no more items than lanes, or none. They are spread over the warps, since
+    // lanes of one warp that go different ways wait for each other.
+    GEO_HD uint32_t deal(uint32_t count) const {
+        const uint32_t per_warp = (count + gang.warp_count() - 1) / gang.warp_count(),
+                       item = gang.warp_index() * per_warp + gang.lane();
+        return gang.lane() < per_warp && item < count ? item : none;
     }
 
     // Lanes stride over [0, count); afterwards each may read what any wrote.
@@ -564,10 +580,8 @@ struct Crew {
 
     template <class T>
     GEO_HD Span<T> allocate(uint32_t count) {
-        void* memory = leads() && !failed ? heap.allocate(count * sizeof(T), home_pool) : nullptr;
-        memory = gang.shuffle(memory, 0);
-        if (gang.warp_count() > 1) memory = gang.shuffle(trade(memory), 0);
-        sync();
+        void* memory =
+            of_leader(leads() && !failed ? heap.allocate(count * sizeof(T), home_pool) : nullptr);
         failed = memory == nullptr;
         return {static_cast<T*>(memory), failed ? 0 : count};
     }
@@ -835,6 +849,11 @@ struct alignas(8) Facet {
     uint16_t is_live;
 };
 
+// A height, and the point or the facet that it belongs to.
+struct Peak {
+    uint32_t height, index;
+};
+
 struct HullGoal {
     int64_t tolerance;   // points this near to the hull may stay outside
     uint32_t corners;    // the most that are added
@@ -884,7 +903,7 @@ public:
             volume += dot(n, corners_[facets_[f].v[0]] - corners_[0]);
             twice_area += int64_t(length(n));
             // A cap fills about half of the prism under its highest point.
-            missed += int64_t(length(n) * 0x1.8p-32 * geo::high_half(eyes_[f]));
+            missed += int64_t(length(n) * 0x1.8p-32 * eyes_[f].height);
         });
         return {Volume(crew_.sum(volume) >> volume_shift), crew_.sum(missed),
                 double(crew_.sum(twice_area)) / 2};
@@ -937,10 +956,9 @@ private:
             const int32_t share = goal_.least_depth > 0 ? highest / 4 * 3 : highest / 4;
             const int32_t bar =
                 geo::greater(int32_t(goal_.tolerance), share > Gauge::slack ? share : 0);
-            for (uint32_t f = 0, end = facets_.size; f < end && corners_.size < limit_; ++f) {
-                if (int32_t(geo::high_half(eyes_[f])) > bar)
-                    add_corner(points_[geo::low_half(eyes_[f])], bar);
-            }
+            if (crew_.gang.warp_index() == 0) add_eyes(bar);
+            const uint64_t sizes = crew_.of_leader(geo::pack(corners_.size, facets_.size));
+            corners_.size = geo::high_half(sizes), facets_.size = geo::low_half(sizes);
         }
     }
 
@@ -990,85 +1008,130 @@ private:
         return dot(normal(facets_[f]), p - corners_[facets_[f].v[0]]) > 0;
     }
 
-    // For one lane: the greatest height of p and that facet, or 0 if p counts as inside.
-    GEO_HD uint64_t highest_over(Span<const Gauge> gauges, Point p) const {
+    // For one warp: the first facet that p is strictly above, or none.
+    GEO_HD uint32_t first_seeing(Span<const Gauge> gauges, Point p) const {
+        for (uint32_t base = 0; base < gauges.size; base += crew_.gang.width) {
+            const uint32_t f = base + crew_.gang.lane();
+            const uint32_t votes =
+                crew_.gang.ballot(f < gauges.size && sees(p, f, gauges[f].height(p)));
+            if (votes != 0) return base + geo::lowest_bit(votes);
+        }
+        return none;
+    }
+
+    // Each group of `lanes` brings a point, and its first lane gets the facet that the point is
+    // highest over. The height is 0 for the other lanes, and if the point counts as inside.
+    GEO_HD Peak highest_over(Span<const Gauge> gauges, Point p, bool live, uint32_t lanes) const {
+        const auto gang = crew_.gang;
         int32_t highest = INT32_MIN;
         uint32_t best = 0;
         GEO_UNROLL_BY_4
-        for (uint32_t f = 0; f < gauges.size; ++f) {
+        for (uint32_t f = gang.lane() & (lanes - 1); f < (live ? gauges.size : 0); f += lanes) {
             const int32_t height = gauges[f].height(p);
             best = height > highest ? f : best;
             highest = geo::greater(highest, height);
         }
-        if (goal_.tolerance > 0 || geo::magnitude(highest) >= Gauge::slack)
-            return highest > goal_.tolerance ? geo::pack(highest, best) : 0;
-        for (uint32_t f = 0; f < gauges.size; ++f) {
-            if (sees(p, f, gauges[f].height(p))) return geo::pack(1, f);
+        const auto top = geo::reduce(
+            gang, int64_t(geo::pack(highest, ~best)),
+            [](int64_t a, int64_t b) { return geo::greater(a, b); }, lanes);
+        highest = (gang.lane() & (lanes - 1)) == 0 ? int32_t(top >> 32) : INT32_MIN;
+        Peak peak{highest > goal_.tolerance ? uint32_t(highest) : 0, ~uint32_t(top)};
+        const bool is_unsure =
+            goal_.tolerance == 0 && highest > -Gauge::slack && highest < Gauge::slack;
+        for (uint32_t unsure = gang.ballot(is_unsure); unsure != 0; unsure &= unsure - 1) {
+            const uint32_t lane = geo::lowest_bit(unsure),
+                           f = first_seeing(gauges, gang.shuffle(p, lane));
+            if (gang.lane() == lane) peak = {uint32_t(f != none), f};
         }
-        return 0;
+        return peak;
     }
 
-    // Drops the points that are inside, notes the highest over each facet, and returns the greatest
-    // height.
+    // Drops the points that are inside, notes the highest over each facet, the last of equals, and
+    // returns the greatest height. While there are lanes to spare, several share a point.
     GEO_HD int32_t find_eyes() {
         const Span<const Gauge> gauges{gauges_.data, facets_.size};
         const Span<Point> points = points_.span();
-        const Span<uint64_t> eyes = eyes_.span();
+        const Span<Peak> eyes = eyes_.span();
+        const int shift =
+            geo::highest_bit(geo::lesser(crew_.width() / (points.size + 1), crew_.gang.width) | 1);
         uint32_t kept = 0, highest = 0;
-        crew_.for_each(gauges.size, [&](uint32_t f) { eyes[f] = 0; });
-        crew_.for_each_together(points.size, [&](uint32_t i, bool live) {
-            const Point p = points[live ? i : points.size - 1];
-            const uint64_t over = live ? highest_over(gauges, p) : 0;
-            crew_.sync(); // the points are packed in place, behind the reads
-            const Sums<uint32_t> outside = crew_.rank(over != 0);
+        crew_.for_each(gauges.size, [&](uint32_t f) { eyes[f] = {}; });
+        crew_.for_each_together(points.size << shift, [&](uint32_t i, bool live) {
+            const Point p = points[live ? i >> shift : points.size - 1];
+            const Peak over = highest_over(gauges, p, live, 1U << shift);
+            if (over.height > 0) geo::atomic_max(eyes[over.index].height, over.height);
+            crew_.sync(); // also, the points are packed in place, behind the reads
+            const Sums<uint32_t> outside = crew_.rank(over.height > 0);
             const uint32_t at = kept + outside.before;
             kept += outside.total;
-            if (over == 0) return;
+            if (over.height == 0) return;
             points[at] = p;
-            highest = geo::greater(highest, geo::high_half(over));
-            const uint64_t offer = geo::pack(geo::high_half(over), at);
-            if (offer > geo::load(eyes[geo::low_half(over)]))
-                geo::atomic_max(eyes[geo::low_half(over)], offer);
+            highest = geo::greater(highest, over.height);
+            if (over.height == geo::load(eyes[over.index].height))
+                geo::atomic_max(eyes[over.index].index, at);
         });
         points_.size = kept;
         return int32_t(crew_.maximum(highest));
     }
 
+    // The rest is for one warp: its steps are too small to be worth a meeting of several.
+    GEO_HD void add_eyes(int32_t bar) {
+        const auto gang = crew_.gang;
+        for (uint32_t base = 0, end = facets_.size; base < end; base += gang.width) {
+            const Peak peak = base + gang.lane() < end ? eyes_[base + gang.lane()] : Peak{};
+            const Point eye = points_[peak.index];
+            for (uint32_t high = gang.ballot(int32_t(peak.height) > bar);
+                 high != 0 && corners_.size < limit_; high &= high - 1)
+                add_corner(gang.shuffle(eye, geo::lowest_bit(high)), bar);
+        }
+    }
+
+    // Appends the item of each lane that has the flag.
+    template <class T>
+    GEO_HD void note_if(bool flag, T item, Span<T> items, uint32_t& count) const {
+        const Sums<uint32_t> ranks = crew_.rank_in_warp(flag);
+        if (flag) items[count + ranks.before] = item;
+        count += ranks.total;
+    }
+
     // Lists the facets that see the eye, and returns their number; 0 if it is no longer over the
     // bar.
     GEO_HD uint32_t find_seen(Point eye, int32_t bar) const {
+        const auto gang = crew_.gang;
         const Span<const Gauge> gauges{gauges_.data, facets_.size};
         const Span<uint16_t> seen = seen_.span();
         uint32_t count = 0;
         bool is_high = bar == 0;
-        crew_.for_each_together(gauges.size, [&](uint32_t f, bool live) {
-            const int32_t height = live ? gauges[f].height(eye) : -Gauge::slack;
-            const bool is_seen = sees(eye, f, height);
-            const Sums<uint32_t> ranks = crew_.rank(is_seen);
-            if (is_seen) seen[count + ranks.before] = uint16_t(f);
-            count += ranks.total;
+        for (uint32_t base = 0; base < gauges.size; base += gang.width) {
+            const uint32_t f = base + gang.lane();
+            const int32_t height = f < gauges.size ? gauges[f].height(eye) : -Gauge::slack;
+            note_if(sees(eye, f, height), uint16_t(f), seen, count);
             is_high = is_high || height > bar;
-        });
-        return crew_.any(is_high) ? count : 0;
+        }
+        gang.sync();
+        return gang.ballot(is_high) != 0 ? count : 0;
     }
 
     // Lists the edges of seen facets that no other one has, and returns their number.
     GEO_HD uint32_t find_horizon(Span<const uint16_t> seen) const {
+        const auto gang = crew_.gang;
         const Span<const Facet> facets = facets_.span();
         uint32_t count = 0;
-        crew_.for_each_together(3 * seen.size, [&](uint32_t e, bool live) {
-            const Facet& own = facets[seen[live ? e / 3 : 0]];
+        for (uint32_t base = 0; base < 3 * seen.size; base += gang.width) {
+            const uint32_t e = base + gang.lane();
+            bool is_open = e < 3 * seen.size;
+            const Facet& own = facets[seen[is_open ? e / 3 : 0]];
             const uint32_t a = own.v[e % 3], b = own.v[(e + 1) % 3];
+            GEO_UNROLL_BY_4
             for (uint32_t k = 0; k < seen.size; ++k) {
                 const Facet f = facets[seen[k]];
                 if ((f.v[0] == b && f.v[1] == a) || (f.v[1] == b && f.v[2] == a) ||
                     (f.v[2] == b && f.v[0] == a))
-                    live = false;
+                    is_open = false;
             }
-            const Sums<uint32_t> ranks = crew_.rank(live);
-            if (live) horizon_[count + ranks.before] = a << 16 | b;
-            count += ranks.total;
-        });
+            note_if(is_open, a << 16 | b, horizon_.span(), count);
+        }
+        gang.sync();
         return count;
     }
 
@@ -1081,13 +1144,16 @@ private:
         const uint32_t edge_count = find_horizon(seen),
                        changed = geo::greater(edge_count, seen.size);
         facets_.size += changed - seen.size;
-        crew_.for_each(changed, [&](uint32_t k) {
+        for (uint32_t k = crew_.gang.lane(); k < changed; k += crew_.gang.width) {
             const uint32_t f = k < seen.size ? seen[k] : end + k - seen.size;
-            if (k < edge_count)
-                return make_facet(f, horizon_[k] >> 16, horizon_[k] & 0xffff, corner);
-            facets_[f] = {};
-            gauges_[f] = {{}, INT32_MAX};
-        });
+            if (k < edge_count) {
+                make_facet(f, horizon_[k] >> 16, horizon_[k] & 0xffff, corner);
+            } else {
+                facets_[f] = {};
+                gauges_[f] = {{}, INT32_MAX};
+            }
+        }
+        crew_.gang.sync();
     }
 
     Crew& crew_;
@@ -1097,7 +1163,7 @@ private:
     List<Gauge, Crew> gauges_; // by facet; nothing is above a dead one
     List<Facet, Crew> facets_;
     List<Point, Crew> corners_;
-    List<uint64_t, Crew> eyes_; // by facet, as the generation began: a height and a point, or 0
+    List<Peak, Crew> eyes_; // by facet, as the generation began: its highest point, or zeros
     List<uint16_t, Crew> seen_;
     List<uint32_t, Crew> horizon_; // pairs of corners
 };
@@ -1115,7 +1181,8 @@ private:
 struct Node {
     int32_t x, y; // seen along the axis nearest to the plane's normal
     uint32_t vertex, next, previous;
-    uint32_t loop; // none once the node is clipped
+    uint32_t loop;    // none once the node is clipped
+    uint32_t blocker; // why it is no ear: a node in its triangle, or itself; none if it is one
 };
 
 struct Loop {
@@ -1151,7 +1218,7 @@ public:
         const uint32_t x = (axis + (normal[axis] > 0 ? 1 : 2)) % 3, y = 3 - axis - x;
         crew.for_each(rim.size, [&](uint32_t i) {
             const uint32_t v = geo::high_half(rim[i]);
-            nodes_[i] = {points[v][x], points[v][y], v, none, none, none};
+            nodes_[i] = {points[v][x], points[v][y], v, none, none, none, none};
         });
         chain(rim);
         trace_loops();
@@ -1286,50 +1353,98 @@ private:
         return nodes_[i].loop != none && loops_[nodes_[i].loop].joined_to == loop;
     }
 
-    // All lanes test one ear against the reflex nodes. One that is no larger than rounding is safe.
-    GEO_HD bool is_ear(uint32_t i, int winding, Span<const uint32_t> reflex) const {
-        const Node b = nodes_[i], a = nodes_[b.previous], c = nodes_[b.next];
-        const int64_t area = winding * turn(a, b, c);
-        if (area == 0 || geo::lesser(squared_distance(a, b), squared_distance(b, c)) <= 16)
-            return true;
-        return area > 0 && !crew_.any_of(reflex.size, [&](uint32_t k) {
-            const Node p = nodes_[reflex[k]];
-            return p.loop != none && winding * turn(c, a, p) >= 0 && winding * turn(a, b, p) >= 0 &&
-                   winding * turn(b, c, p) >= 0 && !coincide(p, a) && !coincide(p, b) &&
-                   !coincide(p, c);
-        });
+    // Sets the blockers of these nodes. A warp tests one against the reflex nodes, and any blocker
+    // will do. An ear that is no larger than rounding is safe.
+    GEO_HD void test_ears(Span<const uint32_t> tips, int winding,
+                          Span<const uint32_t> reflex) const {
+        const auto gang = crew_.gang;
+        const Span<Node> nodes = nodes_.span();
+        for (uint32_t t = gang.warp_index(); t < tips.size; t += gang.warp_count()) {
+            const auto place = [&](uint32_t i) {
+                return Node{nodes[i].x, nodes[i].y, 0, 0, 0, 0, 0};
+            };
+            const uint32_t i = tips[t];
+            const Node a = place(nodes[i].previous), b = place(i), c = place(nodes[i].next);
+            const int64_t area = winding * turn(a, b, c);
+            const bool is_tiny =
+                area == 0 || geo::lesser(squared_distance(a, b), squared_distance(b, c)) <= 16;
+            uint32_t blocker = is_tiny || area > 0 ? none : i;
+            for (uint32_t k = gang.lane(); k < reflex.size && !is_tiny && blocker == none;
+                 k += gang.width) {
+                const Node p = place(reflex[k]);
+                if (winding * turn(c, a, p) >= 0 && winding * turn(a, b, p) >= 0 &&
+                    winding * turn(b, c, p) >= 0 && !coincide(p, a) && !coincide(p, b) &&
+                    !coincide(p, c) && nodes[reflex[k]].loop != none)
+                    blocker = reflex[k];
+            }
+            const uint32_t blocked = gang.ballot(blocker != none);
+            if (gang.lane() == uint32_t(geo::lowest_bit(blocked | 1U << (gang.width - 1))))
+                nodes[i].blocker = blocker;
+        }
+        crew_.sync();
     }
 
-    // Skips a node after each ear, which gives compact triangles rather than a fan.
+    // The way around a loop. It skips a node after each ear, which gives compact triangles rather
+    // than a fan, and so comes to no changed corner until the next lap.
+    struct Walk {
+        uint32_t node, left, misses; // nodes that are left, and those passed since the last ear
+        uint32_t face_count, stale_count;
+    };
+
+    // For one lane: goes on until a test is out of date, or no ear is left.
+    GEO_HD Walk walk_on(Walk walk, Span<uint32_t> stale, Face* faces, bool reversed) const {
+        const Span<Node> nodes = nodes_.span();
+        const auto outdate = [&](uint32_t i) {
+            if (nodes[i].blocker != untested) stale[walk.stale_count++] = i;
+            nodes[i].blocker = untested;
+        };
+        for (walk.stale_count = 0; walk.left >= 3 && walk.misses < walk.left;) {
+            const Node ear = nodes[walk.node];
+            if (walk.left > 3 && ear.blocker != none) {
+                if (ear.blocker == untested || nodes[ear.blocker].loop == none) {
+                    outdate(walk.node);
+                    break;
+                }
+                walk.node = ear.next, ++walk.misses;
+                continue;
+            }
+            const uint32_t a = nodes[ear.previous].vertex, c = nodes[ear.next].vertex;
+            if (a != c && a != ear.vertex && c != ear.vertex)
+                faces[walk.face_count++] = {{reversed ? c : a, ear.vertex, reversed ? a : c}, none};
+            nodes[ear.previous].next = ear.next, nodes[ear.next].previous = ear.previous;
+            nodes[walk.node].loop = none;
+            outdate(ear.previous);
+            outdate(ear.next);
+            walk.node = nodes[ear.next].next, --walk.left, walk.misses = 0;
+        }
+        return walk;
+    }
+
     GEO_HD void clip_loop(uint32_t loop, List<Face, Crew>& faces, bool reversed) {
         const int winding = loops_[loop].area < 0 ? -1 : 1;
-        List<uint32_t, Crew> reflex(crew_, InScratch{}, 0, loops_[loop].size);
+        Walk walk{loops_[loop].rightmost, loops_[loop].size, 0, faces.size, 0};
+        List<uint32_t, Crew> reflex(crew_, InScratch{}, 0, walk.left),
+            stale(crew_, InScratch{}, 0, walk.left);
         crew_.for_each_together(nodes_.size, [&](uint32_t i, bool live) {
+            stale.push_if(live && belongs(i, loop), i);
             reflex.push_if(live && belongs(i, loop) && winding * corner_turn(i) <= 0, i);
         });
-        uint32_t i = loops_[loop].rightmost;
-        for (uint32_t left = loops_[loop].size; left >= 3 && !crew_.failed; --left) {
-            uint32_t misses = 0;
-            for (; misses < left && left > 3 && !is_ear(i, winding, reflex); ++misses)
-                i = nodes_[i].next;
-            if (misses == left) {
-                i = crew_.best_of(nodes_.size, [&](uint32_t j) {
+        if (!faces.reserve(faces.size + walk.left)) return;
+        for (walk.stale_count = stale.size; walk.left >= 3;) {
+            test_ears({stale.data, walk.stale_count}, winding, reflex);
+            if (walk.misses == walk.left) {
+                walk.misses = 0, walk.node = crew_.best_of(nodes_.size, [&](uint32_t j) {
                     return belongs(j, loop) ? INT64_MAX - geo::magnitude(corner_turn(j)) : -1;
                 });
+                crew_.once([&] { nodes_[walk.node].blocker = none; });
             }
-            const Node ear = nodes_[i];
-            const uint32_t a = nodes_[ear.previous].vertex, c = nodes_[ear.next].vertex;
-            if (a != c && a != ear.vertex && c != ear.vertex) {
-                faces.push({{reversed ? c : a, ear.vertex, reversed ? a : c}, none});
-            }
-            crew_.once([&] {
-                link(ear.previous, ear.next);
-                nodes_[i].loop = none;
-            });
-            i = nodes_[ear.next].next;
+            walk =
+                crew_.of_leader(crew_.leads() ? walk_on(walk, stale, faces.data, reversed) : walk);
         }
+        faces.size = walk.face_count;
     }
 
+    static constexpr uint32_t untested = none - 1; // as a blocker
     Crew& crew_;
     List<Node, Crew> nodes_;
     List<Loop, Crew> loops_;
@@ -1658,7 +1773,8 @@ private:
 // The paper draws its samples by area. We halve the surface, first by its BVH and then into patches
 // of its triangles, and sample the centres. That spreads samples by area too, and it bounds what
 // lies between them: no point of a tract is farther away than its centre plus its radius. So a
-// piece is not accepted until all of it is known to pass.
+// piece is not accepted until all of it is known to pass. The distance to one triangle is convex,
+// so no point of a patch is farther from it than a corner is; that settles flat faces whole.
 
 GEO_HD double squared_distance(Point p, Point a, Point b) {
     const Step edge = b - a;
@@ -1686,6 +1802,20 @@ GEO_HD double squared_distance(Point p, const Corners& t, double cap = DBL_MAX) 
     try_edge(t.c, t.a);
     return nearest < DBL_MAX ? nearest : to_plane;
 }
+
+// The best triangle so far in a search from a point. Without one, `squared` is the search's limit.
+struct Nearest {
+    double squared;
+    const Corners* triangle = nullptr;
+
+    GEO_HD void consider(Point p, const Corners& t) {
+        const double distance = squared_distance(p, t, squared);
+        if (distance < squared) *this = {distance, &t};
+    }
+};
+
+// As `enough`, it makes a search end at the first triangle that is within the limit.
+GEO_HD double just_under(double limit) { return limit * (1 - DBL_EPSILON); }
 
 // Triangles in Morton order, under a complete binary tree of boxes whose root is node 1.
 struct Surface {
@@ -1728,32 +1858,31 @@ struct Surface {
         }
     }
 
-    // For one lane: the least of `nearest` and the squared distance, or any that is within
-    // `enough`.
-    GEO_OUT_OF_LINE double approach(Point p, double nearest, double enough) const {
-        const auto gap = [&](uint32_t node) { return double(boxes[node].squared_gap({p, p})); };
+    // For one lane: improves on `nearest`, until the squared distance is within `enough`.
+    GEO_OUT_OF_LINE Nearest approach(Point p, Nearest nearest, double enough) const {
+        const Surface own = *this; // in registers
+        const auto gap = [&](uint32_t node) { return double(own.boxes[node].squared_gap({p, p})); };
         uint32_t waiting[32];
         int depth = 0;
-        for (waiting[depth++] = 1; depth > 0 && nearest > enough;) {
+        for (waiting[depth++] = 1; depth > 0 && nearest.squared > enough;) {
             uint32_t node = waiting[--depth];
             double node_gap = gap(node);
-            while (node_gap < nearest && !is_leaf(node)) {
+            while (node_gap < nearest.squared && !own.is_leaf(node)) {
                 const double left = gap(2 * node), right = gap(2 * node + 1);
                 node = 2 * node + uint32_t(right < left);
                 node_gap = geo::lesser(left, right);
-                if (geo::greater(left, right) < nearest) waiting[depth++] = node ^ 1;
+                if (geo::greater(left, right) < nearest.squared) waiting[depth++] = node ^ 1;
             }
-            if (node_gap >= nearest) continue;
-            for (uint32_t k = 0; k < under(node).count; ++k) {
-                nearest = geo::lesser(
-                    nearest, squared_distance(p, triangles[under(node).first + k], nearest));
-            }
+            if (node_gap >= nearest.squared) continue;
+            const Run run = own.under(node);
+            for (uint32_t k = 0; k < run.count; ++k)
+                nearest.consider(p, own.triangles[run.first + k]);
         }
         return nearest;
     }
     GEO_HD bool is_within(Point p, double distance) const {
         const double limit = distance * distance;
-        return approach(p, limit, limit * (1 - DBL_EPSILON)) < limit;
+        return approach(p, {limit}, just_under(limit)).triangle != nullptr;
     }
 };
 
@@ -1841,8 +1970,11 @@ struct Patch {
 struct Tract {
     static constexpr uint32_t whole_triangle = 0, part_of_triangle = none;
     Patch patch;
-    uint32_t node;           // or one of the two above
-    uint32_t unused[3] = {}; // leaves no padding
+    uint32_t node;   // or one of the two above
+    uint32_t member; // of the body that it is on; none on the hull
+    // What the searches from the last centre found. Its parts try them first.
+    const Corners *target = nullptr, *cover = nullptr;
+    uint64_t unused = 0; // leaves no padding
 
     GEO_HD bool is_node() const { return node != whole_triangle && node != part_of_triangle; }
     // Its centre is on the surface.
@@ -1864,37 +1996,15 @@ struct Tract {
                                      : 1 + uint32_t(surface.under(2 * node + 1).count > 0);
     }
     GEO_HD Tract part(const Surface& surface, uint32_t k) const {
-        if (!is_node()) return {patch.half(node == whole_triangle, k), part_of_triangle};
-        if (!surface.is_leaf(node)) return {{}, 2 * node + k};
+        const auto heir = [&](const Patch& own_patch, uint32_t own_node) {
+            return Tract{own_patch, own_node, member, target, cover};
+        };
+        if (!is_node()) return heir(patch.half(node == whole_triangle, k), part_of_triangle);
+        if (!surface.is_leaf(node)) return heir({}, 2 * node + k);
         const Corners t = surface.triangles[surface.under(node).first + k];
-        return {{t.a, t.b, t.c, t.a}, whole_triangle};
+        return heir({t.a, t.b, t.c, t.a}, whole_triangle);
     }
 };
-
-enum class Verdict { settled, look_closer, too_far };
-
-// Lanes take a tract each, and call judge(centre, radius) on it. Returns false at the first that is
-// too far. `judge` settles every tract below some radius, so the halving ends.
-template <class Crew, class Judge>
-GEO_HD bool sample_surface(Crew& crew, const Surface& surface, const Judge& judge) {
-    List<Tract, Crew> waiting(crew, 0, 8 * crew.width());
-    waiting.push({{}, 1});
-    while (!crew.failed && waiting.size > 0) {
-        crew.sync();
-        const bool live = crew.lane() < waiting.size;
-        const Tract tract = waiting[live ? waiting.size - 1 - crew.lane() : 0];
-        waiting.size -= geo::lesser(waiting.size, crew.width());
-        const Point centre = tract.centre(surface);
-        const Verdict verdict =
-            live ? judge(centre, tract.radius(surface, centre)) : Verdict::settled;
-        if (crew.any(verdict == Verdict::too_far)) return false;
-        crew.sync(); // the parts go where the tracts were
-        const uint32_t count = verdict == Verdict::look_closer ? tract.part_count(surface) : 0;
-        Tract* parts = waiting.append(count);
-        for (uint32_t k = 0; k < count && !crew.failed; ++k) parts[k] = tract.part(surface, k);
-    }
-    return true;
-}
 
 // One or more pieces under one hull. Where two of them meet, their faces are buried: they are
 // inside the union, and are not sampled. As targets they are harmless, since nothing outside is
@@ -1902,38 +2012,91 @@ GEO_HD bool sample_surface(Crew& crew, const Surface& surface, const Judge& judg
 struct Body {
     Span<const Surface> members;
     double touching; // the distance within which faces meet
+};
 
-    GEO_HD double approach(Point p, double nearest, double enough) const {
-        for (uint32_t m = 0; m < members.size && nearest > enough; ++m) {
-            nearest = members[m].approach(p, nearest, enough);
-        }
-        return nearest;
+// A tract while one lane judges it. A tract of the hull is measured against the body, and one of
+// the body against the hull.
+struct Sample {
+    static constexpr double rounding = 32; // of the midpoints, in cells
+    Tract tract;
+    Point centre;
+    double radius;
+    Body body;
+    Span<const Surface> targets;
+
+    // Of the centre, and no more than `limit`. Any value within `enough` may stand for a lesser.
+    GEO_HD double squared_distance(double limit, double enough) {
+        return search(targets, none, tract.target, limit, enough);
     }
-    // `own` is the member that p is on, or none for a point of the hull.
-    GEO_HD bool buries(Point p, uint32_t own) const {
-        for (uint32_t m = 0; m < members.size && own != none; ++m) {
-            if (m != own && members[m].is_within(p, touching)) return true;
+    GEO_HD bool is_centre_buried() {
+        if (tract.member == none) return false;
+        const double limit = body.touching * body.touching;
+        search(body.members, tract.member, tract.cover, limit, just_under(limit));
+        return tract.cover != nullptr;
+    }
+    // These two build on the calls above, and may be false though it is so.
+    GEO_HD bool is_all_within(double distance) const { return hugs(tract.target, distance); }
+    GEO_HD bool is_all_buried() const { return hugs(tract.cover, body.touching); }
+
+private:
+    GEO_HD double search(Span<const Surface> surfaces, uint32_t skipped, const Corners*& found,
+                         double limit, double enough) const {
+        Nearest nearest{limit};
+        if (found != nullptr) nearest.consider(centre, *found);
+        for (uint32_t m = 0; m < surfaces.size && nearest.squared > enough; ++m) {
+            if (m != skipped) nearest = surfaces[m].approach(centre, nearest, enough);
         }
-        return false;
+        found = nearest.triangle;
+        return nearest.squared;
+    }
+    GEO_HD bool hugs(const Corners* triangle, double distance) const {
+        if (triangle == nullptr || tract.is_node() || distance <= rounding) return false;
+        const double limit = (distance - rounding) * (distance - rounding);
+        const Patch& patch = tract.patch;
+        for (const Point corner : {patch.a, patch.b, patch.c, patch.d}) {
+            if (detail::squared_distance(corner, *triangle, limit) >= limit) return false;
+        }
+        return true;
     }
 };
 
-// Samples the hull against the body, and each member against the hull:
-// judge(centre, radius, target, member or none).
+enum class Verdict { settled, look_closer, too_far };
+
+// Lanes take a tract each, of the hull or of the first `sampled_members`, and call judge(sample).
+// Returns false at the first that is too far. `judge` settles every tract below some radius, so the
+// halving ends.
 template <class Crew, class Judge>
-GEO_HD bool sample_both_ways(Crew& crew, const Body& body, const Solid& hull, const Judge& judge) {
+GEO_HD bool sample_surfaces(Crew& crew, const Body& body, uint32_t sampled_members,
+                            const Solid& hull, const Judge& judge) {
     const Surface skin = build_surface(crew, hull);
-    const Body shell{{&skin, 1}, 0};
+    List<Tract, Crew> waiting(crew, sampled_members + 1, 8 * crew.width());
+    crew.for_each(waiting.size, [&](uint32_t m) {
+        waiting[m] = {{}, 1, m < sampled_members ? m : none};
+    });
     bool passes = true;
-    for (uint32_t k = 0; k <= body.members.size && passes; ++k) {
-        const uint32_t own = k == 0 ? none : k - 1;
-        passes = sample_surface(crew, k == 0 ? skin : body.members[own],
-                                [&](Point centre, double radius) {
-                                    return judge(centre, radius, k == 0 ? body : shell, own);
-                                });
+    while (passes && !crew.failed && waiting.size > 0) {
+        const uint32_t taken = geo::lesser(waiting.size, crew.width()), own = crew.deal(taken);
+        const Tract tract = waiting[waiting.size - 1 - (own == none ? 0 : own)];
+        waiting.size -= taken;
+        const Surface surface = tract.member == none ? skin : body.members[tract.member];
+        const Point centre = tract.centre(surface);
+        Sample sample{tract, centre, tract.radius(surface, centre), body,
+                      tract.member == none ? body.members : Span<const Surface>{&skin, 1}};
+        const Verdict verdict = own == none ? Verdict::settled : judge(sample);
+        passes = !crew.any(verdict == Verdict::too_far);
+        crew.sync(); // the parts go where the tracts were
+        const uint32_t count = verdict == Verdict::look_closer ? tract.part_count(surface) : 0;
+        Tract* parts = waiting.append(count);
+        for (uint32_t k = 0; k < count && !crew.failed; ++k)
+            parts[k] = sample.tract.part(surface, k);
+        crew.sync();
     }
     free_surface(crew, skin);
     return passes;
+}
+
+GEO_HD Verdict settled_if(bool is_settled) {
+    return is_settled ? Verdict::settled : Verdict::look_closer;
 }
 
 // True only if Hb is within the threshold. It may be false from 31/32 of it on, which spares the
@@ -1941,45 +2104,53 @@ GEO_HD bool sample_both_ways(Crew& crew, const Body& body, const Solid& hull, co
 template <class Crew>
 GEO_OUT_OF_LINE bool is_hausdorff_within(Crew& crew, const Body& body, const Solid& hull,
                                          double threshold) {
-    const double refused = geo::multiply(threshold * (31.0 / 32), threshold * (31.0 / 32));
-    return sample_both_ways(
-        crew, body, hull, [&](Point centre, double radius, const Body& target, uint32_t own) {
-            if (radius >= threshold) return Verdict::look_closer;
-            const double safe = geo::multiply(threshold - radius, threshold - radius);
-            const double distance =
-                target.approach(centre, refused, geo::lesser(safe, refused * (1 - DBL_EPSILON)));
+    const double bar = threshold * (31.0 / 32), refused = geo::multiply(bar, bar);
+    return sample_surfaces(crew, body, body.members.size, hull, [&](Sample& sample) {
+        const double room = threshold - sample.radius, safe = room > 0 ? room * room : -1;
+        if (room <= 0 && sample.tract.is_node()) return Verdict::look_closer;
+        const bool is_still_buried = sample.tract.cover != nullptr && sample.is_centre_buried();
+        if (!is_still_buried) {
+            const double distance = sample.squared_distance(
+                refused, room > 0 ? geo::lesser(safe, just_under(refused)) : just_under(refused));
             if (distance < refused)
-                return distance <= safe ? Verdict::settled : Verdict::look_closer;
-            if (!body.buries(centre, own)) return Verdict::too_far;
-            return radius > threshold / 8 ? Verdict::look_closer : Verdict::settled;
-        });
+                return settled_if(distance <= safe || sample.is_all_within(bar));
+            if (!sample.is_centre_buried())
+                return room > 0 ? Verdict::too_far : Verdict::look_closer;
+        }
+        return settled_if(sample.radius <= threshold / 8 || sample.is_all_buried());
+    });
 }
 
 // The greater of `least` and Hb, from samples that are within `reach` of every point. A tract is
-// left out only if none of its samples can raise that. `both_ways` false samples the hull alone.
+// left out only if none of its samples can raise that. Surfaces that touch are no distance apart.
+// `both_ways` false samples the hull alone.
 template <class Crew>
 GEO_OUT_OF_LINE double hausdorff_distance(Crew& crew, const Body& body, const Solid& hull,
                                           double reach, double least, bool both_ways = true) {
-    constexpr double rounding = 32;                   // of the midpoints, in cells
+    const double floor = geo::greater(least, body.touching);
     List<uint64_t, Crew> found(crew, InScratch{}, 1); // the bits of the greatest squared distance
     if (crew.failed) return 0;
-    crew.once([&] { found[0] = geo::bit_cast<uint64_t>(least * least); });
-    sample_both_ways(
-        crew, body, hull, [&](Point centre, double radius, const Body& target, uint32_t own) {
-            if (own != none && !both_ways) return Verdict::too_far;
-            if (radius > 4 * reach) return Verdict::look_closer;
+    crew.once([&] { found[0] = geo::bit_cast<uint64_t>(floor * floor); });
+    sample_surfaces(crew, body, both_ways ? body.members.size : 0, hull, [&](Sample& sample) {
+        if (sample.radius > 4 * reach && sample.tract.is_node()) return Verdict::look_closer;
+        const bool is_finest = sample.radius <= reach;
+        const bool is_still_buried = sample.tract.cover != nullptr && sample.is_centre_buried();
+        if (!is_still_buried) {
             const auto farthest = geo::bit_cast<double>(geo::load(found[0]));
-            const double room = sqrt(farthest) - (radius > reach ? radius : 0) - rounding;
-            const double harmless = room > 0 ? room * room : -1;
+            const double room = sqrt(farthest) - (is_finest ? 0 : sample.radius + Sample::rounding);
+            const double harmless = room > 0 ? geo::lesser(room * room, farthest) : -1;
             const double distance =
-                target.approach(centre, DBL_MAX, harmless < 0 ? farthest : harmless);
-            if (distance > farthest && !body.buries(centre, own))
+                sample.squared_distance(DBL_MAX, harmless < 0 ? farthest : harmless);
+            if (distance <= farthest)
+                return settled_if(is_finest || distance <= harmless ||
+                                  sample.is_all_within(sqrt(farthest)));
+            if (!sample.is_centre_buried())
                 geo::atomic_max(found[0], geo::bit_cast<uint64_t>(distance));
-            return radius <= reach || distance <= harmless ? Verdict::settled
-                                                           : Verdict::look_closer;
-        });
-    crew.sync();
-    return sqrt(geo::bit_cast<double>(found[0]));
+        }
+        return settled_if(is_finest || sample.is_all_buried());
+    });
+    const auto farthest = geo::bit_cast<double>(found[0]);
+    return farthest > floor * floor ? sqrt(farthest) : least;
 }
 
 // ---- Preparing the mesh ------------------------------------------------------------------------
@@ -3202,7 +3373,7 @@ GEO_OUT_OF_LINE void share_cargo(Crew& crew, Span<const Corners> cargo, Span<Pie
         }
         double nearest = DBL_MAX;
         for (uint32_t k = 0; k < surfaces.size && boxes != 1; ++k) {
-            const double distance = surfaces[k].approach(p, nearest, 0);
+            const double distance = surfaces[k].approach(p, {nearest}, 0).squared;
             if (distance < nearest) owners[t] = k;
             nearest = distance;
         }
