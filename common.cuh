@@ -228,6 +228,7 @@ GEO_HD uint32_t partition_point(uint32_t count, const Before& before) {
 
 // The device's and the host's spelling of each primitive. Atomics are relaxed unless they say so.
 //   multiply  a product that no compiler flag can fuse into a sum, so it rounds alike everywhere
+//   wide_product  of two ints, in one instruction; in a loop, nvcc widens first and then needs four
 //   load16, store16  16 bytes that others may be using; each word is whole, the record may tear
 #ifdef __CUDA_ARCH__
 template <class T>
@@ -257,6 +258,11 @@ template <class T> GEO_HD void atomic_min(T& x, T value) { atomicMin(native(x), 
 template <class T> GEO_HD void atomic_max(T& x, T value) { atomicMax(native(x), value); }
 GEO_HD bool try_lock(uint32_t& lock) { return (shared_word(lock).fetch_or(1, cuda::memory_order_acquire) & 1) == 0; }
 // clang-format on
+GEO_HD int64_t wide_product(int32_t a, int32_t b) {
+    int64_t product;
+    asm("mul.wide.s32 %0, %1, %2;" : "=l"(product) : "r"(a), "r"(b));
+    return product;
+}
 template <class T>
 GEO_HD T load16(const T& record) {
     uint4 w;
@@ -278,6 +284,7 @@ GEO_HD void store16(T& record, const T& value) {
 GEO_HD int count_bits(uint32_t x) { return __builtin_popcount(x); }
 GEO_HD int lowest_bit(uint64_t x) { return __builtin_ctzll(x); }
 GEO_HD int highest_bit(uint64_t x) { return 63 - __builtin_clzll(x); }
+GEO_HD int64_t wide_product(int32_t a, int32_t b) { return int64_t(a) * b; }
 GEO_HD void fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 GEO_HD void back_off() { std::this_thread::yield(); }
 template <class T> GEO_HD T load(const T& x) { T value; __atomic_load(&x, &value, __ATOMIC_RELAXED); return value; }

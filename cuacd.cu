@@ -127,6 +127,7 @@ using geo::int128;
 using geo::lower_bound;
 using geo::none;
 using geo::Span;
+using geo::wide_product;
 
 // ---- Limits and tuning -------------------------------------------------------------------------
 
@@ -202,14 +203,19 @@ struct Step {
 
 GEO_HD Step operator-(Point a, Point b) { return {a.x - b.x, a.y - b.y, a.z - b.z}; }
 GEO_HD int64_t dot(Step a, Step b) {
-    return int64_t(a.x) * b.x + int64_t(a.y) * b.y + int64_t(a.z) * b.z;
+    return wide_product(a.x, b.x) + wide_product(a.y, b.y) + wide_product(a.z, b.z);
 }
+// In two halves, since a GPU multiplies 32 bits at a time.
 GEO_HD int128 dot(Vec a, Step b) {
-    return int128(a.x) * b.x + int128(a.y) * b.y + int128(a.z) * b.z;
+    constexpr int32_t base = 1 << 30;
+    const Step high{int32_t(a.x >> 30), int32_t(a.y >> 30), int32_t(a.z >> 30)},
+        low{int32_t(a.x & (base - 1)), int32_t(a.y & (base - 1)), int32_t(a.z & (base - 1))};
+    return int128(dot(high, b)) * base + dot(low, b);
 }
 GEO_HD Vec cross(Step a, Step b) {
-    return {int64_t(a.y) * b.z - int64_t(a.z) * b.y, int64_t(a.z) * b.x - int64_t(a.x) * b.z,
-            int64_t(a.x) * b.y - int64_t(a.y) * b.x};
+    return {wide_product(a.y, b.z) - wide_product(a.z, b.y),
+            wide_product(a.z, b.x) - wide_product(a.x, b.z),
+            wide_product(a.x, b.y) - wide_product(a.y, b.x)};
 }
 GEO_HD Vec normal_of(Point a, Point b, Point c) { return cross(b - a, c - a); }
 GEO_HD double rounded_dot(Vec a, Vec b) {
@@ -295,6 +301,11 @@ struct Box {
                        geo::greater(0, geo::greater(before.z, after.z))};
         return dot(gap, gap);
     }
+};
+
+// Neighbouring items of an array.
+struct Run {
+    uint32_t first, count;
 };
 
 // A triangle, counter-clockwise from outside.
@@ -467,6 +478,13 @@ struct Sums {
     T before, total;
 };
 
+template <class Warp>
+GEO_HD Sums<uint32_t> rank_in_warp(const Warp& warp, bool flag) {
+    const uint32_t flags = warp.ballot(flag);
+    return {uint32_t(geo::count_bits(flags & ((1U << warp.lane()) - 1))),
+            uint32_t(geo::count_bits(flags))};
+}
+
 // A gang and its memory. Unless a comment says otherwise, all lanes make each call of this file's
 // crew code together and with the same arguments, and all get the same result.
 template <class Gang>
@@ -512,12 +530,7 @@ struct Crew {
         }
         return over_warps<T>({through - count, gang.shuffle(through, Gang::width - 1)});
     }
-    GEO_HD Sums<uint32_t> rank(bool flag) const { return over_warps(rank_in_warp(flag)); }
-    GEO_HD Sums<uint32_t> rank_in_warp(bool flag) const {
-        const uint32_t flags = gang.ballot(flag);
-        return {uint32_t(geo::count_bits(flags & ((1U << gang.lane()) - 1))),
-                uint32_t(geo::count_bits(flags))};
-    }
+    GEO_HD Sums<uint32_t> rank(bool flag) const { return over_warps(rank_in_warp(gang, flag)); }
     // All get the value of lane 0. It is also a sync.
     template <class T>
     GEO_HD T of_leader(T value) const {
@@ -550,6 +563,18 @@ struct Crew {
             work(base + lane(), base + lane() < count);
         sync();
     }
+    // The same with work(fetch(i), i < count). A turn would wait for its loads, so they are made a
+    // turn ahead. A lane that has no item gets any.
+    template <class Fetch, class Work>
+    GEO_HD void for_each_fetched(uint32_t count, const Fetch& fetch, const Work& work) const {
+        if (count == 0 || failed) return sync();
+        auto next = fetch(geo::lesser(lane(), count - 1));
+        for_each_together(count, [&](uint32_t i, bool live) {
+            const auto item = next;
+            if (i + width() < count) next = fetch(i + width());
+            work(item, live);
+        });
+    }
     // Lane 0 does the bookkeeping, between two syncs.
     template <class Work>
     GEO_HD void once(const Work& work) const {
@@ -570,10 +595,12 @@ struct Crew {
         }
         return minimum(best == maximum(best) ? best_i : none);
     }
+    // Each turn takes items from all over, since those that pass tend to lie together.
     template <class Test>
     GEO_HD bool any_of(uint32_t count, const Test& test) const {
-        for (uint32_t base = 0; base < count; base += width()) {
-            if (any(base + lane() < count && test(base + lane()))) return true;
+        const uint32_t turns = (count + width() - 1) / width();
+        for (uint32_t i = lane() * turns, end = i + turns; i < end; ++i) {
+            if (any(i < count && test(i))) return true;
         }
         return false;
     }
@@ -653,8 +680,14 @@ public:
     // Runs job(crew, i) for every i < count.
     template <class Job>
     void run(uint32_t count, const Job& job) {
-        backend.for_each_gang(count, WithCrew<Job>{heap(), job});
+        start(count, job);
         if (geo::read(backend, exhausted_.data()) != 0) throw HeapExhausted();
+    }
+    // The same without waiting. If the heap runs out, later jobs do nothing and the next run
+    // throws.
+    template <class Job>
+    void start(uint32_t count, const Job& job) {
+        backend.for_each_gang(count, WithCrew<Job>{heap(), job});
     }
     bool is_empty() { return backend.select(states_.size(), IsPoolInUse{heap()}).size() == 0; }
 
@@ -750,75 +783,32 @@ private:
 
 // ---- Warp sort ---------------------------------------------------------------------------------
 //
-// The paper's quicksort: a partition is two ballot filters, and what fits the lanes is sorted in
-// registers. Keys equal to the pivot are done at once, and the pivot is the median of three keys
-// from hashed places, so neither equal nor sorted keys make it quadratic.
-
-// Each lane counts the keys that go before its own.
-template <class Crew>
-GEO_HD void sort_in_registers(Crew& crew, uint64_t* keys, uint32_t count) {
-    const uint64_t mine = crew.lane() < count ? keys[crew.lane()] : 0;
-    uint32_t rank = 0;
-    for (uint32_t base = 0; base < count; base += crew.gang.width) {
-        const uint64_t held = keys[geo::lesser(base + crew.gang.lane(), count - 1)];
-        for (uint32_t k = base; k < geo::lesser(base + crew.gang.width, count); ++k) {
-            const uint64_t other = crew.gang.shuffle(held, k - base);
-            rank += uint32_t(other < mine || (other == mine && k < crew.lane()));
-        }
-    }
-    crew.sync();
-    if (crew.lane() < count) keys[rank] = mine;
-}
-
-struct Run {
-    uint32_t first, count;
-};
-
-// Leaves the run as lower, equal and higher keys; returns the higher, and shrinks `run` to the
-// lower.
-template <class Crew>
-GEO_HD Run partition(Crew& crew, uint64_t* keys, uint64_t* spare, Run& run) {
-    keys += run.first;
-    const auto sample = [&](uint32_t k) {
-        return keys[geo::scramble(geo::scramble(run.first) + 3 * run.count + k) % run.count];
-    };
-    const uint64_t a = sample(0), b = sample(1), c = sample(2);
-    const uint64_t pivot = geo::greater(geo::lesser(a, b), geo::lesser(geo::greater(a, b), c));
-    uint32_t lower = 0, higher = 0;
-    crew.for_each_together(run.count, [&](uint32_t i, bool live) {
-        const uint64_t key = live ? keys[i] : pivot;
-        crew.sync(); // the lower keys are packed in place, behind the reads
-        const Sums<uint32_t> lows = crew.rank(key < pivot), highs = crew.rank(key > pivot);
-        if (key < pivot) keys[lower + lows.before] = key;
-        if (key > pivot) spare[higher + highs.before] = key;
-        lower += lows.total;
-        higher += highs.total;
-    });
-    const uint32_t rest = run.count - lower;
-    crew.for_each(rest, [&](uint32_t i) {
-        keys[lower + i] = i < rest - higher ? pivot : spare[rest - 1 - i];
-    });
-    const Run high{run.first + run.count - higher, higher};
-    run.count = lower;
-    return high;
-}
+// A merge sort in which every key finds its own place, by a search in the run that it merges with.
+// The paper's quicksort is slower here, as it gives a whole crew one partition at a time. This
+// keeps all lanes busy, meets once for each doubling, and takes as long on any keys.
 
 template <class Crew>
 GEO_OUT_OF_LINE void warp_sort(Crew& crew, Span<uint64_t> keys) {
-    List<uint64_t, Crew> spare(crew, InScratch{}, keys.size);
+    const List<uint64_t, Crew> spare(crew, InScratch{}, keys.size);
     if (crew.failed) return;
-    Run waiting[32]; // the longer run waits, so there are at most log2(size)
-    int depth = 0;
-    for (waiting[depth++] = {0, keys.size}; depth > 0;) {
-        Run run = waiting[--depth];
-        while (run.count > geo::lesser(crew.width(), 128U)) {
-            waiting[depth] = partition(crew, keys.data, spare.data, run);
-            if (waiting[depth].count < run.count) geo::swap_values(waiting[depth], run);
-            ++depth;
-        }
-        if (run.count > 1) sort_in_registers(crew, keys.data + run.first, run.count);
+    Span<uint64_t> from = keys, to = spare.span();
+    for (uint32_t run = 1; run < keys.size; run *= 2) {
+        crew.for_each(keys.size, [&](uint32_t i) {
+            const uint64_t key = from[i];
+            const bool is_second = (i & run) != 0; // its keys go after their equals
+            const uint32_t other = (i & -run) ^ run;
+            uint32_t passed = 0;
+            const auto try_step = [&](uint32_t step) {
+                const uint32_t k = other + passed + step - 1;
+                if (k < keys.size && (is_second ? from[k] <= key : from[k] < key)) passed += step;
+            };
+            for (uint32_t step = run / 2; step > 0; step /= 2) try_step(step);
+            try_step(1);
+            to[(i & ~run) + passed] = key;
+        });
+        geo::swap_values(from, to);
     }
-    crew.sync();
+    crew.for_each(from.data == keys.data ? 0 : keys.size, [&](uint32_t i) { keys[i] = from[i]; });
 }
 
 // ---- Convex hull -------------------------------------------------------------------------------
@@ -840,13 +830,18 @@ struct alignas(16) Gauge {
     int32_t level;
 
     GEO_HD int32_t height(Point p) const {
-        return int32_t(dot(normal, p - Point{}) >> unit_bits) - level;
+        const Gauge whole = *this; // one load rather than four
+        return int32_t(dot(whole.normal, p - Point{}) >> unit_bits) - whole.level;
     }
 };
 
 struct alignas(8) Facet {
     uint16_t v[3];
     uint16_t is_live;
+
+    GEO_HD bool has(uint32_t corner) const {
+        return (int(v[0] == corner) | int(v[1] == corner) | int(v[2] == corner)) != 0;
+    }
 };
 
 // A height, and the point or the facet that it belongs to.
@@ -863,6 +858,119 @@ struct HullGoal {
     // it is more. The corners are then those that would take the most stretching to reach.
     double least_depth = 0;
     Point centre{};
+};
+
+// A hull in the making, as a view of its builder's lists, which have room for it to grow. All lanes
+// of one warp make a call that takes the warp, and the other calls are for one lane.
+struct Polytope {
+    Span<Point> corners;
+    Span<Facet> facets;
+    Span<Gauge> gauges;     // by facet; nothing is above a dead one
+    Span<uint16_t> seen;    // the facets that see the new corner
+    Span<uint32_t> horizon; // pairs of corners
+    double least_depth;
+    Point centre;
+
+    GEO_HD Vec normal(Facet f) const {
+        return normal_of(corners[f.v[0]], corners[f.v[1]], corners[f.v[2]]);
+    }
+    GEO_HD void make_facet(uint32_t f, uint32_t a, uint32_t b, uint32_t c) const {
+        const Facet facet{{uint16_t(a), uint16_t(b), uint16_t(c)}, 1};
+        Gauge gauge{direction_of(normal(facet)), 0};
+        if (least_depth > 0) {
+            const double depth = double(dot(gauge.normal, corners[a] - centre) >> unit_bits);
+            gauge.normal =
+                direction_of(normal(facet), least_depth / geo::greater(depth, least_depth));
+        }
+        gauge.level = gauge.height(corners[a]);
+        facets[f] = facet;
+        gauges[f] = gauge;
+    }
+    // Whether p, at that height, is strictly above facet f.
+    GEO_HD bool sees(Point p, uint32_t f, int32_t height) const {
+        if (geo::magnitude(height) >= Gauge::slack) return height > 0;
+        return dot(normal(facets[f]), p - corners[facets[f].v[0]]) > 0;
+    }
+
+    // The first facet that p is strictly above, or none.
+    template <class Warp>
+    GEO_HD uint32_t first_seeing(const Warp& warp, Point p) const {
+        for (uint32_t base = 0; base < facets.size; base += Warp::width) {
+            const uint32_t f = base + warp.lane();
+            const uint32_t votes = warp.ballot(f < facets.size && sees(p, f, gauges[f].height(p)));
+            if (votes != 0) return base + geo::lowest_bit(votes);
+        }
+        return none;
+    }
+
+    // Does nothing unless the eye is higher than the bar. The cone takes the places of the seen
+    // facets, and two more at most.
+    template <class Warp>
+    GEO_HD void add_corner(const Warp& warp, Point eye, int32_t bar) {
+        const uint32_t seen_count = find_seen(warp, eye, bar);
+        if (seen_count == 0) return;
+        const uint32_t corner = corners.size++, end = facets.size;
+        if (warp.lane() == 0) corners[corner] = eye;
+        const uint32_t edge_count = find_horizon(warp, seen_count),
+                       changed = geo::greater(edge_count, seen_count);
+        facets.size += changed - seen_count;
+        for (uint32_t k = warp.lane(); k < changed; k += Warp::width) {
+            const uint32_t f = k < seen_count ? seen[k] : end + k - seen_count;
+            if (k < edge_count) {
+                make_facet(f, horizon[k] >> 16, horizon[k] & 0xffff, corner);
+            } else {
+                facets[f] = {};
+                gauges[f] = {{}, INT32_MAX};
+            }
+        }
+        warp.sync();
+    }
+
+private:
+    // Appends the item of each lane that has the flag.
+    template <class Warp, class T>
+    GEO_HD static void note_if(const Warp& warp, bool flag, T item, Span<T> items,
+                               uint32_t& count) {
+        const Sums<uint32_t> ranks = rank_in_warp(warp, flag);
+        if (flag) items[count + ranks.before] = item;
+        count += ranks.total;
+    }
+
+    // Lists the facets that see the eye, and returns their number; 0 if it is not over the bar.
+    template <class Warp>
+    GEO_HD uint32_t find_seen(const Warp& warp, Point eye, int32_t bar) const {
+        int32_t highest = 0;
+        uint32_t count = 0;
+        for (uint32_t base = 0; base < facets.size; base += Warp::width) {
+            const uint32_t f = geo::lesser(base + warp.lane(), facets.size - 1);
+            const int32_t height = gauges[f].height(eye);
+            note_if(warp, sees(eye, f, height) && f == base + warp.lane(), uint16_t(f), seen,
+                    count);
+            highest = geo::greater(highest, height);
+        }
+        warp.sync();
+        return bar == 0 || warp.ballot(highest > bar) != 0 ? count : 0;
+    }
+
+    // Lists the edges of seen facets that no other one has, and returns their number.
+    template <class Warp>
+    GEO_HD uint32_t find_horizon(const Warp& warp, uint32_t seen_count) const {
+        uint32_t count = 0;
+        for (uint32_t base = 0; base < 3 * seen_count; base += Warp::width) {
+            const uint32_t e = base + warp.lane();
+            const Facet& own = facets[seen[e < 3 * seen_count ? e / 3 : 0]];
+            const uint32_t a = own.v[e % 3], b = own.v[(e + 1) % 3];
+            uint32_t sharing = 0; // two facets with both its ends are the two on the edge
+            GEO_UNROLL_BY_4
+            for (uint32_t k = 0; k < seen_count; ++k) {
+                const Facet f = facets[seen[k]];
+                sharing += uint32_t(f.has(a)) & uint32_t(f.has(b));
+            }
+            note_if(warp, e < 3 * seen_count && sharing == 1, a << 16 | b, horizon, count);
+        }
+        warp.sync();
+        return count;
+    }
 };
 
 template <class Crew>
@@ -883,10 +991,8 @@ public:
         if (!crew.failed) build();
     }
 
-    GEO_HD Span<const Point> corners() const { return corners_.span(); }
-    GEO_HD Span<const Facet> facets() const { return facets_.span(); }
-    GEO_HD Vec normal(Facet f) const {
-        return normal_of(corners_[f.v[0]], corners_[f.v[1]], corners_[f.v[2]]);
+    GEO_HD Polytope polytope() const {
+        return {corners_, facets_, gauges_, seen_, horizon_, goal_.least_depth, goal_.centre};
     }
 
     struct Measures {
@@ -899,7 +1005,7 @@ public:
         int64_t twice_area = 0, missed = 0;
         crew_.for_each(facets_.size, [&](uint32_t f) {
             if (facets_[f].is_live == 0) return;
-            const Vec n = normal(facets_[f]);
+            const Vec n = polytope().normal(facets_[f]);
             volume += dot(n, corners_[facets_[f].v[0]] - corners_[0]);
             twice_area += int64_t(length(n));
             // A cap fills about half of the prism under its highest point.
@@ -984,39 +1090,9 @@ private:
         corners_.size = facets_.size = 4;
         crew_.once([&] { corners_[0] = a, corners_[1] = b, corners_[2] = c, corners_[3] = d; });
         crew_.for_each(4, [&](uint32_t f) {
-            f < 3 ? make_facet(f, f, (f + 1) % 3, 3) : make_facet(3, 0, 2, 1);
+            f < 3 ? polytope().make_facet(f, f, (f + 1) % 3, 3) : polytope().make_facet(3, 0, 2, 1);
         });
         return true;
-    }
-
-    // For one lane.
-    GEO_HD void make_facet(uint32_t f, uint32_t a, uint32_t b, uint32_t c) const {
-        const Facet facet{{uint16_t(a), uint16_t(b), uint16_t(c)}, 1};
-        Gauge gauge{direction_of(normal(facet)), 0};
-        if (goal_.least_depth > 0) {
-            const double depth = double(dot(gauge.normal, corners_[a] - goal_.centre) >> unit_bits);
-            gauge.normal = direction_of(normal(facet),
-                                        goal_.least_depth / geo::greater(depth, goal_.least_depth));
-        }
-        gauge.level = gauge.height(corners_[a]);
-        facets_[f] = facet;
-        gauges_[f] = gauge;
-    }
-    // For one lane: whether p, at that height, is strictly above facet f.
-    GEO_HD bool sees(Point p, uint32_t f, int32_t height) const {
-        if (geo::magnitude(height) >= Gauge::slack) return height > 0;
-        return dot(normal(facets_[f]), p - corners_[facets_[f].v[0]]) > 0;
-    }
-
-    // For one warp: the first facet that p is strictly above, or none.
-    GEO_HD uint32_t first_seeing(Span<const Gauge> gauges, Point p) const {
-        for (uint32_t base = 0; base < gauges.size; base += crew_.gang.width) {
-            const uint32_t f = base + crew_.gang.lane();
-            const uint32_t votes =
-                crew_.gang.ballot(f < gauges.size && sees(p, f, gauges[f].height(p)));
-            if (votes != 0) return base + geo::lowest_bit(votes);
-        }
-        return none;
     }
 
     // Each group of `lanes` brings a point, and its first lane gets the facet that the point is
@@ -1025,8 +1101,12 @@ private:
         const auto gang = crew_.gang;
         int32_t highest = INT32_MIN;
         uint32_t best = 0;
+        const uint32_t stretch = (gauges.size + lanes - 1) >> geo::lowest_bit(lanes) |
+                                 uint32_t(lanes > 1),
+                       first = (gang.lane() & (lanes - 1)) * stretch, // odd, so the banks differ
+            end = live ? geo::lesser(first + stretch, gauges.size) : 0;
         GEO_UNROLL_BY_4
-        for (uint32_t f = gang.lane() & (lanes - 1); f < (live ? gauges.size : 0); f += lanes) {
+        for (uint32_t f = first; f < end; ++f) {
             const int32_t height = gauges[f].height(p);
             best = height > highest ? f : best;
             highest = geo::greater(highest, height);
@@ -1040,7 +1120,7 @@ private:
             goal_.tolerance == 0 && highest > -Gauge::slack && highest < Gauge::slack;
         for (uint32_t unsure = gang.ballot(is_unsure); unsure != 0; unsure &= unsure - 1) {
             const uint32_t lane = geo::lowest_bit(unsure),
-                           f = first_seeing(gauges, gang.shuffle(p, lane));
+                           f = polytope().first_seeing(gang, gang.shuffle(p, lane));
             if (gang.lane() == lane) peak = {uint32_t(f != none), f};
         }
         return peak;
@@ -1056,10 +1136,11 @@ private:
             geo::highest_bit(geo::lesser(crew_.width() / (points.size + 1), crew_.gang.width) | 1);
         uint32_t kept = 0, highest = 0;
         crew_.for_each(gauges.size, [&](uint32_t f) { eyes[f] = {}; });
-        crew_.for_each_together(points.size << shift, [&](uint32_t i, bool live) {
-            const Point p = points[live ? i >> shift : points.size - 1];
+        const auto fetch = [&](uint32_t i) { return points[i >> shift]; };
+        crew_.for_each_fetched(points.size << shift, fetch, [&](Point p, bool live) {
             const Peak over = highest_over(gauges, p, live, 1U << shift);
-            if (over.height > 0) geo::atomic_max(eyes[over.index].height, over.height);
+            if (over.height > 0 && over.height > geo::load(eyes[over.index].height))
+                geo::atomic_max(eyes[over.index].height, over.height);
             crew_.sync(); // also, the points are packed in place, behind the reads
             const Sums<uint32_t> outside = crew_.rank(over.height > 0);
             const uint32_t at = kept + outside.before;
@@ -1074,98 +1155,31 @@ private:
         return int32_t(crew_.maximum(highest));
     }
 
-    // The rest is for one warp: its steps are too small to be worth a meeting of several.
+    // For one warp, since the steps are too small to be worth a meeting of several.
     GEO_HD void add_eyes(int32_t bar) {
-        const auto gang = crew_.gang;
-        for (uint32_t base = 0, end = facets_.size; base < end; base += gang.width) {
-            const Peak peak = base + gang.lane() < end ? eyes_[base + gang.lane()] : Peak{};
+        const auto warp = crew_.gang;
+        Polytope hull = polytope();
+        for (uint32_t base = 0; base < facets_.size; base += warp.width) {
+            const uint32_t f = base + warp.lane();
+            const Peak peak = f < facets_.size ? eyes_[f] : Peak{};
             const Point eye = points_[peak.index];
-            for (uint32_t high = gang.ballot(int32_t(peak.height) > bar);
-                 high != 0 && corners_.size < limit_; high &= high - 1)
-                add_corner(gang.shuffle(eye, geo::lowest_bit(high)), bar);
+            for (uint32_t high = warp.ballot(int32_t(peak.height) > bar);
+                 high != 0 && hull.corners.size < limit_; high &= high - 1)
+                hull.add_corner(warp, warp.shuffle(eye, geo::lowest_bit(high)), bar);
         }
-    }
-
-    // Appends the item of each lane that has the flag.
-    template <class T>
-    GEO_HD void note_if(bool flag, T item, Span<T> items, uint32_t& count) const {
-        const Sums<uint32_t> ranks = crew_.rank_in_warp(flag);
-        if (flag) items[count + ranks.before] = item;
-        count += ranks.total;
-    }
-
-    // Lists the facets that see the eye, and returns their number; 0 if it is no longer over the
-    // bar.
-    GEO_HD uint32_t find_seen(Point eye, int32_t bar) const {
-        const auto gang = crew_.gang;
-        const Span<const Gauge> gauges{gauges_.data, facets_.size};
-        const Span<uint16_t> seen = seen_.span();
-        uint32_t count = 0;
-        bool is_high = bar == 0;
-        for (uint32_t base = 0; base < gauges.size; base += gang.width) {
-            const uint32_t f = base + gang.lane();
-            const int32_t height = f < gauges.size ? gauges[f].height(eye) : -Gauge::slack;
-            note_if(sees(eye, f, height), uint16_t(f), seen, count);
-            is_high = is_high || height > bar;
-        }
-        gang.sync();
-        return gang.ballot(is_high) != 0 ? count : 0;
-    }
-
-    // Lists the edges of seen facets that no other one has, and returns their number.
-    GEO_HD uint32_t find_horizon(Span<const uint16_t> seen) const {
-        const auto gang = crew_.gang;
-        const Span<const Facet> facets = facets_.span();
-        uint32_t count = 0;
-        for (uint32_t base = 0; base < 3 * seen.size; base += gang.width) {
-            const uint32_t e = base + gang.lane();
-            bool is_open = e < 3 * seen.size;
-            const Facet& own = facets[seen[is_open ? e / 3 : 0]];
-            const uint32_t a = own.v[e % 3], b = own.v[(e + 1) % 3];
-            GEO_UNROLL_BY_4
-            for (uint32_t k = 0; k < seen.size; ++k) {
-                const Facet f = facets[seen[k]];
-                if ((f.v[0] == b && f.v[1] == a) || (f.v[1] == b && f.v[2] == a) ||
-                    (f.v[2] == b && f.v[0] == a))
-                    is_open = false;
-            }
-            note_if(is_open, a << 16 | b, horizon_.span(), count);
-        }
-        gang.sync();
-        return count;
-    }
-
-    // The cone takes the places of the seen facets, and two more at most.
-    GEO_HD void add_corner(Point eye, int32_t bar) {
-        const Span<const uint16_t> seen{seen_.data, find_seen(eye, bar)};
-        if (seen.size == 0) return;
-        const uint32_t corner = corners_.size++, end = facets_.size;
-        if (crew_.leads()) corners_[corner] = eye;
-        const uint32_t edge_count = find_horizon(seen),
-                       changed = geo::greater(edge_count, seen.size);
-        facets_.size += changed - seen.size;
-        for (uint32_t k = crew_.gang.lane(); k < changed; k += crew_.gang.width) {
-            const uint32_t f = k < seen.size ? seen[k] : end + k - seen.size;
-            if (k < edge_count) {
-                make_facet(f, horizon_[k] >> 16, horizon_[k] & 0xffff, corner);
-            } else {
-                facets_[f] = {};
-                gauges_[f] = {{}, INT32_MAX};
-            }
-        }
-        crew_.gang.sync();
+        corners_.size = hull.corners.size, facets_.size = hull.facets.size;
     }
 
     Crew& crew_;
     List<Point, Crew>& points_; // those still outside
     HullGoal goal_;
     uint32_t limit_;
-    List<Gauge, Crew> gauges_; // by facet; nothing is above a dead one
+    List<Gauge, Crew> gauges_;
     List<Facet, Crew> facets_;
     List<Point, Crew> corners_;
     List<Peak, Crew> eyes_; // by facet, as the generation began: its highest point, or zeros
     List<uint16_t, Crew> seen_;
-    List<uint32_t, Crew> horizon_; // pairs of corners
+    List<uint32_t, Crew> horizon_;
 };
 
 // ---- Caps --------------------------------------------------------------------------------------
@@ -1192,7 +1206,7 @@ struct Loop {
 };
 
 GEO_HD int64_t turn(const Node& a, const Node& b, const Node& c) {
-    return int64_t(b.x - a.x) * (c.y - a.y) - int64_t(b.y - a.y) * (c.x - a.x);
+    return wide_product(b.x - a.x, c.y - a.y) - wide_product(b.y - a.y, c.x - a.x);
 }
 GEO_HD int64_t squared_distance(const Node& a, const Node& b) {
     return int64_t(b.x - a.x) * (b.x - a.x) + int64_t(b.y - a.y) * (b.y - a.y);
@@ -1485,20 +1499,22 @@ public:
 
 private:
     GEO_HD int kept(uint32_t v) const { return int(points_[v].tag); }
-    GEO_HD Face face_or_nothing(uint32_t f, bool live) const {
-        return live ? solid_.faces[f] : Face{};
+    template <class Work>
+    GEO_HD void for_each_face(const Work& work) const {
+        const Span<Face> faces = solid_.faces;
+        crew_.for_each_fetched(
+            faces.size, [&](uint32_t f) { return faces[f]; }, work);
     }
 
     // A face has at most one edge that leaves the kept side, and every crossing edge is such a one.
     GEO_OUT_OF_LINE void split_edges() {
-        crew_.for_each_together(solid_.faces.size, [&](uint32_t f, bool live) {
-            const Face face = face_or_nothing(f, live);
+        for_each_face([&](const Face& face, bool live) {
             uint64_t key = 0;
             for (int k = 0; k < 3; ++k) {
                 const uint32_t a = face.v[k], b = face.v[(k + 1) % 3];
                 if (kept(a) > 0 && kept(b) < 0) key = geo::pack_unordered(a, b);
             }
-            cut_edges_.push_if(key != 0, key);
+            cut_edges_.push_if(live && key != 0, key);
         });
         warp_sort(crew_, cut_edges_.span());
         // A repeated key leaves an unused point, as the lookup finds the first.
@@ -1531,8 +1547,7 @@ private:
     }
 
     GEO_OUT_OF_LINE void split_faces() {
-        crew_.for_each_together(solid_.faces.size, [&](uint32_t f, bool live) {
-            const Face face = face_or_nothing(f, live);
+        for_each_face([&](const Face& face, bool live) {
             uint32_t c[4] = {};
             const uint32_t count = live ? clip_face(face, c) : 0;
             Face* parts = faces_.append(count == 0 ? 0 : count - 2);
@@ -1543,7 +1558,7 @@ private:
                 if (kept(a) != 0 || kept(b) != 0) continue;
                 in_plane[in_plane_count++] = side_ == 0 ? geo::pack(b, a) : geo::pack(a, b);
             }
-            uint64_t* rim = rim_.append(in_plane_count);
+            uint64_t* rim = crew_.any(in_plane_count > 0) ? rim_.append(in_plane_count) : nullptr;
             if (crew_.failed || count == 0) return;
             // A crease lives on unless the cut took it away, or ran along it.
             const bool has_crease = kept(face.v[0]) > 0 || kept(face.v[1]) > 0;
@@ -1698,7 +1713,12 @@ private:
             volume += cone_volume({}, corner(f, 0), corner(f, 1), corner(f, 2));
             ++count;
         });
-        hand_in();
+        // Most lanes end in one shell, and would queue for its sums.
+        const auto gang = crew_.gang;
+        if (const uint32_t common = gang.shuffle(s, 0); s != common) hand_in(), s = common;
+        volume = geo::reduce(gang, volume, [](int128 a, int128 b) { return a + b; });
+        count = geo::reduce(gang, count, [](uint32_t a, uint32_t b) { return a + b; });
+        if (gang.lane() == 0) hand_in();
         crew_.sync();
     }
 
@@ -3142,12 +3162,12 @@ struct Pole {
 
 // Returns false unless the centre is strictly inside.
 template <class Crew>
-GEO_HD bool find_poles(Crew& crew, const HullBuilder<Crew>& hull, Point centre, Span<Pole> poles) {
+GEO_HD bool find_poles(Crew& crew, const Polytope& hull, Point centre, Span<Pole> poles) {
     bool is_outside = false;
     crew.for_each(poles.size, [&](uint32_t f) {
-        const Facet facet = hull.facets()[f];
+        const Facet facet = hull.facets[f];
         const Vec n = hull.normal(facet);
-        const int128 depth = facet.is_live != 0 ? dot(n, hull.corners()[facet.v[0]] - centre) : 1;
+        const int128 depth = facet.is_live != 0 ? dot(n, hull.corners[facet.v[0]] - centre) : 1;
         is_outside = is_outside || depth <= 0;
         const double scale = 0x1p-24 / double(geo::greater(int64_t(depth >> 24), int64_t(1)));
         poles[f] = {double(n.x) * scale, double(n.y) * scale, double(n.z) * scale};
@@ -3166,10 +3186,11 @@ GEO_OUT_OF_LINE bool enclose(Crew& crew, const Group& rough, uint32_t limit,
         geo::greater(double(rough.hull_volume) * (0x1p32 / 24) / rough.hull_area, 1.0);
     List<Point, Crew> outside(crew, 0, rough.extremes.size);
     outside.push_all(rough.extremes);
-    const HullBuilder<Crew> inner(crew, outside, {0, limit, 0, 1, least_depth, centre});
-    List<Pole, Crew> poles(crew, InScratch{}, inner.facets().size);
+    const HullBuilder<Crew> builder(crew, outside, {0, limit, 0, 1, least_depth, centre});
+    const Polytope inner = builder.polytope();
+    List<Pole, Crew> poles(crew, InScratch{}, inner.facets.size);
     List<uint64_t, Crew> stretches(crew, InScratch{},
-                                   inner.corners().size); // the bits of positive doubles
+                                   inner.corners.size); // the bits of positive doubles
     if (crew.failed || !find_poles(crew, inner, centre, poles.span())) return false;
     crew.for_each(stretches.size, [&](uint32_t v) { stretches[v] = geo::bit_cast<uint64_t>(1.0); });
     crew.for_each(outside.size, [&, poles = poles.span()](uint32_t i) {
@@ -3179,14 +3200,14 @@ GEO_OUT_OF_LINE bool enclose(Crew& crew, const Group& rough, uint32_t limit,
         for (uint32_t f = 0; f < poles.size; ++f) most = geo::greater(most, poles[f].stretch(ray));
         for (uint32_t f = 0; f < poles.size; ++f) {
             if (poles[f].stretch(ray) < most * (1 - 1e-7)) continue;
-            for (const uint32_t v : inner.facets()[f].v)
+            for (const uint32_t v : inner.facets[f].v)
                 geo::atomic_max(stretches[v], geo::bit_cast<uint64_t>(most));
         }
     });
     bool in_range = true;
     crew.for_each_together(stretches.size, [&](uint32_t v, bool live) {
         const double stretch = live ? geo::bit_cast<double>(stretches[v]) : 1;
-        const Point p = between(centre, inner.corners()[live ? v : 0], geo::lesser(stretch, 4.0));
+        const Point p = between(centre, inner.corners[live ? v : 0], geo::lesser(stretch, 4.0));
         const Step reach = p - Point{};
         in_range = in_range && stretch <= 4 &&
                    geo::magnitude(reach[longest_axis(reach)]) <= greatest_coordinate;
@@ -3503,6 +3524,7 @@ struct Propose : Trials {
                                                                         solid.points[face.v[1]]) +
                                                 1
                                           : 0;
+            if (!crew.any(marked)) return;
             const Sums<int64_t> sums = crew.scan(weight);
             marks.push_if(marked, {total + sums.before + weight, f});
             total += sums.total;
@@ -3546,26 +3568,25 @@ GEO_HD uint32_t trial_stride(const Solid& solid, const Tolerances& tolerances) {
 struct TryCut : Trials {
     Tolerances tolerances;
 
-    // For one lane. Returns the face's cone, and the points in the plane that it contributes.
-    GEO_HD int128 clip(const Plane& plane, const Point (&p)[3], const int (&kept)[3],
-                       Point* in_plane, bool& has_one) const {
-        if (kept[0] + kept[1] + kept[2] == 3) return cone_volume(plane.origin, p[0], p[1], p[2]);
-        if (kept[0] <= 0 && kept[1] <= 0 && kept[2] <= 0) return 0;
-        // Turned so that the face enters the kept side from a to b.
-        const int first = kept[0] <= 0 && kept[1] > 0 ? 0 : (kept[1] <= 0 && kept[2] > 0 ? 1 : 2);
-        const Point a = p[first], b = p[(first + 1) % 3], c = p[(first + 2) % 3];
-        const auto leave = [&](Point from, int to) {
-            return kept[to] == 0 ? p[to] : plane.crossing(from, p[to]);
+    // For one lane. Returns the face's cone, and the point in the plane that it contributes. The
+    // tags say whether the corners are kept.
+    GEO_HD static int128 clip(const Plane& plane, Corners t, Point& in_plane, bool& has_one) {
+        const auto kept = [](Point p) { return int(p.tag); };
+        if (kept(t.a) + kept(t.b) + kept(t.c) == 3) return cone_volume(plane.origin, t.a, t.b, t.c);
+        if (kept(t.a) <= 0 && kept(t.b) <= 0 && kept(t.c) <= 0) return 0;
+        while (kept(t.a) > 0 || kept(t.b) <= 0) t = {t.b, t.c, t.a}; // until it enters from a to b
+        const auto meet = [&](Point from, Point to) {
+            return kept(to) == 0 ? to : plane.crossing(from, to);
         };
-        *in_plane = kept[first] == 0 ? a : plane.crossing(b, a);
+        in_plane = meet(t.b, t.a);
         has_one = true;
-        if (kept[(first + 2) % 3] <= 0)
-            return cone_volume(plane.origin, *in_plane, b, leave(b, (first + 2) % 3));
-        return cone_volume(plane.origin, *in_plane, b, c) +
-               cone_volume(plane.origin, *in_plane, c, leave(c, first));
+        const bool is_quad = kept(t.c) > 0;
+        const Point leaving = meet(is_quad ? t.c : t.b, is_quad ? t.a : t.c);
+        return cone_volume(plane.origin, in_plane, t.b, is_quad ? t.c : leaving) +
+               (is_quad ? cone_volume(plane.origin, in_plane, t.c, leaving) : 0);
     }
     template <class Crew>
-    GEO_HD int64_t try_side(Crew& crew, const Solid& solid, const Plane& plane,
+    GEO_HD int64_t try_side(Crew& crew, const Solid solid, const Plane& plane,
                             uint32_t side) const {
         const auto holds = [&](Point p) { return plane.holds(side, p, tolerances.on_plane); };
         const auto reaches = [&](int sign) {
@@ -3575,19 +3596,18 @@ struct TryCut : Trials {
         if (!reaches(1) || !reaches(-1)) return no_cut;
         const uint32_t stride = trial_stride(solid, tolerances), count = solid.points.size / stride;
         List<Point, Crew> points(crew, 0, count + 256);
-        crew.for_each_together(count, [&](uint32_t k, bool live) {
-            const Point p = solid.points[live ? k * stride + (geo::scramble(k) & (stride - 1)) : 0];
-            points.push_if(live && holds(p) > 0, p);
-        });
+        const auto draw = [&](uint32_t k) {
+            return solid.points[k * stride + (geo::scramble(k) & (stride - 1))];
+        };
+        crew.for_each_fetched(count, draw,
+                              [&](Point p, bool live) { points.push_if(live && holds(p) > 0, p); });
         int128 volume = 0;
-        crew.for_each_together(solid.faces.size, [&](uint32_t f, bool live) {
-            const Face face = solid.faces[live ? f : 0];
-            const Point p[3] = {solid.points[face.v[0]], solid.points[face.v[1]],
-                                solid.points[face.v[2]]};
-            const int kept[3] = {holds(p[0]), holds(p[1]), holds(p[2])};
+        const auto fetch = [&](uint32_t f) { return corners_of(solid, f); };
+        crew.for_each_fetched(solid.faces.size, fetch, [&](Corners t, bool live) {
+            t.a.tag = holds(t.a), t.b.tag = holds(t.b), t.c.tag = holds(t.c);
             Point in_plane{};
             bool has_one = false;
-            if (live) volume += clip(plane, p, kept, &in_plane, has_one);
+            if (live) volume += clip(plane, t, in_plane, has_one);
             points.push_if(has_one, in_plane);
         });
         if (points.size == 0) return no_cut;
@@ -3846,10 +3866,10 @@ private:
         Trials trials{open, axis_planes + crease_planes, planes, costs};
         for (uint32_t level = 0; level < path_cuts; ++level) {
             const uint32_t through_creases = level == 0 ? crease_planes : later_planes - 3;
-            workshop_.run(trials.subjects.size,
-                          Propose{trials, model_.creases, through_creases, level == 0, must_halve});
-            workshop_.run(2 * trials.subjects.size * trials.per_subject,
-                          TryCut{trials, tolerances_});
+            workshop_.start(trials.subjects.size, Propose{trials, model_.creases, through_creases,
+                                                          level == 0, must_halve});
+            workshop_.start(2 * trials.subjects.size * trials.per_subject,
+                            TryCut{trials, tolerances_});
             stopwatch_.book("try");
             if (level + 1 == path_cuts) break;
             workshop_.run(2 * paths.size(), MakeCut{trials, tolerances_, level, paths});
@@ -3859,10 +3879,10 @@ private:
         }
         Buffer<Span<Piece>> children(backend_, 2 * size_t(open.size()), 0);
         const Buffer<Plane> cuts(backend_, open.size(), 0);
-        workshop_.run(open.size(), ChoosePath{trials, open, paths, children, cuts});
+        workshop_.start(open.size(), ChoosePath{trials, open, paths, children, cuts});
         if (tolerances_.for_remesh) {
-            workshop_.run(children.size(), CutCargo{open, cuts, children});
-            workshop_.run(open.size(), FreeCargo{open});
+            workshop_.start(children.size(), CutCargo{open, cuts, children});
+            workshop_.start(open.size(), FreeCargo{open});
         }
         return children;
     }
