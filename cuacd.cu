@@ -1672,16 +1672,35 @@ public:
 private:
     GEO_HD Point corner(uint32_t f, int k) const { return solid_.points[solid_.faces[f].v[k]]; }
 
+    // A union waits for many loads in a row. So each vertex is first hung under its least
+    // neighbour, which waits for none, and then few faces are left with corners in different sets.
+    GEO_HD void unite_faces(const geo::DisjointSets sets) const {
+        const Solid solid = solid_;
+        const Span<uint32_t> shell_of = shell_of_.span();
+        crew_.for_each(solid.points.size,
+                       [&](uint32_t v) { sets.parent[v] = v, shell_of[v] = none; });
+        crew_.for_each(solid.faces.size, [&](uint32_t f) {
+            const Face face = solid.faces[f];
+            const uint32_t least = geo::lesser(face.v[0], geo::lesser(face.v[1], face.v[2]));
+            for (const uint32_t v : face.v) {
+                geo::store(shell_of[v], 0U);
+                geo::atomic_min(sets.parent[v], least);
+            }
+        });
+        crew_.for_each(solid.points.size,
+                       [&](uint32_t v) { geo::atomic_min(sets.parent[v], sets.find(v)); });
+        crew_.for_each(solid.faces.size, [&](uint32_t f) {
+            const Face face = solid.faces[f];
+            const auto set_of = [&](int k) { return geo::load(sets.parent[face.v[k]]); };
+            const uint32_t a = set_of(0), b = set_of(1), c = set_of(2);
+            if (a != b) sets.unite(a, b);
+            if (a != c) sets.unite(a, c);
+        });
+    }
+
     GEO_HD void find_shells() {
         const geo::DisjointSets sets{index_of_.span()};
-        crew_.for_each(solid_.points.size,
-                       [&](uint32_t v) { sets.parent[v] = v, shell_of_[v] = none; });
-        crew_.for_each(solid_.faces.size, [&](uint32_t f) {
-            const Face face = solid_.faces[f];
-            for (const uint32_t v : face.v) geo::store(shell_of_[v], 0U);
-            sets.unite(face.v[0], face.v[1]);
-            sets.unite(face.v[0], face.v[2]);
-        });
+        unite_faces(sets);
         crew_.for_each_together(solid_.points.size, [&](uint32_t v, bool live) {
             const bool is_root = live && shell_of_[v] != none && geo::load(sets.parent[v]) == v;
             const uint32_t s = shells_.push_if(is_root, {0, 0, v, 0, 0, 0, 0, false});
@@ -3979,6 +3998,7 @@ struct Candidates : Groups {
     Span<uint64_t> pairs;
     Span<uint32_t> costs;
     Span<uint64_t> best; // by group: the least cost of a pair with it, and that pair
+    Span<Group> unions;  // by pair: those that passed in this round, to spare the join their making
 
     GEO_HD bool is_chosen(uint32_t i) const {
         const uint64_t offer = geo::pack(costs[i], i);
@@ -4004,20 +4024,24 @@ struct PriceUnions : Candidates {
         return cube_root(both.hull_volume - a.hull_volume - b.hull_volume);
     }
     template <class Crew>
-    GEO_HD uint32_t price(Crew& crew, uint64_t pair) const {
+    GEO_HD uint32_t price(Crew& crew, uint32_t i) const {
+        const uint64_t pair = pairs[i];
         if (is_forced)
             return price_forced(crew, group(geo::high_half(pair)), group(geo::low_half(pair)));
         const Group both = joined(crew, pair, tolerances.excess);
         List<Surface, Crew> members(crew, InScratch{}, 0, 16);
         list_members(crew, geo::high_half(pair), members);
         list_members(crew, geo::low_half(pair), members);
-        const bool passes = is_near_enough(crew, both, members, tolerances);
-        free_group(crew, both);
-        return passes ? cube_root(both.hull_volume - both.volume) : cost_too_high;
+        if (!is_near_enough(crew, both, members, tolerances)) {
+            free_group(crew, both);
+            return cost_too_high;
+        }
+        if (crew.leads()) unions[i] = both;
+        return cube_root(both.hull_volume - both.volume);
     }
     template <class Crew>
     GEO_HD void operator()(Crew& crew, uint32_t i) const {
-        const uint32_t cost = costs[i] == cost_unknown ? price(crew, pairs[i]) : costs[i];
+        const uint32_t cost = costs[i] == cost_unknown ? price(crew, i) : costs[i];
         crew.once([&] {
             costs[i] = cost;
             if (cost == cost_too_high) return;
@@ -4032,22 +4056,30 @@ struct IsChosen : Candidates {
 };
 
 // One crew per chosen pair. No two share a group.
-struct JoinGroups : Groups {
-    Span<const uint64_t> pairs;
+struct JoinGroups : Candidates {
     Span<const uint32_t> chosen;
 
     template <class Crew>
     GEO_HD void operator()(Crew& crew, uint32_t i) const {
         const uint32_t a = geo::high_half(pairs[chosen[i]]), b = geo::low_half(pairs[chosen[i]]);
-        const Group both = joined(crew, pairs[chosen[i]], INT64_MAX);
+        Group both = unions[chosen[i]];
+        if (both.hull.faces.size == 0) both = joined(crew, pairs[chosen[i]], INT64_MAX);
         free_group(crew, group(a));
         free_group(crew, group(b));
         crew.once([&] {
             group(a) = both;
-            group(b) = {};
+            group(b) = unions[chosen[i]] = {};
             for (uint32_t m = b; leader[m] != a; m = next_member[m]) leader[m] = a;
             geo::swap_values(next_member[a], next_member[b]); // splices the two rings
         });
+    }
+};
+
+// One crew per pair.
+struct FreeUnions : Candidates {
+    template <class Crew>
+    GEO_HD void operator()(Crew& crew, uint32_t i) const {
+        free_group(crew, unions[i]);
     }
 };
 
@@ -4087,11 +4119,13 @@ void merge(Workshop<Backend>& workshop, const Groups& groups) {
         const Buffer<uint64_t> pairs = geo::pick(backend, all_pairs, distinct);
         const Buffer<uint32_t> costs = geo::pick(backend, all_costs, distinct);
         const Buffer<uint64_t> best(backend, groups.pieces.size, 0xff);
-        const Candidates candidates{groups, pairs, costs, best};
+        const Buffer<Group> unions(backend, pairs.size(), 0);
+        const Candidates candidates{groups, pairs, costs, best, unions};
         workshop.run(pairs.size(), PriceUnions{candidates, false});
         const Buffer<uint32_t> chosen = backend.select(pairs.size(), IsChosen{candidates});
         if (chosen.size() == 0) return;
-        workshop.run(chosen.size(), JoinGroups{groups, pairs, chosen});
+        workshop.run(chosen.size(), JoinGroups{candidates, chosen});
+        workshop.start(pairs.size(), FreeUnions{candidates});
         all_pairs.shrink(pairs.size());
         all_costs.shrink(pairs.size());
         backend.for_each(pairs.size(), RenamePairs{candidates, all_pairs, all_costs});
@@ -4156,14 +4190,15 @@ void meet_hull_limit(Workshop<Backend>& workshop, const Groups& groups, uint32_t
         backend.sort_by_key(pairs, costs, 64);
         pairs = geo::pick(backend, pairs, backend.select(pairs.size(), IsNewPair{pairs}));
         const Buffer<uint64_t> best(backend, groups.pieces.size, 0xff);
-        const Candidates candidates{groups, pairs, costs, best};
+        const Buffer<Group> unions(backend, pairs.size(), 0);
+        const Candidates candidates{groups, pairs, costs, best, unions};
         workshop.run(pairs.size(), PriceUnions{candidates, true});
         Buffer<uint32_t> chosen = backend.select(pairs.size(), IsChosen{candidates});
         Buffer<uint64_t> keys(backend, chosen.size());
         backend.for_each(chosen.size(), KeyByCost{costs, chosen, keys});
         backend.sort_by_key(keys, chosen, 32);
         chosen.shrink(std::min((leaders.size() - limit + 3) / 4, (chosen.size() + 1) / 2));
-        workshop.run(chosen.size(), JoinGroups{groups, pairs, chosen});
+        workshop.run(chosen.size(), JoinGroups{candidates, chosen});
     }
 }
 
