@@ -699,7 +699,9 @@ private:
     Buffer<uint32_t> exhausted_;
 };
 
-struct InScratch {};
+struct InScratch {
+    uint32_t bytes_left = 0; // at least, for lists that gain more by it
+};
 
 // An array on the heap that grows, and frees itself. Items go in by lane, so a loop over
 // for_each_together gives the same list at any width. A lane reads another's item only after a
@@ -712,9 +714,9 @@ public:
         if (reserve(size + room)) this->size = size;
     }
     // The same in the crew's scratch memory, while it fits there. It cannot be released.
-    GEO_HD List(Crew& crew, InScratch, uint32_t size, uint32_t room = 0) : crew_(crew) {
+    GEO_HD List(Crew& crew, InScratch wish, uint32_t size, uint32_t room = 0) : crew_(crew) {
         const size_t bytes = ((size + room) * sizeof(T) + 15) / 16 * 16;
-        if (crew.scratch_used + bytes <= crew.gang.scratch().size) {
+        if (crew.scratch_used + bytes + wish.bytes_left <= crew.gang.scratch().size) {
             this->data = reinterpret_cast<T*>(crew.gang.scratch().data + crew.scratch_used);
             crew.scratch_used += scratch_bytes_ = uint32_t(bytes);
             capacity_ = size + room;
@@ -973,6 +975,9 @@ private:
     }
 };
 
+// For a builder's points: what its own lists take at the default limit of vertices, and a little.
+constexpr uint32_t hull_scratch_bytes = 100 * default_max_vertices;
+
 template <class Crew>
 class HullBuilder {
 public:
@@ -1101,12 +1106,13 @@ private:
         const auto gang = crew_.gang;
         int32_t highest = INT32_MIN;
         uint32_t best = 0;
-        const uint32_t stretch = (gauges.size + lanes - 1) >> geo::lowest_bit(lanes) |
-                                 uint32_t(lanes > 1),
-                       first = (gang.lane() & (lanes - 1)) * stretch, // odd, so the banks differ
-            end = live ? geo::lesser(first + stretch, gauges.size) : 0;
+        // An odd number of facets each keeps the lanes of a group on different banks of the
+        // scratch.
+        const uint32_t own = gang.lane() & (lanes - 1),
+                       each = ((gauges.size + lanes - 1) >> geo::lowest_bit(lanes)) | 1,
+                       end = live ? geo::lesser((own + 1) * each, gauges.size) : 0;
         GEO_UNROLL_BY_4
-        for (uint32_t f = first; f < end; ++f) {
+        for (uint32_t f = own * each; f < end; ++f) {
             const int32_t height = gauges[f].height(p);
             best = height > highest ? f : best;
             highest = geo::greater(highest, height);
@@ -1114,7 +1120,7 @@ private:
         const auto top = geo::reduce(
             gang, int64_t(geo::pack(highest, ~best)),
             [](int64_t a, int64_t b) { return geo::greater(a, b); }, lanes);
-        highest = (gang.lane() & (lanes - 1)) == 0 ? int32_t(top >> 32) : INT32_MIN;
+        highest = own == 0 ? int32_t(top >> 32) : INT32_MIN;
         Peak peak{highest > goal_.tolerance ? uint32_t(highest) : 0, ~uint32_t(top)};
         const bool is_unsure =
             goal_.tolerance == 0 && highest > -Gauge::slack && highest < Gauge::slack;
@@ -1191,6 +1197,9 @@ private:
 //
 // Rounding, or a mesh that passes through itself, can make loops cross. Then no ear may be left,
 // and the flattest corner is clipped instead. The cap closes the solid in every case.
+//
+// In the paper all lanes test one ear at a time. Here they test all the corners that have changed,
+// and then one lane clips a whole lap of ears.
 
 struct Node {
     int32_t x, y; // seen along the axis nearest to the plane's normal
@@ -1374,21 +1383,18 @@ private:
         const auto gang = crew_.gang;
         const Span<Node> nodes = nodes_.span();
         for (uint32_t t = gang.warp_index(); t < tips.size; t += gang.warp_count()) {
-            const auto place = [&](uint32_t i) {
-                return Node{nodes[i].x, nodes[i].y, 0, 0, 0, 0, 0};
-            };
             const uint32_t i = tips[t];
-            const Node a = place(nodes[i].previous), b = place(i), c = place(nodes[i].next);
+            const Node &b = nodes[i], &a = nodes[b.previous], &c = nodes[b.next];
             const int64_t area = winding * turn(a, b, c);
             const bool is_tiny =
                 area == 0 || geo::lesser(squared_distance(a, b), squared_distance(b, c)) <= 16;
             uint32_t blocker = is_tiny || area > 0 ? none : i;
             for (uint32_t k = gang.lane(); k < reflex.size && !is_tiny && blocker == none;
                  k += gang.width) {
-                const Node p = place(reflex[k]);
+                const Node& p = nodes[reflex[k]];
                 if (winding * turn(c, a, p) >= 0 && winding * turn(a, b, p) >= 0 &&
                     winding * turn(b, c, p) >= 0 && !coincide(p, a) && !coincide(p, b) &&
-                    !coincide(p, c) && nodes[reflex[k]].loop != none)
+                    !coincide(p, c) && p.loop != none)
                     blocker = reflex[k];
             }
             const uint32_t blocked = gang.ballot(blocker != none);
@@ -1571,7 +1577,7 @@ private:
     // An edge and its reverse cancel, one for one.
     GEO_OUT_OF_LINE void close_rim() {
         warp_sort(crew_, rim_.span());
-        List<uint64_t, Crew> open(crew_, 0, rim_.size);
+        List<uint64_t, Crew> open(crew_, InScratch{}, 0, rim_.size);
         crew_.for_each_together(rim_.size, [&](uint32_t i, bool live) {
             const uint64_t key = rim_[live ? i : 0];
             const uint64_t reverse = geo::pack(geo::low_half(key), geo::high_half(key));
@@ -2053,29 +2059,45 @@ struct Body {
     double touching; // the distance within which faces meet
 };
 
+constexpr double midpoint_rounding = 32; // in cells, over all the halvings of a triangle
+
+// What is asked of the samples.
+struct Demand {
+    double bar;      // the squared distance that they should be within
+    double limit;    // the squared distance at which a search gives up; above the bar
+    double coarsest; // the radius from which a node is halved unseen
+    double finest;   // the radius at which a tract ends that is buried or over the bar
+};
+
 // A tract while one lane judges it. A tract of the hull is measured against the body, and one of
 // the body against the hull.
 struct Sample {
-    static constexpr double rounding = 32; // of the midpoints, in cells
     Tract tract;
     Point centre;
     double radius;
     Body body;
     Span<const Surface> targets;
+    double excess = 0; // the squared distance, if the centre is bare and over the bar
 
-    // Of the centre, and no more than `limit`. Any value within `enough` may stand for a lesser.
-    GEO_HD double squared_distance(double limit, double enough) {
-        return search(targets, none, tract.target, limit, enough);
+    // Returns whether the tract needs no closer look, as when its centre is within `safe`, squared.
+    // The lanes of a warp meet after each search, or else they would drift apart and take turns.
+    template <class Warp>
+    GEO_HD bool settles(const Warp& warp, bool live, const Demand& demand, double safe) {
+        live = live && (!tract.is_node() || radius < demand.coarsest);
+        const bool is_still_buried = live && tract.cover != nullptr && is_centre_buried();
+        warp.sync();
+        const double enough = safe < 0 ? demand.bar : geo::lesser(safe, demand.bar);
+        const double distance = live && !is_still_buried
+                                    ? search(targets, none, tract.target, demand.limit, enough)
+                                    : DBL_MAX;
+        warp.sync();
+        const bool is_near = distance <= demand.bar;
+        if (live && !is_still_buried && !is_near && !is_centre_buried()) excess = distance;
+        warp.sync();
+        return live && ((is_near ? distance <= safe : radius <= demand.finest) ||
+                        hugs(is_near ? tract.target : tract.cover,
+                             is_near ? sqrt(demand.bar) : body.touching));
     }
-    GEO_HD bool is_centre_buried() {
-        if (tract.member == none) return false;
-        const double limit = body.touching * body.touching;
-        search(body.members, tract.member, tract.cover, limit, just_under(limit));
-        return tract.cover != nullptr;
-    }
-    // These two build on the calls above, and may be false though it is so.
-    GEO_HD bool is_all_within(double distance) const { return hugs(tract.target, distance); }
-    GEO_HD bool is_all_buried() const { return hugs(tract.cover, body.touching); }
 
 private:
     GEO_HD double search(Span<const Surface> surfaces, uint32_t skipped, const Corners*& found,
@@ -2088,25 +2110,31 @@ private:
         found = nearest.triangle;
         return nearest.squared;
     }
+    GEO_HD bool is_centre_buried() {
+        if (tract.member == none) return false;
+        const double limit = body.touching * body.touching;
+        search(body.members, tract.member, tract.cover, limit, just_under(limit));
+        return tract.cover != nullptr;
+    }
+    // Whether the tract is a patch, all of which is within that distance of the triangle.
     GEO_HD bool hugs(const Corners* triangle, double distance) const {
-        if (triangle == nullptr || tract.is_node() || distance <= rounding) return false;
-        const double limit = (distance - rounding) * (distance - rounding);
+        if (triangle == nullptr || tract.is_node() || distance <= midpoint_rounding) return false;
+        const double limit = (distance - midpoint_rounding) * (distance - midpoint_rounding);
         const Patch& patch = tract.patch;
         for (const Point corner : {patch.a, patch.b, patch.c, patch.d}) {
-            if (detail::squared_distance(corner, *triangle, limit) >= limit) return false;
+            if (squared_distance(corner, *triangle, limit) >= limit) return false;
         }
         return true;
     }
 };
 
-enum class Verdict { settled, look_closer, too_far };
-
-// Lanes take a tract each, of the hull or of the first `sampled_members`, and call judge(sample).
-// Returns false at the first that is too far. `judge` settles every tract below some radius, so the
-// halving ends.
-template <class Crew, class Judge>
+// Lanes take a tract each, of the hull or of the first `sampled_members`. safe(radius) is as in
+// Sample::settles, and reaches the bar at some radius, so the halving ends. After each turn all
+// lanes call goes_on(sample), which may change the demand. Returns false if that does.
+template <class Crew, class Safe, class GoesOn>
 GEO_HD bool sample_surfaces(Crew& crew, const Body& body, uint32_t sampled_members,
-                            const Solid& hull, const Judge& judge) {
+                            const Solid& hull, const Demand& demand, const Safe& safe,
+                            const GoesOn& goes_on) {
     const Surface skin = build_surface(crew, hull);
     List<Tract, Crew> waiting(crew, sampled_members + 1, 8 * crew.width());
     crew.for_each(waiting.size, [&](uint32_t m) {
@@ -2121,10 +2149,10 @@ GEO_HD bool sample_surfaces(Crew& crew, const Body& body, uint32_t sampled_membe
         const Point centre = tract.centre(surface);
         Sample sample{tract, centre, tract.radius(surface, centre), body,
                       tract.member == none ? body.members : Span<const Surface>{&skin, 1}};
-        const Verdict verdict = own == none ? Verdict::settled : judge(sample);
-        passes = !crew.any(verdict == Verdict::too_far);
+        const bool settles = sample.settles(crew.gang, own != none, demand, safe(sample.radius));
+        passes = goes_on(sample);
         crew.sync(); // the parts go where the tracts were
-        const uint32_t count = verdict == Verdict::look_closer ? tract.part_count(surface) : 0;
+        const uint32_t count = own == none || settles ? 0 : tract.part_count(surface);
         Tract* parts = waiting.append(count);
         for (uint32_t k = 0; k < count && !crew.failed; ++k)
             parts[k] = sample.tract.part(surface, k);
@@ -2134,8 +2162,9 @@ GEO_HD bool sample_surfaces(Crew& crew, const Body& body, uint32_t sampled_membe
     return passes;
 }
 
-GEO_HD Verdict settled_if(bool is_settled) {
-    return is_settled ? Verdict::settled : Verdict::look_closer;
+// The squared distance of a centre that leaves all within its radius within `bound`, or -1.
+GEO_HD double room_left(double bound, double radius) {
+    return bound > radius ? geo::multiply(bound - radius, bound - radius) : -1;
 }
 
 // True only if Hb is within the threshold. It may be false from 31/32 of it on, which spares the
@@ -2143,53 +2172,34 @@ GEO_HD Verdict settled_if(bool is_settled) {
 template <class Crew>
 GEO_OUT_OF_LINE bool is_hausdorff_within(Crew& crew, const Body& body, const Solid& hull,
                                          double threshold) {
-    const double bar = threshold * (31.0 / 32), refused = geo::multiply(bar, bar);
-    return sample_surfaces(crew, body, body.members.size, hull, [&](Sample& sample) {
-        const double room = threshold - sample.radius, safe = room > 0 ? room * room : -1;
-        if (room <= 0 && sample.tract.is_node()) return Verdict::look_closer;
-        const bool is_still_buried = sample.tract.cover != nullptr && sample.is_centre_buried();
-        if (!is_still_buried) {
-            const double distance = sample.squared_distance(
-                refused, room > 0 ? geo::lesser(safe, just_under(refused)) : just_under(refused));
-            if (distance < refused)
-                return settled_if(distance <= safe || sample.is_all_within(bar));
-            if (!sample.is_centre_buried())
-                return room > 0 ? Verdict::too_far : Verdict::look_closer;
-        }
-        return settled_if(sample.radius <= threshold / 8 || sample.is_all_buried());
-    });
+    const double refused = room_left(threshold, threshold / 32);
+    return sample_surfaces(
+        crew, body, body.members.size, hull,
+        {just_under(refused), refused, threshold, threshold / 8},
+        [&](double radius) { return room_left(threshold, radius); },
+        [&](const Sample& s) { return !crew.any(s.excess > 0 && s.radius < threshold); });
 }
 
 // The greater of `least` and Hb, from samples that are within `reach` of every point. A tract is
-// left out only if none of its samples can raise that. Surfaces that touch are no distance apart.
-// `both_ways` false samples the hull alone.
+// left out only if none of its samples can raise that, so their order does not matter. Surfaces
+// that touch are no distance apart. `both_ways` false samples the hull alone.
 template <class Crew>
 GEO_OUT_OF_LINE double hausdorff_distance(Crew& crew, const Body& body, const Solid& hull,
                                           double reach, double least, bool both_ways = true) {
-    const double floor = geo::greater(least, body.touching);
-    List<uint64_t, Crew> found(crew, InScratch{}, 1); // the bits of the greatest squared distance
-    if (crew.failed) return 0;
-    crew.once([&] { found[0] = geo::bit_cast<uint64_t>(floor * floor); });
-    sample_surfaces(crew, body, both_ways ? body.members.size : 0, hull, [&](Sample& sample) {
-        if (sample.radius > 4 * reach && sample.tract.is_node()) return Verdict::look_closer;
-        const bool is_finest = sample.radius <= reach;
-        const bool is_still_buried = sample.tract.cover != nullptr && sample.is_centre_buried();
-        if (!is_still_buried) {
-            const auto farthest = geo::bit_cast<double>(geo::load(found[0]));
-            const double room = sqrt(farthest) - (is_finest ? 0 : sample.radius + Sample::rounding);
-            const double harmless = room > 0 ? geo::lesser(room * room, farthest) : -1;
-            const double distance =
-                sample.squared_distance(DBL_MAX, harmless < 0 ? farthest : harmless);
-            if (distance <= farthest)
-                return settled_if(is_finest || distance <= harmless ||
-                                  sample.is_all_within(sqrt(farthest)));
-            if (!sample.is_centre_buried())
-                geo::atomic_max(found[0], geo::bit_cast<uint64_t>(distance));
-        }
-        return settled_if(is_finest || sample.is_all_buried());
-    });
-    const auto farthest = geo::bit_cast<double>(found[0]);
-    return farthest > floor * floor ? sqrt(farthest) : least;
+    const double first_bar = geo::greater(least * least, body.touching * body.touching);
+    Demand demand{first_bar, DBL_MAX, 4 * reach, reach}; // the bar is the farthest so far
+    sample_surfaces(
+        crew, body, both_ways ? body.members.size : 0, hull, demand,
+        [&](double radius) {
+            return radius <= reach ? demand.bar
+                                   : room_left(sqrt(demand.bar), radius + midpoint_rounding);
+        },
+        [&](const Sample& s) {
+            if (crew.any(s.excess > 0)) demand.bar = crew.maximum(s.excess);
+            return true;
+        });
+    // In whole cells, as the last bits depend on which of two equally near triangles came first.
+    return demand.bar > first_bar ? geo::greater(rint(sqrt(demand.bar)), least) : least;
 }
 
 // ---- Preparing the mesh ------------------------------------------------------------------------
@@ -3143,7 +3153,7 @@ GEO_OUT_OF_LINE Group wrap(Crew& crew, List<Point, Crew>& points, const HullGoal
 template <class Crew>
 GEO_HD Group wrap(Crew& crew, Span<const Point> first, Span<const Point> second,
                   const HullGoal& goal) {
-    List<Point, Crew> points(crew, 0, first.size + second.size);
+    List<Point, Crew> points(crew, InScratch{hull_scratch_bytes}, 0, first.size + second.size);
     points.push_all(first);
     points.push_all(second);
     return wrap(crew, points, goal);
@@ -3384,7 +3394,8 @@ GEO_OUT_OF_LINE Span<Piece> make_pieces(Crew& crew, const Solid& solid,
                                         const Tolerances& tolerances) {
     const Span<Piece> pieces = ComponentSplitter<Crew>(crew, solid).split();
     for (uint32_t k = 0; k < pieces.size && !crew.failed; ++k) {
-        List<Point, Crew> points(crew, 0, pieces[k].solid.points.size);
+        List<Point, Crew> points(crew, InScratch{hull_scratch_bytes}, 0,
+                                 pieces[k].solid.points.size);
         points.push_all(pieces[k].solid.points);
         const Box box = box_of(crew, points);
         const Estimate hull = estimate(crew, points, pieces[k].volume, tolerances);
@@ -3614,7 +3625,7 @@ struct TryCut : Trials {
         };
         if (!reaches(1) || !reaches(-1)) return no_cut;
         const uint32_t stride = trial_stride(solid, tolerances), count = solid.points.size / stride;
-        List<Point, Crew> points(crew, 0, count + 256);
+        List<Point, Crew> points(crew, InScratch{hull_scratch_bytes}, 0, count + 256);
         const auto draw = [&](uint32_t k) {
             return solid.points[k * stride + (geo::scramble(k) & (stride - 1))];
         };
@@ -3871,7 +3882,7 @@ private:
         Buffer<uint32_t> offsets(backend_, lists.size() + 1, 0);
         backend_.for_each(lists.size(), CountPieces{lists, offsets});
         Buffer<Piece> pieces(backend_, geo::counts_to_offsets(backend_, offsets), 0);
-        workshop_.run(lists.size(), GatherPieces{lists, offsets, pieces});
+        workshop_.start(lists.size(), GatherPieces{lists, offsets, pieces});
         return pieces;
     }
 
@@ -3891,7 +3902,7 @@ private:
                             TryCut{trials, tolerances_});
             stopwatch_.book("try");
             if (level + 1 == path_cuts) break;
-            workshop_.run(2 * paths.size(), MakeCut{trials, tolerances_, level, paths});
+            workshop_.start(2 * paths.size(), MakeCut{trials, tolerances_, level, paths});
             backend_.for_each(paths.size(), PickWorst{level, paths, worst});
             stopwatch_.book("cut");
             trials = {worst, later_planes, planes, costs};

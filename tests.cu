@@ -1165,6 +1165,22 @@ struct HullOfSolid {
     }
 };
 
+// Of the solid's pieces under one hull: Hb, and whether that is within 0.2 and within 0.27.
+struct HullOfPieces {
+    template <class Crew>
+    GEO_HD void operator()(Crew& crew, const acd::Solid& solid, double* out) const {
+        const acd::Group group = acd::wrap(crew, solid.points, {}, {0, acd::most_corners, 512});
+        const Span<acd::Piece> pieces = acd::ComponentSplitter<Crew>(crew, solid).split();
+        const acd::Surface surfaces[] = {acd::build_surface(crew, pieces[0].solid),
+                                         acd::build_surface(crew, pieces[1].solid)};
+        const acd::Body body{{surfaces, 2}, cells_per_unit / 1000.0};
+        out[0] = acd::hausdorff_distance(crew, body, group.hull, cells_per_unit / 50.0, 0) /
+                 cells_per_unit;
+        out[1] = acd::is_hausdorff_within(crew, body, group.hull, 0.2 * cells_per_unit);
+        out[2] = acd::is_hausdorff_within(crew, body, group.hull, 0.27 * cells_per_unit);
+    }
+};
+
 // By side: the number of pieces, their volume and their area.
 struct CutSolid {
     acd::Plane plane;
@@ -1256,6 +1272,17 @@ void add_geometry_component_tests() {
         "cuacd Hausdorff: the notch of an L is half a unit deep", [](auto& backend) {
             const std::vector<double> got = on_solid(backend, shapes::l_prism(), HullOfSolid{});
             EXPECT(got[3] > 0.46 && got[3] < 0.500001 && got[4] == 0 && got[5] == 1);
+        });
+    add_on_every_back_end(
+        "cuacd Hausdorff: faces that meet do not count, and a gap does", [](auto& backend) {
+            const auto halves = [&](double gap) {
+                const Mesh mesh = shapes::together(shapes::box({-1, 0, 0}, {0, 0.5, 0.5}),
+                                                   shapes::box({gap, 0, 0}, {1, 0.5, 0.5}));
+                return on_solid(backend, mesh, HullOfPieces{});
+            };
+            const std::vector<double> meeting = halves(0.0005), apart = halves(0.01);
+            EXPECT(meeting[0] == 0 && meeting[1] == 1 && meeting[2] == 1);
+            EXPECT(apart[0] > 0.23 && apart[0] < 0.250001 && apart[1] == 0 && apart[2] == 1);
         });
     add_on_every_back_end(
         "cuacd clipper: through faces, along edges and in a face", [](auto& backend) {
