@@ -786,8 +786,37 @@ private:
 // ---- Warp sort ---------------------------------------------------------------------------------
 //
 // A merge sort in which every key finds its own place, by a search in the run that it merges with.
-// The paper's quicksort is slower here, as it gives a whole crew one partition at a time. This
-// keeps all lanes busy, meets once for each doubling, and takes as long on any keys.
+// The paper's quicksort is a little faster for one warp on thousands of keys, but it would give a
+// wide crew one partition at a time. This keeps all lanes busy, and takes as long on any keys.
+
+// Merges each pair of sorted runs. A lane places several keys at once, so that their loads overlap.
+template <class Crew>
+GEO_HD void merge_runs(Crew& crew, Span<const uint64_t> from, Span<uint64_t> to, uint32_t run) {
+    constexpr uint32_t at_once = 4;
+    const uint32_t width = crew.width(), last = from.size - 1;
+    for (uint32_t first = crew.lane(); first <= last; first += at_once * width) {
+        uint64_t keys[at_once];
+        uint32_t passed[at_once] = {}; // the keys of the other run that go before
+        GEO_UNROLL
+        for (uint32_t j = 0; j < at_once; ++j) keys[j] = from[geo::lesser(first + j * width, last)];
+        for (uint32_t span = run; span > 0; span /= 2) {
+            const uint32_t step = (span + 1) / 2;
+            GEO_UNROLL
+            for (uint32_t j = 0; j < at_once; ++j) {
+                const uint32_t i = first + j * width, k = ((i & -run) ^ run) + passed[j] + step - 1;
+                const uint64_t met = from[geo::lesser(k, last)];
+                const bool goes_before = k < i ? met <= keys[j] : met < keys[j];
+                passed[j] += goes_before && k <= last ? step : 0;
+            }
+        }
+        GEO_UNROLL
+        for (uint32_t j = 0; j < at_once; ++j) {
+            if (const uint32_t i = first + j * width; i <= last)
+                to[(i & ~run) + passed[j]] = keys[j];
+        }
+    }
+    crew.sync();
+}
 
 template <class Crew>
 GEO_OUT_OF_LINE void warp_sort(Crew& crew, Span<uint64_t> keys) {
@@ -795,19 +824,7 @@ GEO_OUT_OF_LINE void warp_sort(Crew& crew, Span<uint64_t> keys) {
     if (crew.failed) return;
     Span<uint64_t> from = keys, to = spare.span();
     for (uint32_t run = 1; run < keys.size; run *= 2) {
-        crew.for_each(keys.size, [&](uint32_t i) {
-            const uint64_t key = from[i];
-            const bool is_second = (i & run) != 0; // its keys go after their equals
-            const uint32_t other = (i & -run) ^ run;
-            uint32_t passed = 0;
-            const auto try_step = [&](uint32_t step) {
-                const uint32_t k = other + passed + step - 1;
-                if (k < keys.size && (is_second ? from[k] <= key : from[k] < key)) passed += step;
-            };
-            for (uint32_t step = run / 2; step > 0; step /= 2) try_step(step);
-            try_step(1);
-            to[(i & ~run) + passed] = key;
-        });
+        merge_runs(crew, from, to, run);
         geo::swap_values(from, to);
     }
     crew.for_each(from.data == keys.data ? 0 : keys.size, [&](uint32_t i) { keys[i] = from[i]; });
@@ -2136,7 +2153,8 @@ GEO_HD bool sample_surfaces(Crew& crew, const Body& body, uint32_t sampled_membe
                             const Solid& hull, const Demand& demand, const Safe& safe,
                             const GoesOn& goes_on) {
     const Surface skin = build_surface(crew, hull);
-    List<Tract, Crew> waiting(crew, sampled_members + 1, 8 * crew.width());
+    // After it has doubled, the widest crew's list still fits a pool of the least size.
+    List<Tract, Crew> waiting(crew, sampled_members + 1, 7 * crew.width());
     crew.for_each(waiting.size, [&](uint32_t m) {
         waiting[m] = {{}, 1, m < sampled_members ? m : none};
     });
