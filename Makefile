@@ -3,16 +3,18 @@
 # make test       builds and runs the tests; ONLY=TEXT keeps those whose names contain it
 # make lib        shared libraries with a C interface, and their headers
 # make install    the programs, libraries and headers, into DESTDIR= and PREFIX=
-# make examples   runs the README's examples outside this directory
+# make examples   runs the manual's examples outside this directory
 # make bench      times both programs beside their peers; SIZES= and MESHES= pick the inputs
+# make growth     times the inputs that could be quadratic, at one size and at ten times that
 # make engines    loads cuacd's output in MuJoCo and trimesh, which PYTHON= must have
 # make fuzz       runs libFuzzer on each of TARGETS= for SECONDS=; it needs clang
 # make lint       clang-format and clang-tidy
-# make sanitize   the tests as plain C++, under ASan and UBSan
+# make sanitize   the tests as plain C++, under ASan and UBSan, and under ThreadSanitizer
 #
 # ARCH="80 90" picks the GPUs to build for. The default is the GPUs found, or else the oldest
 # that the toolkit supports and 90. NVCC= builds for the CPU alone, as does a machine without nvcc.
 
+MAKEFLAGS += $(if $(filter clean,$(MAKECMDGOALS)),,-j$(shell nproc))
 NVCC ?= $(shell command -v nvcc)
 BUILD ?= build
 WARNINGS := -Wall -Wextra $(if $(WERROR),-Werror)
@@ -20,6 +22,7 @@ PLAIN := $(CXX) -x c++ -std=c++17 -pthread $(WARNINGS)
 
 ifeq ($(NVCC),)
 COMPILE := $(PLAIN) -O2 $(CXXFLAGS)
+LINK := $(CXX) -pthread $(CXXFLAGS)
 else
 supported = $(shell $(NVCC) --list-gpu-arch | sed -n 's/^compute_\([0-9]*\)$$/\1/p' | sort -n)
 found = $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | tr -d .)
@@ -27,6 +30,7 @@ ARCH ?= $(or $(filter $(supported),$(found)),$(firstword $(filter 7%,$(supported
 COMPILE := $(NVCC) -std=c++17 -O2 --threads 0 $(addprefix -Xcompiler=,$(WARNINGS)) \
 	$(if $(WERROR),-Werror all-warnings) \
 	$(foreach a,$(sort $(ARCH)),'-gencode=arch=compute_$a,code=[sm_$a,compute_$a]') $(NVCCFLAGS)
+LINK := $(NVCC) --no-device-link $(NVCCFLAGS)
 endif
 
 # The lock-step warp jumps between stacks, which the fortified longjmp takes for an overflow.
@@ -36,13 +40,16 @@ LIBRARIES := $(BUILD)/libgcdt.so $(BUILD)/libcuacd.so
 HEADERS := $(BUILD)/gcdt.h $(BUILD)/cuacd.h
 PREFIX ?= /usr/local
 PRODUCT := common.cuh gcdt.cu cuacd.cu
-HELPERS := data/drawings.cuh data/meshes.cuh data/fuzz/targets.cuh
+IO := $(wildcard io/*.h)
+HELPERS := $(wildcard dev/*/*.h)
+SOURCES := $(PRODUCT) $(IO) $(HELPERS) $(BUILD)/command $(BUILD)/stb-flags
+STB = $(file < $(BUILD)/stb-flags)
 BENCHMARKS := $(BUILD)/bench/cdt $(BUILD)/bench/acd $(BUILD)/bench/components
 SIZES ?= 1e4 1e5 1e6 1e7
 MESHES ?= data
 PYTHON ?= python3
 
-.PHONY: all lib install demo test examples bench benchmarks fuzz engines lint sanitize clean FORCE
+.PHONY: all lib install demo test examples bench benchmarks growth fuzz engines lint sanitize clean FORCE
 all: $(PROGRAMS)
 
 # Holds the compiler's command line, so that a change of ARCH or of flags builds again.
@@ -64,12 +71,16 @@ $(BUILD)/stb-flags:
 	find_stb > $@ || { (cd $(BUILD)/stb && fetch && dpkg -x libstb-dev*.deb .) >/dev/null 2>&1; \
 		find_stb > $@; } || echo "stb (libstb-dev) was not found: building without PNG and JPEG"
 
-$(PROGRAMS): $(BUILD)/%: %.cu common.cuh $(BUILD)/command $(BUILD)/stb-flags
-	$(COMPILE) $(file < $(BUILD)/stb-flags) $< -o $@
+# One object serves the program and the library. Each linker drops what it does not use.
+OBJECT_FLAGS := $(addprefix $(if $(NVCC),-Xcompiler=),-fPIC -fvisibility=hidden -ffunction-sections)
+$(PROGRAMS:=.o): $(BUILD)/%.o: %.cu common.cuh $(IO) $(BUILD)/command $(BUILD)/stb-flags
+	$(COMPILE) $(OBJECT_FLAGS) $(STB) -D$(shell echo $* | tr a-z A-Z)_C_INTERFACE -c $< -o $@
 
-$(LIBRARIES): $(BUILD)/lib%.so: %.cu common.cuh $(BUILD)/command
-	$(COMPILE) -shared $(addprefix $(if $(NVCC),-Xcompiler=),-fPIC -fvisibility=hidden) \
-		-D$(shell echo $* | tr a-z A-Z)_C_INTERFACE $< -o $@
+$(PROGRAMS): %: %.o
+	$(LINK) -Xlinker --gc-sections $< -o $@
+
+$(LIBRARIES): $(BUILD)/lib%.so: $(BUILD)/%.o
+	$(LINK) -Xlinker --gc-sections -shared $< -o $@
 
 $(HEADERS): $(BUILD)/%.h: %.cu $(BUILD)/command
 	@{ printf '#pragma once\n#include <stddef.h>\n#include <stdint.h>\n'; \
@@ -84,17 +95,27 @@ install: all lib
 	install -D -t '$(DESTDIR)$(PREFIX)/lib' $(LIBRARIES)
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/include' $(HEADERS)
 
-$(BUILD)/tests: tests.cu $(PRODUCT) $(HELPERS) $(BUILD)/command
+$(BUILD)/tests: tests.cu $(SOURCES)
 	$(COMPILE) $(TEST_FLAGS) $< -o $@
 
-$(BUILD)/tests-sanitized: tests.cu $(PRODUCT) $(HELPERS) $(BUILD)/command
-	$(PLAIN) $(TEST_FLAGS) -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all $< -o $@
+$(BUILD)/file-tests: dev/tests/main.cpp $(SOURCES)
+	$(PLAIN) $(TEST_FLAGS) $(STB) -O1 $< -o $@
 
-$(BENCHMARKS): $(BUILD)/%: data/%.cu $(wildcard data/bench/*.cuh) $(PRODUCT) $(HELPERS) $(BUILD)/command
+$(BUILD)/address/tests: tests.cu $(SOURCES)
+	@mkdir -p $(@D)
+	$(PLAIN) $(TEST_FLAGS) -O1 -g1 $(SANITIZE_address) $< -o $@
+
+SANITIZE_address := -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZE_thread := -fsanitize=thread
+$(BUILD)/%/file-tests: dev/tests/main.cpp $(SOURCES)
+	@mkdir -p $(@D) && ln -sf file-tests $(@D)/gcdt && ln -sf file-tests $(@D)/cuacd
+	$(PLAIN) $(TEST_FLAGS) $(STB) -O1 -g1 $(SANITIZE_$*) $< -o $@
+
+$(BENCHMARKS): $(BUILD)/%: dev/%.cu $(SOURCES)
 	@mkdir -p $(@D)
 	$(COMPILE) $< -o $@
 
-$(BUILD)/bench/cgal: data/bench/cgal.cpp
+$(BUILD)/bench/cgal: dev/bench/cgal.cpp
 	@mkdir -p $(@D)
 	@$(CXX) -std=c++17 -O3 -DNDEBUG $< -o $@ -lmpfr -lgmp 2>/dev/null || \
 		echo "CGAL (libcgal-dev) was not found: timing without it"
@@ -110,14 +131,19 @@ demo: $(PROGRAMS)
 		esac || exit; \
 	done
 
-test: $(BUILD)/tests $(PROGRAMS)
-	$(BUILD)/tests $(BUILD) '$(ONLY)'
+# Runs the two test programs in a directory, and sums their last lines.
+run_tests = { $1/tests '$2' || echo FAIL; $1/file-tests $1 '$(ONLY)' || echo FAIL; } | awk \
+	'/^[0-9]+ passed/ { p += $$1; f += $$3; s += $$5; next } { print; fflush() } /^FAIL/ { bad = 1 } \
+	END { print p + 0 " passed, " f + 0 " failed, " s + 0 " skipped"; exit bad || p == 0 }'
+
+test: $(BUILD)/tests $(BUILD)/file-tests $(PROGRAMS)
+	@$(call run_tests,$(BUILD),$(ONLY))
 
 examples: all lib
-	$(PYTHON) data/examples.py $(BUILD)
+	$(PYTHON) dev/examples.py $(BUILD)
 
-sanitize: $(BUILD)/tests-sanitized $(PROGRAMS)
-	$(BUILD)/tests-sanitized $(BUILD) '$(ONLY)'
+sanitize: $(BUILD)/address/tests $(BUILD)/address/file-tests
+	@$(call run_tests,$(BUILD)/address,$(or $(ONLY),(cpu)))
 
 benchmarks: $(BENCHMARKS)
 bench: $(BENCHMARKS) $(BUILD)/bench/cgal
@@ -125,29 +151,29 @@ bench: $(BENCHMARKS) $(BUILD)/bench/cgal
 	PYTHON=$(PYTHON) $(BUILD)/bench/acd $(BUILD)/bench $(MESHES)
 	PYTHON=$(PYTHON) $(BUILD)/bench/components $(BUILD)/bench
 
-# A finding is saved in $(BUILD)/fuzz/. Moved to data/fuzz/inputs/, it becomes a test.
+# A finding is saved in $(BUILD)/fuzz/. Moved to dev/fuzz/inputs/, it becomes a test.
 TARGETS ?= plane solid node poly csv geojson wkt png stdin obj stl ply off gltf
 SECONDS ?= 600
-$(BUILD)/fuzzer: data/fuzz/fuzz.cu $(PRODUCT) $(HELPERS) $(BUILD)/stb-flags
-	clang++ -x c++ -std=c++17 -O1 -g -DGEO_CHECKED $(file < $(BUILD)/stb-flags) \
+$(BUILD)/fuzzer: dev/fuzz/fuzz.cpp $(SOURCES)
+	clang++ -x c++ -std=c++17 -O1 -g -DGEO_CHECKED $(STB) \
 		-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-		-fsanitize-ignorelist=data/fuzz/ignore.txt $< -o $@
+		-fsanitize-ignorelist=dev/fuzz/ignore.txt $< -o $@
 
 fuzz: $(addprefix fuzz-,$(TARGETS))
 fuzz-%: $(BUILD)/fuzzer
-	@mkdir -p $(BUILD)/fuzz/$* && cp data/fuzz/inputs/$*-* $(BUILD)/fuzz/$*
+	@mkdir -p $(BUILD)/fuzz/$* && cp dev/fuzz/inputs/$*-* $(BUILD)/fuzz/$*
 	FUZZ_TARGET=$* $< $(BUILD)/fuzz/$* -max_total_time=$(SECONDS) -max_len=2048 -timeout=300 \
 		-verbosity=0 -print_final_stats=1 -artifact_prefix=$(BUILD)/fuzz/$*-
 
 engines: $(BUILD)/cuacd
-	$(PYTHON) data/engines.py $(BUILD)
+	$(PYTHON) dev/engines.py $(BUILD)
 
 # The path analysis of the two programs is slow, and is not repeated for the files that include them.
 TIDY_FLAGS := -x c++ -std=c++17 -DGEO_CHECKED -DGCDT_C_INTERFACE -DCUACD_C_INTERFACE $(WARNINGS)
 lint:
-	clang-format --dry-run --Werror $(PRODUCT) $(HELPERS) tests.cu data/*/*.c*
+	clang-format --dry-run --Werror $(PRODUCT) $(IO) $(HELPERS) tests.cu dev/*/*.c*
 	printf '%s\n' gcdt.cu cuacd.cu | xargs -P 2 -I {} clang-tidy --quiet {} -- $(TIDY_FLAGS)
-	printf '%s\n' tests.cu data/*/*.cu | \
+	printf '%s\n' tests.cu dev/*/*.cu dev/tests/*.cpp dev/fuzz/*.cpp | \
 		xargs -P 2 -I {} clang-tidy --quiet --checks=-clang-analyzer-* {} -- $(TIDY_FLAGS)
 
 clean:

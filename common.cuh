@@ -7,7 +7,8 @@
 //     geo::Context second(geo::gpu(1), my_stream);   // GPU 1, on the caller's stream
 //
 // A context keeps its memory between calls and serves one thread at a time. Every failure is a
-// geo::Error, after which the context is still good. Define GEO_CHECKED to turn assertions on.
+// geo::Error, after which the context is still good, unless the error says to start the process
+// again. Define GEO_CHECKED to turn assertions on.
 //
 // Contents
 //   Errors
@@ -17,32 +18,26 @@
 //   The CPU back end
 //   The GPU back end
 //   Contexts and results
+//   Points in space
 //   C interfaces
 //   Exact signs for the checkers
-//   Reading text
-//   Writing files
-//   Pictures
-//   Command lines
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <cassert>
-#include <cerrno>
+#include <cfenv>
 #include <cfloat>
 #include <charconv>
 #include <chrono>
 #include <cmath>
 #include <condition_variable>
-#include <csignal>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <filesystem>
 #include <functional>
-#include <future>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -50,34 +45,32 @@
 #include <optional>
 #include <random>
 #include <set>
-#include <sstream>
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <thread>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
-#include <fcntl.h>
-#include <sys/resource.h>
-#include <unistd.h>
+#include <unistd.h> // for getpid() alone, which tells that the process has forked
 
-#ifdef GEO_STB
-#define STB_IMAGE_IMPLEMENTATION
-#define STB_IMAGE_STATIC
-#define STBI_ONLY_PNG
-#define STBI_ONLY_JPEG
-#define STBI_NO_SIMD
-#define STB_IMAGE_WRITE_IMPLEMENTATION
-#define STB_IMAGE_WRITE_STATIC
-#include <stb_image.h>
-#include <stb_image_write.h>
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
+    __FINITE_MATH_ONLY__ > 0 || FLT_EVAL_METHOD == 2
+#error "exact geometry needs IEEE arithmetic: compile this file without -ffast-math or -Ofast"
+#endif
+#if defined(_GLIBCXX_RELEASE) && _GLIBCXX_RELEASE < 11
+#error "the standard library of GCC 11 or later is needed"
+#endif
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+#error "a GPU of sm_70 or later is needed: give nvcc -arch=sm_75, or your own GPU's"
 #endif
 
 #ifdef __CUDACC__
 #include <cooperative_groups.h>
+#include <cuda.h>
 #include <cuda_runtime.h>
 #include <thrust/iterator/counting_iterator.h>
 #include <thrust/iterator/transform_iterator.h>
@@ -134,12 +127,16 @@ private:
     uint32_t item_;
 };
 
-// Appends a string as it is, or a number in the fewest digits that read back to the same value.
+// Appends a string as it is, or a number in the fewest digits that read back to the same value. A
+// whole number gets no exponent, which would stop a reader of integers.
 template <class T>
 void append(std::string& text, const T& part) {
     if constexpr (std::is_arithmetic_v<T> && !std::is_same_v<T, char>) {
         char digits[32];
-        text.append(digits, std::to_chars(digits, digits + sizeof digits, part).ptr);
+        const bool is_whole = std::is_floating_point_v<T> && std::abs(double(part)) < 1e15 &&
+                              part != 0 && part == T(int64_t(part));
+        text.append(digits, is_whole ? std::to_chars(digits, std::end(digits), int64_t(part)).ptr
+                                     : std::to_chars(digits, std::end(digits), part).ptr);
     } else {
         text += part;
     }
@@ -324,7 +321,7 @@ GEO_HD void store16(T& record, const T& value) {
     for (int k = 0; k < 4; ++k) __atomic_store_n(to + k, words[k], __ATOMIC_RELAXED);
 }
 GEO_HD double multiply(double a, double b) {
-#if defined(__x86_64__) && !defined(__FMA__)
+#if defined(__x86_64__) && !defined(__FMA__) && !defined(__FMA4__) && !defined(__AVX512F__)
     return a * b; // the target has no fused instruction
 #else
     const volatile double product = a * b;
@@ -336,6 +333,32 @@ GEO_HD double multiply(double a, double b) {
 // A lock is the lowest bit of its word. The holder calls fence() first if it wrote what that
 // guards.
 GEO_HD void unlock(uint32_t& lock) { atomic_and(lock, ~1U); }
+
+// Gives this thread IEEE arithmetic for a scope. The process may have turned on flush-to-zero, as
+// any library linked with -ffast-math does, or another rounding, or traps.
+class IeeeScope {
+public:
+    IeeeScope() {
+        std::fegetenv(&callers_);
+        std::fesetenv(FE_DFL_ENV);
+        if (is_compiled_faithfully()) return;
+        std::fesetenv(&callers_);
+        throw Error("exact geometry needs IEEE arithmetic: compile without unsafe math flags");
+    }
+    IeeeScope(const IeeeScope&) = delete;
+    IeeeScope& operator=(const IeeeScope&) = delete;
+    ~IeeeScope() { std::fesetenv(&callers_); }
+
+private:
+    // Clang sets no macro for some of the flags that let it reorder sums or forget NaN.
+    static bool is_compiled_faithfully() {
+        const volatile double unknown[] = {1, 1e-20, bit_cast<double>(UINT64_MAX)};
+        const double one = unknown[0], tiny = unknown[1], nan = unknown[2];
+        return (one + tiny) - one == 0 && std::isnan(nan);
+    }
+
+    std::fenv_t callers_{};
+};
 
 // ---- Arrays and memory -------------------------------------------------------------------------
 
@@ -350,6 +373,8 @@ struct Span {
         GEO_ASSERT(data != nullptr && uint32_t(i) < size);
         return data[uint32_t(i)];
     }
+    GEO_HD T* begin() const { return data; }
+    GEO_HD T* end() const { return data + size; }
     template <class U, class = std::enable_if_t<std::is_same_v<U, const T>>>
     GEO_HD operator Span<U, Index>() const {
         return {data, size};
@@ -388,14 +413,19 @@ struct Enumerate {
     GEO_HD void operator()(uint32_t i) const { items[i] = i; }
 };
 
-// Hands out pieces of a few large slabs, which it keeps until it dies. It takes the first hole
-// that fits, oldest slab first, so a call that is repeated finds room without a new slab.
+// Hands out pieces of a few large slabs, and keeps the slabs between calls. It takes the first hole
+// that fits, oldest slab first, so a call that is repeated finds room without a new slab. A call
+// that needs a new one first frees those that it has had no use for, so calls of growing size leave
+// no trail of slabs that are too small.
 class Pool {
 public:
-    using Slab = std::unique_ptr<char, void (*)(void*)>;
+    using Memory = std::unique_ptr<char, std::function<void(void*)>>;
 
-    Pool(std::function<Slab(size_t)> new_slab, size_t limit)
-        : new_slab_(std::move(new_slab)), limit_(limit) {}
+    // allocate(bytes) returns null if the device has no room.
+    Pool(std::function<Memory(size_t)> allocate, size_t limit)
+        : allocate_(std::move(allocate)),
+          limit_(limit),
+          least_slab_(std::min(size_t(2) << 20, limit / 64)) {}
 
     virtual ~Pool() = default;
 
@@ -403,11 +433,11 @@ public:
         bytes = padded(bytes);
         const std::lock_guard<std::mutex> guard(mutex_);
         const auto hole = find_hole(bytes);
-        const auto [place, size] = *hole;
+        const auto [address, size] = *hole;
         holes_.erase(hole);
-        if (size > bytes) holes_[{place.first, place.second + bytes}] = size - bytes;
-        char* block = slabs_[place.first].get() + place.second;
-        taken_[block] = {place, bytes};
+        if (size > bytes) holes_[{address.first, address.second + bytes}] = size - bytes;
+        char* block = slabs_.at(address.first).memory.get() + address.second;
+        taken_[block] = {address, bytes};
         used_ += bytes;
         peak_ = std::max(peak_, used_);
         return block;
@@ -431,45 +461,75 @@ public:
     // Frees the slabs that are wholly unused.
     void trim() {
         const std::lock_guard<std::mutex> guard(mutex_);
-        for (size_t k = 0; k < slabs_.size(); ++k) {
-            const auto hole = holes_.find({k, 0});
-            if (hole == holes_.end() || hole->second != slab_sizes_[k]) continue;
-            held_ -= hole->second;
-            holes_.erase(hole);
-            slabs_[k].reset();
-        }
+        free_idle_slabs(UINT64_MAX);
     }
 
-    void restart_peak() { peak_ = used_; }
-    size_t peak() const { return peak_; }
-    size_t used() const { return used_; }
-    size_t held() const { return held_; }
+    void start_call() {
+        const std::lock_guard<std::mutex> guard(mutex_);
+        peak_ = used_;
+        ++call_;
+    }
+    size_t peak() const { return locked(peak_); }
+    size_t used() const { return locked(used_); }
+    size_t held() const { return locked(held_); }
 
 private:
-    using Place = std::pair<size_t, size_t>; // slab, offset
-    using Holes = std::map<Place, size_t>;
+    struct Slab {
+        Memory memory;
+        size_t size;
+        uint64_t last_call; // that used it
+    };
+    using Address = std::pair<uint64_t, size_t>; // a slab's number, and an offset
+    using Holes = std::map<Address, size_t>;
     static constexpr size_t alignment = 256;
-    static constexpr size_t least_slab = size_t(2) << 20;
 
     static size_t padded(size_t bytes) { return (bytes / alignment + 1) * alignment; }
+    size_t locked(const size_t& counter) const {
+        const std::lock_guard<std::mutex> guard(mutex_);
+        return counter;
+    }
 
+    // Under a limit, a block takes no slab that is larger than a new one would be. It would pin
+    // that slab, and a job could then fail although its peak is within the limit.
     Holes::iterator find_hole(size_t bytes) {
-        const auto fits = [&](const Holes::value_type& hole) { return hole.second >= bytes; };
-        const auto hole = std::find_if(holes_.begin(), holes_.end(), fits);
-        if (hole != holes_.end()) return hole;
-        const size_t size = std::max(bytes, std::min(least_slab, limit_ - held_));
-        const bool allowed = size <= limit_ - held_;
-        Slab slab = allowed ? new_slab_(size) : Slab(nullptr, std::free);
-        if (!slab) {
-            throw Error(
-                join("out of device memory: ", (size >> 20) + 1, " MiB more are needed, ",
-                     held_ >> 20, " MiB are held; ",
-                     allowed ? "free some, or choose another device" : "raise the memory limit"));
+        const size_t new_size = std::max(bytes, least_slab_);
+        auto hole = std::find_if(holes_.begin(), holes_.end(), [&](const Holes::value_type& h) {
+            return h.second >= bytes &&
+                   (limit_ == SIZE_MAX || slabs_.at(h.first.first).size <= new_size);
+        });
+        if (hole == holes_.end()) hole = add_slab(new_size);
+        slabs_.at(hole->first.first).last_call = call_;
+        return hole;
+    }
+
+    Holes::iterator add_slab(size_t size) {
+        for (const uint64_t spared_from : {call_, UINT64_MAX}) {
+            free_idle_slabs(spared_from);
+            Memory memory = size <= limit_ - held_ ? allocate_(size) : nullptr;
+            if (!memory) continue;
+            slabs_[++slab_count_] = {std::move(memory), size, call_};
+            held_ += size;
+            return holes_.insert({{slab_count_, 0}, size}).first;
         }
-        slabs_.push_back(std::move(slab));
-        slab_sizes_.push_back(size);
-        held_ += size;
-        return holes_.insert({{slabs_.size() - 1, 0}, size}).first;
+        throw Error(join("out of device memory: ", (size >> 20) + 1, " MiB more are needed, ",
+                         held_ >> 20, " MiB are held; ",
+                         size <= limit_ - held_ ? "free some, or choose another device"
+                                                : "raise the memory limit"));
+    }
+
+    // Spares those that were used in the call `spared_from` or later.
+    void free_idle_slabs(uint64_t spared_from) {
+        for (auto slab = slabs_.begin(); slab != slabs_.end();) {
+            const auto hole = holes_.find({slab->first, 0});
+            const bool is_idle = hole != holes_.end() && hole->second == slab->second.size;
+            if (is_idle && slab->second.last_call < spared_from) {
+                held_ -= hole->second;
+                holes_.erase(hole);
+                slab = slabs_.erase(slab);
+            } else {
+                ++slab;
+            }
+        }
     }
 
     void absorb_next(Holes::iterator hole) {
@@ -479,13 +539,13 @@ private:
         holes_.erase(next);
     }
 
-    std::function<Slab(size_t)> new_slab_;
-    std::vector<Slab> slabs_;
-    std::vector<size_t> slab_sizes_;
+    std::function<Memory(size_t)> allocate_;
+    std::map<uint64_t, Slab> slabs_;
     Holes holes_;
-    std::map<char*, std::pair<Place, size_t>> taken_;
-    std::mutex mutex_; // a result may be dropped on another thread than its context's
-    size_t limit_, held_ = 0, used_ = 0, peak_ = 0;
+    std::map<char*, std::pair<Address, size_t>> taken_;
+    mutable std::mutex mutex_; // a result may be dropped on another thread than its context's
+    size_t limit_, least_slab_, held_ = 0, used_ = 0, peak_ = 0;
+    uint64_t slab_count_ = 0, call_ = 0;
 };
 
 // An array in a back end's memory. It starts uninitialised and frees itself.
@@ -716,7 +776,11 @@ GEO_HD T reduce(const Warp& warp, T value, const Combine& combine, uint32_t lane
 class Workers {
 public:
     explicit Workers(unsigned count) {
-        for (unsigned k = 1; k < count; ++k) threads_.emplace_back([this] { serve(); });
+        threads_.reserve(count);
+        try {
+            for (unsigned k = 1; k < count; ++k) threads_.emplace_back([this] { serve(); });
+        } catch (const std::system_error&) { // the process may have no more; fewer will do
+        }
     }
     Workers(const Workers&) = delete;
     Workers& operator=(const Workers&) = delete;
@@ -724,6 +788,9 @@ public:
         announce(nullptr);
         for (std::thread& thread : threads_) thread.join();
     }
+
+    // The threads do not follow into the child of a fork.
+    bool are_gone() const { return process_ != getpid(); }
 
     template <class Step>
     void for_each(uint32_t count, uint32_t chunk, const Step& step) {
@@ -749,6 +816,7 @@ private:
         started_.notify_all();
     }
     void serve() {
+        std::fesetenv(FE_DFL_ENV); // see IeeeScope
         std::unique_lock<std::mutex> guard(mutex_);
         for (uint64_t served = 0;; ++served) {
             started_.wait(guard, [&] { return announced_ > served; });
@@ -766,6 +834,7 @@ private:
     uint64_t announced_ = 0;
     size_t busy_ = 0;
     std::vector<std::thread> threads_;
+    pid_t process_ = getpid();
 };
 
 // The team of a back end that runs on the host: the calling thread alone runs the loop.
@@ -795,23 +864,29 @@ public:
     std::shared_ptr<Pool> pool;
 
     explicit Cpu(size_t memory_limit = SIZE_MAX)
-        : pool(std::make_shared<Pool>(new_slab, memory_limit)),
-          workers_(std::thread::hardware_concurrency()) {}
+        : pool(std::make_shared<Pool>(allocator(), memory_limit)) {
+        begin_call();
+    }
+
+    // Starts the threads, unless this process has them already.
+    void begin_call() {
+        if (!workers_ || workers_->are_gone()) workers_.reset(new Workers(resident_warps()));
+    }
 
     static std::string name() { return "cpu"; }
     static uint32_t resident_warps() { return std::max(1U, std::thread::hardware_concurrency()); }
 
     template <class Step>
     void for_each(uint32_t count, const Step& step) {
-        workers_.for_each(count, 1024, step);
+        workers_->for_each(count, 1024, step);
     }
     template <class Job>
     void for_each_warp(uint32_t count, const Job& job) {
-        workers_.for_each(count, 1, [&](uint32_t i) { job(SoloWarp{}, i); });
+        workers_->for_each(count, 1, [&](uint32_t i) { job(SoloWarp{}, i); });
     }
     template <class Job>
     void for_each_gang(uint32_t count, const Job& job) {
-        workers_.for_each(count, 1, [&](uint32_t i) {
+        workers_->for_each(count, 1, [&](uint32_t i) {
             alignas(16) char memory[gang_scratch_bytes(most_gang_warps)];
             job(SoloGang{{}, memory}, i);
         });
@@ -861,12 +936,21 @@ public:
     static void fill(void* to, int byte, size_t bytes) { std::memset(to, byte, bytes); }
     static void wait() {}
 
-    static Pool::Slab new_slab(size_t bytes) {
-        return {static_cast<char*>(std::aligned_alloc(256, (bytes + 255) / 256 * 256)), std::free};
+    static std::function<Pool::Memory(size_t)> allocator() {
+        return [](size_t bytes) -> Pool::Memory {
+            return {static_cast<char*>(std::aligned_alloc(256, (bytes + 255) / 256 * 256)),
+                    std::free};
+        };
     }
 
 private:
-    Workers workers_;
+    // To end threads that are gone would wait for ever, so their record is left as it is.
+    struct EndWorkers {
+        void operator()(Workers* workers) const {
+            if (!workers->are_gone()) delete workers;
+        }
+    };
+    std::unique_ptr<Workers, EndWorkers> workers_;
 };
 
 // ---- The GPU back end --------------------------------------------------------------------------
@@ -874,34 +958,126 @@ private:
 #ifdef __CUDACC__
 using Stream = cudaStream_t;
 
-inline void check_cuda(cudaError_t status) {
-    if (status == cudaSuccess) return;
-    cudaGetLastError(); // clears it, so that the next call starts clean
-    const char* remedy = "";
-    if (status == cudaErrorMemoryAllocation) {
-        remedy = "; free some device memory, or choose another device";
-    } else if (status == cudaErrorNoKernelImageForDevice ||
-               status == cudaErrorUnsupportedPtxVersion) {
-        remedy = "; build again on this machine, or with ARCH= set to this GPU's";
-    } else if (status == cudaErrorInsufficientDriver) {
-        remedy = "; update the driver, or choose the CPU";
+inline const char* remedy_for(cudaError_t status) {
+    switch (status) {
+        case cudaErrorMemoryAllocation:
+            return "; free some device memory, or choose another device";
+        case cudaErrorNoKernelImageForDevice:
+        case cudaErrorUnsupportedPtxVersion:
+            return "; build with ARCH= set to this GPU's (sm_70 needs CUDA 12), or choose the CPU";
+        case cudaErrorInsufficientDriver:
+            return "; update the driver, or choose the CPU";
+        case cudaErrorInitializationError:
+            return "; CUDA does not work in the child of a fork: spawn it, or choose the CPU";
+        case cudaErrorLaunchTimeout:
+            return "; start the process again, on a GPU that drives no display or on the CPU";
+        case cudaErrorIllegalAddress:
+        case cudaErrorLaunchFailure:
+            return "; start the process again";
+        default:
+            return "";
     }
-    throw Error(join("the GPU failed: ", cudaGetErrorString(status), remedy));
 }
 
-// Makes a GPU the thread's current one for a scope, and then puts the caller's back.
-class DeviceScope {
-public:
-    explicit DeviceScope(int device) {
-        check_cuda(cudaGetDevice(&callers_));
-        check_cuda(cudaSetDevice(device));
+inline void check_cuda(cudaError_t status) {
+    if (status == cudaSuccess) return;
+    cudaGetLastError(); // clears it, so that the caller does not take it for its own
+    throw Error(join("the GPU failed: ", cudaGetErrorString(status), remedy_for(status)));
+}
+// The runtime numbers its errors as the driver does.
+inline void check_cuda(CUresult status) { check_cuda(static_cast<cudaError_t>(status)); }
+
+// The few calls of the driver that the runtime has no counterpart of. They are looked up, so that
+// a program needs no driver to start.
+struct Driver {
+    decltype(&cuDeviceGet) device_with_number;
+    decltype(&cuDevicePrimaryCtxRetain) primary_context;
+    decltype(&cuStreamGetCtx) context_of_stream;
+    decltype(&cuCtxPushCurrent) push_context;
+    decltype(&cuCtxPopCurrent) pop_context;
+
+    Driver() {
+        find(device_with_number, "cuDeviceGet");
+        find(primary_context, "cuDevicePrimaryCtxRetain");
+        find(context_of_stream, "cuStreamGetCtx");
+        find(push_context, "cuCtxPushCurrent");
+        find(pop_context, "cuCtxPopCurrent");
     }
-    DeviceScope(const DeviceScope&) = delete;
-    DeviceScope& operator=(const DeviceScope&) = delete;
-    ~DeviceScope() { cudaSetDevice(callers_); }
 
 private:
-    int callers_ = 0;
+    template <class Function>
+    static void find(Function& function, const char* name) {
+        void* address = nullptr;
+#if CUDART_VERSION >= 12050
+        check_cuda(cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault));
+#else
+        check_cuda(cudaGetDriverEntryPoint(name, &address, cudaEnableDefault));
+#endif
+        if (address == nullptr) check_cuda(cudaErrorInsufficientDriver);
+        function = reinterpret_cast<Function>(address);
+    }
+};
+
+// CUDA's context on one GPU: that of the caller's stream, or else the one that all users of the
+// runtime share.
+struct CudaContext {
+    Driver driver;
+    CUcontext handle = nullptr;
+    pid_t process = getpid();
+
+    // Makes it the thread's current one for a scope. To switch back with cudaSetDevice would start
+    // a context on GPU 0 for a thread that had none.
+    class Scope {
+    public:
+        explicit Scope(const CudaContext& context) : pop_(context.driver.pop_context) {
+            if (context.process != getpid())
+                throw Error(join("this context was opened before a fork",
+                                 remedy_for(cudaErrorInitializationError)));
+            check_cuda(context.driver.push_context(context.handle));
+        }
+        Scope(const Scope&) = delete;
+        Scope& operator=(const Scope&) = delete;
+        ~Scope() {
+            CUcontext own = nullptr;
+            pop_(&own);
+        }
+
+    private:
+        decltype(&cuCtxPopCurrent) pop_;
+    };
+
+    // A negative `number` stands for the thread's current GPU.
+    CudaContext(int number, Stream stream) {
+        if (stream != nullptr && stream != cudaStreamLegacy && stream != cudaStreamPerThread) {
+            check_cuda(driver.context_of_stream(stream, &handle));
+            return;
+        }
+        if (number < 0) check_cuda(cudaGetDevice(&number));
+        CUdevice device = 0;
+        check_cuda(driver.device_with_number(&device, number));
+        check_cuda(driver.primary_context(&handle, device));
+    }
+
+    Pool::Memory allocate(size_t bytes) const {
+        void* memory = nullptr;
+        const cudaError_t status = cudaMalloc(&memory, bytes);
+        if (status == cudaErrorMemoryAllocation) {
+            cudaGetLastError(); // the pool reports this one, with the sizes
+            return nullptr;
+        }
+        check_cuda(status);
+        return {static_cast<char*>(memory), [own = *this](void* block) { own.free(block); }};
+    }
+
+private:
+    // After a fork, or while the process ends, the memory is gone already.
+    void free(void* block) const {
+        try {
+            const Scope scope(*this);
+            check_cuda(cudaFree(block));
+        } catch (const Error&) {
+        }
+    }
 };
 
 struct GpuWarp {
@@ -989,13 +1165,36 @@ class Gpu {
 public:
     std::shared_ptr<Pool> pool;
 
+    // A negative `device` stands for the stream's, or else for the thread's current one.
     Gpu(int device, Stream stream, size_t memory_limit)
-        : pool(std::make_shared<Pool>(new_slab, memory_limit)), device_(device), stream_(stream) {
-        const DeviceScope scope(device);
+        : context_(device, stream), stream_(stream) {
+        const CudaContext::Scope scope(context_);
+        check_cuda(cudaGetDevice(&device_));
+        if (device >= 0 && device != device_)
+            throw Error(join("the stream is of GPU ", device_, ", not of GPU ", device));
         cudaDeviceProp properties{};
-        check_cuda(cudaGetDeviceProperties(&properties, device));
+        check_cuda(cudaGetDeviceProperties(&properties, device_));
         name_ = properties.name;
+        if (properties.cooperativeLaunch == 0)
+            throw Error(name_ + " has no cooperative launch on this system; choose the CPU");
         multiprocessors_ = uint32_t(properties.multiProcessorCount);
+        check_cuda(cudaFree(nullptr)); // starts the runtime, which would else count as compute time
+        pool = std::make_shared<Pool>(allocator(), memory_limit);
+    }
+
+    std::function<Pool::Memory(size_t)> allocator() const {
+        return [context = context_](size_t bytes) { return context.allocate(bytes); };
+    }
+    const CudaContext& cuda_context() const { return context_; }
+
+    // Within the context's scope. CUB reads and clears the thread's last error after each launch,
+    // so one that the caller has left there must go first.
+    void begin_call() const {
+        cudaGetLastError();
+        cudaStreamCaptureStatus capture{};
+        check_cuda(cudaStreamIsCapturing(stream_, &capture));
+        if (capture != cudaStreamCaptureStatusNone)
+            throw Error("a call cannot be captured in a graph: it allocates and waits");
     }
 
     // A machine with no driver or no card has none. Any other trouble is an error.
@@ -1095,18 +1294,6 @@ public:
     }
     void wait() { check_cuda(cudaStreamSynchronize(stream_)); }
 
-    static Pool::Slab new_slab(size_t bytes) {
-        void* slab = nullptr;
-        const cudaError_t status = cudaMalloc(&slab, bytes);
-        if (status == cudaErrorMemoryAllocation) {
-            cudaGetLastError(); // the pool reports this one, with the sizes
-            slab = nullptr;
-        } else {
-            check_cuda(status);
-        }
-        return {static_cast<char*>(slab), [](void* memory) { cudaFree(memory); }};
-    }
-
 private:
     using Indices = thrust::counting_iterator<uint32_t>;
 
@@ -1122,7 +1309,8 @@ private:
         check_cuda(call(scratch.data(), bytes));
     }
 
-    int device_;
+    CudaContext context_;
+    int device_ = 0;
     Stream stream_;
     std::string name_;
     uint32_t multiprocessors_ = 0;
@@ -1141,7 +1329,7 @@ inline Stream thread_stream() { return nullptr; }
 
 struct Device {
     enum class Kind { best, cpu, gpu };
-    Kind kind = Kind::best;         // best: GPU 0 if there is one, else the CPU
+    Kind kind = Kind::best;         // best: the stream's or the current GPU if any, else the CPU
     int number = 0;                 // which GPU
     size_t memory_limit = SIZE_MAX; // bytes that the context may hold
 };
@@ -1149,12 +1337,14 @@ struct Device {
 inline Device cpu() { return {Device::Kind::cpu}; }
 inline Device gpu(int number = 0) { return {Device::Kind::gpu, number}; }
 
+// In the child of a fork a CPU context works on, and a GPU context gives an error.
 class Context {
 public:
     explicit Context(Device device = {}, [[maybe_unused]] Stream stream = nullptr) {
         if (device.kind == Device::Kind::cpu ||
             (device.kind == Device::Kind::best && gpu_count() == 0)) {
             cpu_ = std::make_unique<Cpu>(device.memory_limit);
+            pool_ = cpu_->pool;
             return;
         }
         if (device.number < 0 || device.number >= gpu_count()) {
@@ -1162,21 +1352,32 @@ public:
                              gpu_count(), " and can run on the CPU"));
         }
 #ifdef __CUDACC__
-        gpu_ = std::make_unique<Gpu>(device.number, stream, device.memory_limit);
+        const bool is_named = device.kind == Device::Kind::gpu || device.number > 0;
+        gpu_ = std::make_unique<Gpu>(is_named ? device.number : -1, stream, device.memory_limit);
+        pool_ = gpu_->pool;
+        gpu_number_ = gpu_->device();
 #endif
     }
+
+    // Where it runs: the CPU, or a GPU with its number.
+    Device device() const { return cpu_ ? cpu() : gpu(gpu_number_); }
+    size_t held_bytes() const { return pool_->held(); }
+    // Frees the memory that it keeps between calls.
+    void trim() { pool_->trim(); }
 
     // Returns work(backend).
     template <class Work>
     auto run(const Work& work) {
         const auto run_on = [&](auto& backend) {
-            backend.pool->restart_peak();
+            backend.begin_call();
+            backend.pool->start_call();
             return work(backend);
         };
+        const IeeeScope arithmetic;
         try {
 #ifdef __CUDACC__
             if (gpu_) {
-                const DeviceScope scope(gpu_->device());
+                const CudaContext::Scope scope(gpu_->cuda_context());
                 return run_on(*gpu_);
             }
 #endif
@@ -1191,12 +1392,15 @@ private:
 #ifdef __CUDACC__
     std::unique_ptr<Gpu> gpu_;
 #endif
+    std::shared_ptr<Pool> pool_;
+    int gpu_number_ = 0;
 };
 
 enum class Memory { host, device };
 
 // An array that a call returns, in the memory that the caller asked for. It owns its items and
-// may outlive the context.
+// may outlive the context. Device memory goes back to the context at once, without the wait that
+// cudaFree has, so work on another stream must have finished reading it.
 template <class T>
 class Output {
 public:
@@ -1228,14 +1432,8 @@ struct Statistics {
     double ms_transfer = 0; // copying in and out
     size_t peak_bytes = 0;  // the most device memory in use at one time
     std::vector<std::pair<std::string, double>> ms_phases; // they sum to ms_compute
+    size_t held_bytes = 0;                                 // what the context keeps for later calls
 };
-
-// The run of median compute time, of one or more.
-inline Statistics median_of(std::vector<Statistics> runs) {
-    std::sort(runs.begin(), runs.end(),
-              [](const Statistics& a, const Statistics& b) { return a.ms_compute < b.ms_compute; });
-    return runs[(runs.size() - 1) / 2];
-}
 
 // Each call waits for the back end and books the time since the call before.
 template <class Backend>
@@ -1258,6 +1456,7 @@ public:
     Statistics finish() {
         book_transfer();
         statistics_.peak_bytes = backend_.pool->peak();
+        statistics_.held_bytes = backend_.pool->held();
         return statistics_;
     }
 
@@ -1274,6 +1473,34 @@ private:
     Statistics statistics_;
     Clock::time_point last_ = Clock::now();
 };
+
+// ---- Points in space ---------------------------------------------------------------------------
+
+struct Vec3 {
+    double x, y, z;
+};
+struct Triangle {
+    uint32_t a, b, c;
+};
+
+// Rounded arithmetic, for checkers and file formats. Its own namespace keeps these operators from
+// meeting those that a caller has defined.
+namespace vectors {
+inline Vec3 operator+(Vec3 a, Vec3 b) { return {a.x + b.x, a.y + b.y, a.z + b.z}; }
+inline Vec3 operator-(Vec3 a, Vec3 b) { return {a.x - b.x, a.y - b.y, a.z - b.z}; }
+inline Vec3 operator*(Vec3 a, double f) { return {a.x * f, a.y * f, a.z * f}; }
+inline double inner(Vec3 a, Vec3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
+inline Vec3 outer(Vec3 a, Vec3 b) {
+    return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
+}
+inline double norm(Vec3 a) { return std::sqrt(inner(a, a)); }
+
+inline Vec3 lowest(Vec3 a, Vec3 b) {
+    return {std::min(a.x, b.x), std::min(a.y, b.y), std::min(a.z, b.z)};
+}
+inline Vec3 highest(Vec3 a, Vec3 b) { return lowest(a * -1, b * -1) * -1; }
+
+} // namespace vectors
 
 // ---- C interfaces ------------------------------------------------------------------------------
 
@@ -1295,13 +1522,21 @@ int c_call(const Work& work) {
 template <class Result>
 struct CContext {
     Context context;
-    Result result{};
+    std::optional<Result> last; // nothing after a call that failed
 
     // `device` is a GPU's number, -1 for the best device, or -2 for the CPU.
     CContext(int device, void* stream)
         : context(device == -1 ? Device{} : (device == -2 ? cpu() : gpu(device)),
                   static_cast<Stream>(stream)) {}
 
+    int device() const {
+        return context.device().kind == Device::Kind::cpu ? -2 : context.device().number;
+    }
+    const Result& result() const {
+        if (!last)
+            throw Error("there is no result to fetch: the last call failed, or none was made");
+        return *last;
+    }
     // A null target is skipped.
     void copy(void* to, const void* from, size_t bytes) {
         context.run([&](auto& backend) {
@@ -1414,939 +1649,6 @@ int exact_sign(const Formula& formula) {
     const Estimate estimate = formula([](double x) { return Estimate{x}; });
     if (std::abs(estimate.value) > 2 * estimate.error) return sign(estimate.value);
     return formula([](double x) { return Exact(x); }).sign();
-}
-
-// ---- Reading text ------------------------------------------------------------------------------
-
-// An error that already names its file.
-inline Error file_error(const std::string& path, size_t line, const std::string& cause) {
-    return Error(line == 0 ? join(path, ": ", cause) : join(path, ':', line, ": ", cause));
-}
-
-inline std::string lower_case(std::string_view word) {
-    std::string lower(word);
-    for (char& c : lower) c = char(std::tolower(static_cast<unsigned char>(c)));
-    return lower;
-}
-
-inline std::string extension_of(const std::string& path) {
-    return lower_case(std::filesystem::path(path).extension().string());
-}
-
-inline bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
-    return std::find(words.begin(), words.end(), word) != words.end();
-}
-
-inline bool is_blank(char c) { return static_cast<unsigned char>(c) <= ' '; }
-inline bool ends_line(char c) { return c == '\n' || c == '\r'; }
-
-// Standard input and output are the caller's, and stay open.
-struct CloseFile {
-    int operator()(std::FILE* file) const {
-        return file == stdin ? 0 : (file == stdout ? std::fflush(file) : std::fclose(file));
-    }
-};
-using File = std::unique_ptr<std::FILE, CloseFile>;
-
-// A whole file in memory; "-" is standard input. A place in it is a pointer, and becomes a line
-// number only for an error.
-class Source {
-public:
-    explicit Source(const std::string& path) : path_(path) {
-        const File file(path == "-" ? stdin : std::fopen(path.c_str(), "rb"));
-        std::error_code no_size;
-        size_t capacity = std::filesystem::file_size(path, no_size) + 1;
-        for (capacity = no_size ? 65536 : capacity; file; capacity *= 2) {
-            std::unique_ptr<char[]> larger(new (std::nothrow) char[capacity]);
-            if (!larger)
-                throw error(join("cannot read: ", capacity >> 20, " MiB do not fit in memory"));
-            std::copy_n(bytes_.get(), size_, larger.get());
-            bytes_ = std::move(larger);
-            size_ += std::fread(bytes_.get() + size_, 1, capacity - size_, file.get());
-            if (size_ < capacity) break;
-        }
-        if (!file || std::ferror(file.get()) != 0)
-            throw error(join("cannot read: ", std::strerror(errno)));
-    }
-
-    // The bytes of a file that is in memory already.
-    Source(std::string path, std::string_view bytes)
-        : path_(std::move(path)), bytes_(new char[bytes.size()]), size_(bytes.size()) {
-        std::copy(bytes.begin(), bytes.end(), bytes_.get());
-    }
-
-    const std::string& path() const { return path_; }
-    std::string_view bytes() const { return {bytes_.get(), size_}; }
-    // Without a byte-order mark.
-    std::string_view text() const {
-        if (bytes().substr(0, 4096).find('\0') != std::string_view::npos) {
-            throw error("the file is binary or UTF-16; save it as UTF-8 text", bytes_.get());
-        }
-        const std::string_view text =
-            bytes().substr(bytes().substr(0, 3) == "\xef\xbb\xbf" ? 3 : 0);
-        if (std::all_of(text.begin(), text.end(), is_blank))
-            throw error("the file is empty", bytes_.get());
-        return text;
-    }
-
-    size_t line_at(const char* place) const {
-        size_t line = 1;
-        for (const char* c = bytes_.get(); c < place; ++c) {
-            line += size_t(*c == '\n' || (*c == '\r' && (c + 1 == place || c[1] != '\n')));
-        }
-        return line;
-    }
-    Error error(const std::string& cause, const char* place = nullptr) const {
-        return file_error(path_, place == nullptr ? 0 : line_at(place), cause);
-    }
-
-    template <class T>
-    static std::errc parse(std::string_view word, T& value) {
-        const bool plus = word.size() > 1 && word[0] == '+' && word[1] != '-';
-        const char* end = word.data() + word.size();
-        const auto [stop, status] = std::from_chars(word.data() + int(plus), end, value);
-        return status == std::errc() && stop != end ? std::errc::invalid_argument : status;
-    }
-    // `what` names the number in an error. `place` is for a word that was copied out of the file.
-    template <class T>
-    T number(std::string_view word, const char* what, const char* place = nullptr) const {
-        T value{};
-        const std::errc status = parse(word, value);
-        if (status == std::errc() && std::isfinite(double(value))) return value;
-        const char* fault = std::is_integral_v<T> ? "not a whole number" : "not a number";
-        if (status != std::errc::invalid_argument)
-            fault = status == std::errc() ? "not finite" : "out of range";
-        throw error(join(what, " is '", word.substr(0, 40), "', which is ", fault),
-                    place != nullptr ? place : word.data());
-    }
-
-private:
-    std::string path_;
-    std::unique_ptr<char[]> bytes_;
-    size_t size_ = 0;
-};
-
-// Takes the first line off `text`, whichever way it ends.
-inline std::string_view take_line(std::string_view& text) {
-    const auto length = size_t(
-        std::find_if(text.begin(), text.end(), [](char c) { return ends_line(c); }) - text.begin());
-    const std::string_view line = text.substr(0, length);
-    text.remove_prefix(std::min(text.size(), length + (text.substr(length, 2) == "\r\n" ? 2 : 1)));
-    return line;
-}
-
-// Returns read(block) for blocks of whole lines, which are read side by side. The error of the
-// first block that has one is thrown.
-template <class Read>
-auto read_in_blocks(std::string_view text, const Read& read) {
-    const size_t length =
-        std::max(size_t(1) << 20, text.size() / std::max(1U, std::thread::hardware_concurrency()));
-    std::vector<std::future<decltype(read(text))>> running;
-    while (!text.empty()) {
-        const std::string_view whole = text;
-        text.remove_prefix(std::min(length, text.size()));
-        take_line(text);
-        running.push_back(
-            std::async(std::launch::async, read, whole.substr(0, whole.size() - text.size())));
-    }
-    std::vector<decltype(read(text))> results;
-    results.reserve(running.size());
-    for (auto& block : running) results.push_back(block.get());
-    return results;
-}
-
-// Reads text line by line and field by field. `#` starts a comment, and a backslash at the end of a
-// line continues it. Blanks and semicolons part the fields. So do commas, except between two digits
-// on a line that also has blanks between numbers: "1,5 2,5" is refused, not misread.
-class Scanner {
-public:
-    const Source& source;
-
-    Scanner(const Source& source, std::string_view text)
-        : source(source), rest_(text), place_(text.data()) {}
-    explicit Scanner(const Source& source) : Scanner(source, source.text()) {}
-
-    // Moves to the next line that has a field, and says whether there was one.
-    bool next_line() {
-        fields_.clear();
-        taken_ = 0;
-        while (fields_.empty() && !rest_.empty()) {
-            place_ = rest_.data();
-            split(take_line(rest_));
-            while (!fields_.empty() && fields_.back() == "\\") {
-                fields_.pop_back();
-                split(take_line(rest_));
-            }
-        }
-        if (fields_.size() == 1) split_at_commas();
-        return !fields_.empty();
-    }
-
-    const char* place() const { return place_; }
-    std::string_view rest() const { return rest_; }
-    size_t fields_left() const { return fields_.size() - taken_; }
-    std::string_view peek() const { return fields_[taken_]; }
-    Error error(const std::string& cause) const { return source.error(cause, place_); }
-
-    // `what` names the field in an error.
-    std::string_view field(const char* what) {
-        if (fields_left() == 0) throw error(join("the line ends before ", what));
-        return fields_[taken_++];
-    }
-    double real(const char* what) { return source.number<double>(field(what), what); }
-    int64_t integer(const char* what) { return source.number<int64_t>(field(what), what); }
-    size_t count(const char* what, size_t most) {
-        const int64_t count = integer(what);
-        if (count >= 0 && size_t(count) <= most) return size_t(count);
-        throw error(join(what, " is ", count, "; it must be from 0 to ", most));
-    }
-
-private:
-    void split(std::string_view line) {
-        line = line.substr(0, line.find('#'));
-        for (size_t at = 0; at < line.size(); ++at) {
-            const size_t start = at;
-            while (at < line.size() && !is_blank(line[at]) && line[at] != ';') ++at;
-            size_t end = at;
-            while (end > start && line[end - 1] == ',') --end;
-            if (end > start) fields_.emplace_back(line.data() + start, end - start);
-        }
-    }
-    void split_at_commas() {
-        for (size_t comma = 0; (comma = fields_.back().find(',')) != std::string_view::npos;) {
-            const std::string_view rest = fields_.back().substr(comma + 1);
-            fields_.back() = fields_.back().substr(0, comma);
-            fields_.push_back(rest);
-        }
-    }
-
-    std::string_view rest_;
-    const char* place_;
-    std::vector<std::string_view> fields_;
-    size_t taken_ = 0;
-};
-
-// Reads text in which lines mean nothing, token by token.
-class Tokens {
-public:
-    static constexpr int max_depth = 100; // of brackets
-    const Source& source;
-
-    Tokens(const Source& source, std::string_view text) : source(source), rest_(text) {}
-
-    // The next character that is not blank, or 0 at the end.
-    char peek() {
-        while (!rest_.empty() && is_blank(rest_[0])) rest_.remove_prefix(1);
-        return rest_.empty() ? '\0' : rest_[0];
-    }
-    const char* place() const { return rest_.data(); }
-    Error error(const std::string& cause) const { return source.error(cause, place()); }
-    Error unexpected(const std::string& wanted) {
-        if (peek() == '\0') return error("the file ends where there should be " + wanted);
-        std::string_view found = rest_.substr(0, 20);
-        return error(join("there should be ", wanted, " in place of '", take_line(found), "'"));
-    }
-
-    bool take(char c) {
-        const bool found = peek() == c;
-        rest_.remove_prefix(size_t(found));
-        return found;
-    }
-    void expect(char c) {
-        if (!take(c)) throw unexpected(join('\'', c, '\''));
-    }
-    // A run of letters, digits, signs and points; it may be empty.
-    std::string_view word() {
-        peek();
-        const auto is_inside = [](char c) {
-            return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '.' || c == '-' ||
-                   c == '+';
-        };
-        return take_first(
-            size_t(std::find_if_not(rest_.begin(), rest_.end(), is_inside) - rest_.begin()));
-    }
-    // What stands between double quotes, with its escapes as they are.
-    std::string_view quoted() {
-        expect('"');
-        size_t length = 0;
-        while (length < rest_.size() && rest_[length] != '"')
-            length += rest_[length] == '\\' ? 2 : 1;
-        if (length >= rest_.size()) throw error("the file ends inside a string");
-        return take_first(length + 1).substr(0, length);
-    }
-    // Reads item() once or more, with commas between, and then the closing bracket.
-    template <class Item>
-    void items(char closing, const Item& item) {
-        if (++depth_ > max_depth) throw error(join("brackets nest more than ", max_depth, " deep"));
-        do {
-            item();
-        } while (take(','));
-        expect(closing);
-        --depth_;
-    }
-
-private:
-    std::string_view take_first(size_t length) {
-        const std::string_view first = rest_.substr(0, length);
-        rest_.remove_prefix(length);
-        return first;
-    }
-
-    std::string_view rest_;
-    int depth_ = 0;
-};
-
-// A JSON value, as a view of its text. Its parts are found when they are asked for.
-class Json {
-public:
-    using Members = std::vector<std::pair<std::string_view, Json>>;
-
-    // Takes one value off the tokens, and checks its syntax.
-    explicit Json(Tokens& in) : source_(&in.source) {
-        in.peek();
-        const char* start = in.place();
-        read(in, nullptr);
-        text_ = {start, size_t(in.place() - start)};
-    }
-
-    const char* place() const { return text_.data(); }
-    Error error(const std::string& cause) const { return source_->error(cause, place()); }
-
-    // Those that are null are left out, as if they were absent.
-    std::map<std::string_view, Json> members(const char* what) const {
-        std::map<std::string_view, Json> members;
-        for (const auto& [name, value] : parts('{', what, "an object")) {
-            if (value.text_ != "null") members.insert_or_assign(name, value);
-        }
-        return members;
-    }
-    std::vector<Json> elements(const char* what) const {
-        std::vector<Json> elements;
-        for (const auto& part : parts('[', what, "an array")) elements.push_back(part.second);
-        return elements;
-    }
-    std::string_view string(const char* what) const {
-        if (text_[0] != '"') throw error(join(what, " must be a string"));
-        return text_.substr(1, text_.size() - 2);
-    }
-    // With its escapes undone. Those beyond the basic plane are not.
-    std::string unescaped(const char* what) const {
-        const std::string_view raw = string(what);
-        std::string text;
-        for (size_t k = 0; k < raw.size(); ++k) {
-            uint32_t code = 0;
-            if (raw.substr(k, 2) != "\\u" || k + 6 > raw.size()) {
-                text += raw[k += size_t(raw[k] == '\\')];
-                continue;
-            }
-            std::from_chars(&raw[k + 2], &raw[k + 2] + 4, code, 16);
-            text +=
-                std::filesystem::path(std::u32string(1, char32_t(code / 2048 == 27 ? '?' : code)))
-                    .string();
-            k += 5;
-        }
-        return text;
-    }
-    template <class T>
-    T number(const char* what) const {
-        std::string_view text = text_;
-        return source_->number<T>(take_line(text), what);
-    }
-
-private:
-    static void read(Tokens& in, Members* parts) {
-        const bool is_object = in.take('{');
-        if (is_object || in.take('[')) {
-            const char closing = is_object ? '}' : ']';
-            if (in.take(closing)) return;
-            in.items(closing, [&] {
-                const std::string_view name = is_object ? in.quoted() : "";
-                if (is_object) in.expect(':');
-                const Json value(in);
-                if (parts != nullptr) parts->emplace_back(name, value);
-            });
-        } else if (in.peek() == '"') {
-            in.quoted();
-        } else if (in.word().empty()) {
-            throw in.unexpected("a value");
-        }
-    }
-    Members parts(char opening, const char* what, const char* kind) const {
-        if (text_[0] != opening) throw error(join(what, " must be ", kind));
-        Members parts;
-        Tokens in(*source_, text_);
-        read(in, &parts);
-        return parts;
-    }
-
-    const Source* source_;
-    std::string_view text_;
-};
-
-// ---- Writing files -----------------------------------------------------------------------------
-
-// Calls escape(c) for each ASCII character. UTF-8 passes, and any other byte becomes U+FFFD.
-template <class Escape>
-std::string escaped(std::string_view raw, const Escape& escape) {
-    std::string text;
-    for (size_t k = 0; k < raw.size();) {
-        const auto lead = uint8_t(raw[k]), second = uint8_t(k + 1 < raw.size() ? raw[k + 1] : 0);
-        const std::string_view letter = raw.substr(k, lead < 0xe0 ? 2 : (lead < 0xf0 ? 3 : 4));
-        const auto follows = [](char c) { return (c & 0xc0) == 0x80; };
-        const bool is_utf8 = lead >= 0xc2 && lead <= 0xf4 &&
-                             std::count_if(letter.begin(), letter.end(), follows) ==
-                                 1 + int(lead >= 0xe0) + int(lead >= 0xf0) &&
-                             !(lead == 0xe0 && second < 0xa0) && !(lead == 0xed && second > 0x9f) &&
-                             !(lead == 0xf0 && second < 0x90) && !(lead == 0xf4 && second > 0x8f);
-        text += lead < 0x80 ? escape(raw[k]) : std::string(is_utf8 ? letter : "\xef\xbf\xbd");
-        k += is_utf8 ? letter.size() : 1;
-    }
-    return text;
-}
-
-// With its quotes.
-inline std::string json_text(std::string_view raw) {
-    const auto escape = [](char c) {
-        return c < ' ' ? join("\\u00", c / 16, "0123456789abcdef"[c % 16])
-                       : join(c == '"' || c == '\\' ? "\\" : "", c);
-    };
-    return '"' + escaped(raw, escape) + '"';
-}
-
-// For an attribute. XML has no way to write most control characters.
-inline std::string xml_text(std::string_view raw) {
-    return escaped(raw, [](char c) {
-        const std::map<char, const char*> names = {{'&', "&amp;"},  {'<', "&lt;"},  {'>', "&gt;"},
-                                                   {'"', "&quot;"}, {'\t', "&#9;"}, {'\n', "&#10;"},
-                                                   {'\r', "&#13;"}};
-        return names.count(c) > 0 ? std::string(names.at(c)) : std::string(1, c < ' ' ? '_' : c);
-    });
-}
-
-// A file that takes its name only at commit(). Until it is closed it has none, so not even a kill
-// leaves a part of it; where the file system cannot do that, as on NFS, it has a temporary one.
-// "-" is standard output; it and other devices are written directly.
-class Writer {
-public:
-    explicit Writer(const std::string& path) : path_(path) {
-        std::error_code missing;
-        if (path == "-" || std::filesystem::is_other(path, missing)) {
-            file_.reset(path == "-" ? stdout : std::fopen(path.c_str(), "wb"));
-        } else {
-            temporary_ = join(path, '.', getpid(), ".part");
-            const int nameless = open(std::filesystem::absolute(path).parent_path().c_str(),
-                                      O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
-            if (nameless >= 0) link_ = join("/proc/self/fd/", nameless);
-            file_.reset(nameless >= 0 ? fdopen(nameless, "wb")
-                                      : std::fopen(temporary_.c_str(), "wb"));
-        }
-        require(file_ != nullptr);
-    }
-    Writer(const Writer&) = delete;
-    Writer& operator=(const Writer&) = delete;
-    ~Writer() {
-        if (!temporary_.empty()) std::remove(temporary_.c_str());
-    }
-
-    template <class... Parts>
-    void put(const Parts&... parts) {
-        (append(pending_, parts), ...);
-        if (pending_.size() > (size_t(1) << 20)) flush();
-    }
-    // The bytes of a value, which are little-endian wherever CUDA runs.
-    template <class T>
-    void put_bytes(const T& value) {
-        put(std::string_view(reinterpret_cast<const char*>(&value), sizeof value));
-    }
-    void flush() {
-        require(std::fwrite(pending_.data(), 1, pending_.size(), file_.get()) == pending_.size() &&
-                std::fflush(file_.get()) == 0);
-        pending_.clear();
-    }
-    // Descriptors are given out from the lowest, so half of all that the process may have are open.
-    bool is_crowded() const { return fileno(file_.get()) > sysconf(_SC_OPEN_MAX) / 2; }
-    void close() {
-        if (!file_) return;
-        flush();
-        if (!link_.empty()) {
-            std::remove(temporary_.c_str());
-            require(linkat(AT_FDCWD, link_.c_str(), AT_FDCWD, temporary_.c_str(),
-                           AT_SYMLINK_FOLLOW) == 0);
-        }
-        require(CloseFile()(file_.release()) == 0);
-    }
-    void commit() {
-        require(temporary_.empty() || std::rename(temporary_.c_str(), path_.c_str()) == 0);
-    }
-
-private:
-    void require(bool success) const {
-        if (!success) throw file_error(path_, 0, join("cannot write: ", std::strerror(errno)));
-    }
-
-    std::string path_, temporary_, link_, pending_;
-    File file_;
-};
-
-// Files of which none appears until all are whole. They stay open, and so nameless, as long as the
-// limit of open files allows.
-class Delivery {
-public:
-    template <class Write>
-    static void single(const std::string& path, const Write& write) {
-        Delivery delivery;
-        delivery.add(path, write);
-        delivery.commit();
-    }
-
-    // Calls write(writer).
-    template <class Write>
-    void add(const std::string& path, const Write& write) {
-        writers_.push_back(std::make_unique<Writer>(path));
-        write(*writers_.back());
-        writers_.back()->flush();
-        if (writers_.back()->is_crowded()) writers_.back()->close();
-    }
-    void commit() {
-        for (const auto& writer : writers_) writer->close();
-        for (const auto& writer : writers_) writer->commit();
-    }
-
-private:
-    std::vector<std::unique_ptr<Writer>> writers_;
-};
-
-// ---- Pictures ----------------------------------------------------------------------------------
-//
-// PNG and JPEG go through stb, in a program built with GEO_STB. A library build never sees it.
-
-using Colour = std::array<uint8_t, 3>;
-
-// Light colours that differ clearly from one number to the next.
-inline Colour colour_of(uint32_t number) {
-    const auto channel = [&](uint32_t phase) {
-        const int hue = int((number * 587 + phase) % 1536); // steps by the golden angle
-        return uint8_t(110 + std::clamp(std::abs(hue - 768) - 256, 0, 256) * 125 / 256);
-    };
-    return {channel(896), channel(384), channel(1408)};
-}
-
-// Two bytes a pixel, brightness and opacity, from the top row down.
-struct GreyImage {
-    int width = 0, height = 0;
-    std::unique_ptr<uint8_t[], void (*)(void*)> pixels{nullptr, std::free};
-};
-
-#ifdef GEO_STB
-
-constexpr bool has_stb = true;
-
-// A JPEG's Huffman table with over 256 codes makes stb before 2.28 write out of bounds.
-inline bool has_long_huffman_table(std::string_view jpeg) {
-    const auto byte = [&](size_t at) { return at < jpeg.size() ? size_t(uint8_t(jpeg[at])) : 0; };
-    for (size_t at = 0; (at = jpeg.find('\xff', at)) != std::string_view::npos;) {
-        const size_t marker = byte(++at), end = at + 1 + (byte(at + 1) << 8 | byte(at + 2));
-        if (marker <= 1 || marker == 0xff || (marker >= 0xd0 && marker <= 0xd8))
-            continue; // no segment
-        if (marker == 0xd9) break;
-        for (size_t table = at + 3, codes = 0; marker == 0xc4 && table < end; table += 17 + codes) {
-            codes = 0;
-            for (size_t length = 1; length <= 16; ++length) codes += byte(table + length);
-            if (codes > 256) return true;
-        }
-        at = end;
-    }
-    return false;
-}
-
-static inline GreyImage read_image(const Source& source) {
-    constexpr int64_t max_pixels = int64_t(1) << 28;
-    const auto* bytes = reinterpret_cast<const uint8_t*>(source.bytes().data());
-    const int size = int(std::min<size_t>(source.bytes().size(), INT32_MAX));
-    if (source.bytes().substr(0, 1) == "\xff" && has_long_huffman_table(source.bytes()))
-        throw source.error("cannot read the image: a Huffman table is too long");
-    GreyImage image;
-    int channels = 0;
-    if (stbi_info_from_memory(bytes, size, &image.width, &image.height, &channels) != 0 &&
-        int64_t(image.width) * image.height > max_pixels) {
-        throw source.error(
-            join("the image has more than ", max_pixels, " pixels, which is the limit"));
-    }
-    image.pixels.reset(
-        stbi_load_from_memory(bytes, size, &image.width, &image.height, &channels, 2));
-    if (!image.pixels) throw source.error(join("cannot read the image: ", stbi_failure_reason()));
-    return image;
-}
-
-static inline void write_png(Writer& out, int width, int height,
-                             const std::vector<Colour>& pixels) {
-    int size = 0;
-    const std::unique_ptr<uint8_t, void (*)(void*)> png(
-        stbi_write_png_to_mem(pixels[0].data(), 3 * width, width, height, 3, &size), std::free);
-    if (!png) throw std::bad_alloc();
-    out.put(std::string_view(reinterpret_cast<const char*>(png.get()), size_t(size)));
-}
-#else
-
-constexpr bool has_stb = false;
-constexpr const char* without_stb = "this program was built without stb, which images need";
-
-inline GreyImage read_image(const Source& source) { throw source.error(without_stb); }
-inline void write_png(Writer&, int, int, const std::vector<Colour>&) { throw Error(without_stb); }
-#endif
-
-// A white picture with a depth buffer. It is drawn at twice the size, which smooths the edges.
-class Canvas {
-public:
-    struct Spot {
-        double x, y, depth = 0; // in pixels from the top left; the lesser depth is in front
-    };
-
-    Canvas(int width, int height)
-        : width_(2 * width),
-          height_(2 * height),
-          colours_(size_t(width_) * height_, {255, 255, 255}),
-          depths_(colours_.size(), FLT_MAX) {}
-
-    void triangle(Spot a, Spot b, Spot c, Colour colour) {
-        const auto area = [](Spot p, Spot q, Spot r) {
-            return (q.x - p.x) * (r.y - p.y) - (q.y - p.y) * (r.x - p.x);
-        };
-        const double whole = area(a, b, c);
-        if (whole == 0) return;
-        const auto [left, right] = std::minmax({a.x, b.x, c.x});
-        const auto [top, bottom] = std::minmax({a.y, b.y, c.y});
-        for (int y = int(2 * top); y <= int(2 * bottom); ++y) {
-            for (int x = int(2 * left); x <= int(2 * right); ++x) {
-                const Spot p{(x + 0.5) / 2, (y + 0.5) / 2};
-                const double u = area(p, b, c) / whole, v = area(a, p, c) / whole,
-                             w = area(a, b, p) / whole;
-                if (u >= 0 && v >= 0 && w >= 0)
-                    dot(x, y, u * a.depth + v * b.depth + w * c.depth, colour);
-            }
-        }
-    }
-    // `thickness` is in half pixels.
-    void line(Spot a, Spot b, Colour colour, int thickness) {
-        const int steps = int(2 * std::max(std::abs(b.x - a.x), std::abs(b.y - a.y))) + 1;
-        for (int step = 0; step <= steps; ++step) {
-            const double t = double(step) / steps;
-            const int x = int(2 * (a.x + t * (b.x - a.x))) - thickness / 2,
-                      y = int(2 * (a.y + t * (b.y - a.y))) - thickness / 2;
-            for (int k = 0; k < thickness * thickness; ++k)
-                dot(x + k % thickness, y + k / thickness, a.depth, colour);
-        }
-    }
-    void write(Writer& out) const {
-        std::vector<Colour> pixels(colours_.size() / 4);
-        for (size_t i = 0; i < pixels.size(); ++i) {
-            const Colour* top = &colours_[i / (width_ / 2) * 2 * width_ + i % (width_ / 2) * 2];
-            for (int k = 0; k < 3; ++k)
-                pixels[i][k] =
-                    uint8_t((top[0][k] + top[1][k] + top[width_][k] + top[width_ + 1][k]) / 4);
-        }
-        write_png(out, width_ / 2, height_ / 2, pixels);
-    }
-
-private:
-    void dot(int x, int y, double depth, Colour colour) {
-        const size_t i = size_t(y) * width_ + x;
-        if (x < 0 || y < 0 || x >= width_ || y >= height_ || float(depth) > depths_[i]) return;
-        depths_[i] = float(depth);
-        colours_[i] = colour;
-    }
-
-    int width_, height_;
-    std::vector<Colour> colours_;
-    std::vector<float> depths_;
-};
-
-// ---- Command lines -----------------------------------------------------------------------------
-
-struct UsageError : Error {
-    using Error::Error;
-};
-
-// The arguments that are still to be read.
-class Arguments {
-public:
-    Arguments(int argc, const char* const* argv) : words_(argv + 1, argv + argc) {}
-
-    bool empty() const { return next_ == words_.size(); }
-    std::string take() { return words_[next_++]; }
-    std::string value_of(const std::string& option) {
-        if (empty()) throw UsageError(option + " needs a value");
-        return take();
-    }
-    template <class T>
-    static T number(const std::string& option, const std::string& word, T least, T most) {
-        T value{};
-        const auto [stop, status] = std::from_chars(word.data(), word.data() + word.size(), value);
-        if (status == std::errc() && *stop == '\0' && value >= least && value <= most) return value;
-        throw UsageError(
-            join(option, " takes a number from ", least, " to ", most, ", not '", word, "'"));
-    }
-
-private:
-    std::vector<std::string> words_;
-    size_t next_ = 0;
-};
-
-// The options that both programs have.
-struct Command {
-    std::string input, trace;
-    std::vector<std::string> outputs;
-    Device device;
-    int repeat = 1;
-    bool check = false, quiet = false, json = false, help = false, version = false;
-
-    static constexpr const char* options_help =
-        "  --check             verify the result with independent code\n"
-        "  --device gpu|cpu|N  where to run (default: GPU 0 if there is one)\n"
-        "  --memory-limit MIB  hold no more device memory than this\n"
-        "  --json              print counts, times and memory as one line of JSON\n"
-        "  --repeat N          run N times and report the median run\n"
-        "  --trace DIRECTORY   draw the stages of a small input there\n"
-        "  --quiet             print errors only\n"
-        "  --help, --version\n";
-
-    Command() = default;
-    // own_option(word, arguments) takes the program's own options, and says whether it knew one.
-    template <class OwnOption>
-    Command(Arguments arguments, const OwnOption& own_option) {
-        while (!arguments.empty()) {
-            const std::string word = arguments.take();
-            if (word == "-i" && own_option(word, arguments)) continue;
-            if (take_option(word, arguments) || own_option(word, arguments)) continue;
-            if (word.size() > 1 && word[0] == '-') throw UsageError("unknown option " + word);
-            if (!input.empty()) throw UsageError("a second input, " + word + "; outputs need -o");
-            input = word;
-        }
-        if (input.empty() && !help && !version) throw UsageError("no input file");
-        if (!trace.empty() && repeat > 1) throw UsageError("--trace takes no --repeat");
-    }
-
-    // Prints the answer to --help or --version, if either was given.
-    bool answers(const char* program, const char* usage) const {
-        if (help) std::printf("%s%s", usage, options_help);
-        if (version) std::printf("%s %s\n", program, geo::version);
-        return help || version;
-    }
-    bool wants_default_outputs() const {
-        return outputs.empty() && !check && !json && trace.empty();
-    }
-    // Frames sort by name: 001-NAME, 002-NAME, ...
-    std::string frame_path(int number, const std::string& name) const {
-        std::error_code reported_by_writer;
-        std::filesystem::create_directories(trace, reported_by_writer);
-        return join(trace, '/', number < 100 ? "0" : "", number < 10 ? "0" : "", number, '-', name);
-    }
-
-private:
-    bool take_option(const std::string& word, Arguments& arguments) {
-        const std::map<std::string, bool*> flags = {{"--check", &check}, {"--quiet", &quiet},
-                                                    {"--json", &json},   {"--help", &help},
-                                                    {"-h", &help},       {"--version", &version}};
-        if (flags.count(word) != 0) {
-            *flags.at(word) = true;
-        } else if (word == "-i" || word == "--input") {
-            input = arguments.value_of(word);
-        } else if (word == "-o" || word == "--output") {
-            outputs.push_back(arguments.value_of(word));
-        } else if (word == "--trace") {
-            trace = arguments.value_of(word);
-        } else if (word == "--repeat") {
-            repeat = Arguments::number(word, arguments.value_of(word), 1, 1000000);
-        } else if (word == "--memory-limit") {
-            device.memory_limit =
-                size_t(Arguments::number(word, arguments.value_of(word), 1, 1 << 30)) << 20;
-        } else if (word == "--device") {
-            const std::string name = arguments.value_of(word);
-            device.kind = name == "cpu" ? Device::Kind::cpu : Device::Kind::gpu;
-            if (name != "cpu" && name != "gpu") {
-                device.number = Arguments::number("--device, besides gpu and cpu,", name, 0, 1023);
-            }
-        } else {
-            return false;
-        }
-        return true;
-    }
-};
-
-// Whether `format` is in a list that has blanks between its formats.
-inline bool lists(const char* formats, const std::string& format) {
-    return !format.empty() && join(formats, ' ').find(format + ' ') != std::string::npos;
-}
-
-inline void vet_format(const std::string& path, const std::string& format, const char* formats) {
-    if (!lists(formats, format))
-        throw UsageError(join("cannot write ", path, "; the formats are ", formats));
-}
-
-// Refuses outputs that cannot or must not be written.
-inline void vet_outputs(const std::vector<std::string>& outputs,
-                        const std::vector<std::string>& inputs) {
-    namespace fs = std::filesystem;
-    std::set<fs::path> seen;
-    for (const std::string& path : outputs) {
-        std::error_code missing;
-        for (const std::string& input : inputs) {
-            if (fs::equivalent(path, input, missing))
-                throw file_error(path, 0, "the output would replace the input");
-        }
-        if (fs::is_directory(path, missing)) throw file_error(path, 0, "is a directory");
-        const fs::path whole = fs::weakly_canonical(fs::absolute(path), missing);
-        if (!missing && !seen.insert(whole).second)
-            throw UsageError(path + " is named twice as an output");
-    }
-}
-
-// On a terminal, shows what the program is doing once it has run for a second.
-class Progress {
-public:
-    explicit Progress(const Command& command) {
-        if (!command.quiet && isatty(STDERR_FILENO) != 0) thread_ = std::thread([this] { show(); });
-    }
-    Progress(const Progress&) = delete;
-    Progress& operator=(const Progress&) = delete;
-    ~Progress() { end(); }
-
-    void begin(const char* activity) {
-        const std::lock_guard<std::mutex> guard(mutex_);
-        activity_ = activity;
-        changed_.notify_one();
-    }
-    // From now on the line shows the count, and the time left.
-    void count(size_t done, size_t total) {
-        const std::lock_guard<std::mutex> guard(mutex_);
-        done_ = done;
-        total_ = total;
-    }
-    void end() {
-        begin(nullptr);
-        if (thread_.joinable()) thread_.join();
-    }
-
-private:
-    void show() {
-        std::unique_lock<std::mutex> guard(mutex_);
-        const auto ended = [&] { return activity_ == nullptr; };
-        int seconds = 0;
-        while (!changed_.wait_for(guard, std::chrono::seconds(1), ended)) {
-            ++seconds;
-            const std::string state = done_ == 0
-                                          ? activity_
-                                          : join(done_, " of ", total_, ", ",
-                                                 seconds * (total_ - done_) / done_, " s left");
-            std::fprintf(stderr, "%s, %d s so far\033[K\r", state.c_str(), seconds);
-        }
-        if (seconds > 0) std::fputs("\r\033[K", stderr);
-    }
-
-    std::mutex mutex_;
-    std::condition_variable changed_;
-    const char* activity_ = "reading";
-    size_t done_ = 0, total_ = 0;
-    std::thread thread_;
-};
-
-// Starts the device at once, which can take as long as reading a large file, and later runs on it.
-class Runner {
-public:
-    explicit Runner(Device device)
-        : context_(std::async(std::launch::async, [device] {
-              return std::make_shared<Context>(device, thread_stream());
-          })) {}
-
-    // Between jobs of different sizes: trades the slabs for one that would have held the largest so
-    // far.
-    void tidy(size_t most_bytes) {
-        const size_t kept_bytes = std::min(most_bytes, highest_peak_ / 8 * 9);
-        context_.get()->run([&](auto& backend) {
-            if (backend.pool->held() <= kept_bytes / 8 * 9) return;
-            backend.pool->trim();
-            backend.pool->reserve(kept_bytes);
-        });
-    }
-
-    // Runs compute(context) as often as asked, and returns the result with the median run's times.
-    // line_of(item) is the line of the input that holds the item which an error blames, or 0.
-    template <class Compute, class LineOf>
-    auto run(const Command& command, const Compute& compute, const LineOf& line_of) {
-        try {
-            Context& context = *context_.get();
-            std::vector<Statistics> runs;
-            for (int run = 1; run < command.repeat; ++run)
-                runs.push_back(compute(context).statistics);
-            auto result = compute(context);
-            runs.push_back(result.statistics);
-            result.statistics = median_of(runs);
-            highest_peak_ = std::max(highest_peak_, result.statistics.peak_bytes);
-            return result;
-        } catch (const Error& error) {
-            throw file_error(command.input, error.item() == none ? 0 : line_of(error.item()),
-                             error.what());
-        }
-    }
-
-private:
-    std::shared_future<std::shared_ptr<Context>> context_;
-    size_t highest_peak_ = 0;
-};
-
-inline double rounded(double value, double per_unit) {
-    return std::round(value * per_unit) / per_unit;
-}
-
-// Prints the summary line on stderr, and with --json the same and more on stdout.
-inline void report(const Command& command, const Statistics& statistics,
-                   const std::vector<std::pair<const char*, std::string>>& figures) {
-    std::string summary = command.input + ": ",
-                json = join("{\"input\":", json_text(command.input), ',');
-    for (const auto& [name, value] : figures) {
-        summary += join(name, ' ', value, ", ");
-        json += join('"', name, "\":", value, ',');
-    }
-    summary += join(rounded(statistics.ms_compute, 10), " ms on ", statistics.device,
-                    command.check ? ", check passed" : "");
-    for (const std::string& path : command.outputs) summary += ", wrote " + path;
-    json += join("\"device\":\"", statistics.device,
-                 "\",\"checked\":", command.check ? "true" : "false",
-                 ",\"ms_compute\":", rounded(statistics.ms_compute, 1000),
-                 ",\"ms_transfer\":", rounded(statistics.ms_transfer, 1000), ",\"ms_phases\":{");
-    for (const auto& [phase, ms] : statistics.ms_phases) {
-        json += join(json.back() == '{' ? "\"" : ",\"", phase, "\":", rounded(ms, 1000));
-    }
-    if (!command.quiet) std::fprintf(stderr, "%s\n", summary.c_str());
-    if (command.json) {
-        std::printf("%s},\"peak_device_bytes\":%zu}\n", json.c_str(), statistics.peak_bytes);
-        std::fflush(stdout);
-    }
-}
-
-// Runs a program's body, and turns what it throws into one line and an exit status.
-template <class Body>
-int run_program(const char* program, const Body& body) {
-    setenv("CUDA_MODULE_LOADING", "EAGER", 0); // or loading kernels would count as compute time
-    std::signal(SIGXFSZ, SIG_IGN); // a file over its size limit is then an error like a full disk
-    if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) { // for a Delivery of many files
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
-    try {
-        body();
-        return 0;
-    } catch (const UsageError& error) {
-        std::fprintf(stderr, "%s: %s (see %s --help)\n", program, error.what(), program);
-        return 2;
-    } catch (const Error& error) {
-        std::fprintf(stderr, "%s\n", error.what());
-    } catch (const std::bad_alloc&) {
-        std::fprintf(stderr, "%s: out of host memory\n", program);
-    } catch (const std::exception& error) {
-        std::fprintf(stderr, "%s: %s\n", program, error.what());
-    }
-    return 1;
 }
 
 } // namespace geo

@@ -1,6 +1,6 @@
-// The tests of both programs.
+// The tests of both algorithms. Those of the formats and the command lines are in dev/tests/.
 //
-//     tests BUILD_DIRECTORY [FILTER]      FILTER keeps the tests whose names contain it
+//     tests [FILTER]      FILTER keeps the tests whose names contain it
 //
 // Results are judged by the checkers, which share no logic with the algorithms, and by values
 // worked out from the geometry. A test on "every back end" runs on the CPU and in lock step, and
@@ -17,7 +17,6 @@
 //   cuacd: the checker
 //   cuacd: decompositions
 //   cuacd: real assets
-//   Files and command lines
 //   Failures
 
 #define GCDT_NO_MAIN
@@ -25,21 +24,20 @@
 #include "cuacd.cu"
 #include "gcdt.cu"
 
-#include "data/drawings.cuh"
-#include "data/fuzz/targets.cuh"
-#include "data/meshes.cuh"
+#include "dev/shapes/drawings.h"
+#include "dev/shapes/meshes.h"
+#include "dev/tests/measures.h"
 
-#include <sys/wait.h>
 #include <ucontext.h>
 #include <csetjmp>
-#include <fstream>
-#include <set>
+#include <future>
 
 namespace tests {
 
 using geo::Buffer;
 using geo::Span;
-using shapes::Random;
+using namespace shapes;
+using namespace geo::vectors;
 
 // ---- The lock-step back end --------------------------------------------------------------------
 //
@@ -202,24 +200,6 @@ private:
 
 // ---- The harness -------------------------------------------------------------------------------
 
-struct Test {
-    std::string name;
-    std::function<void()> body;
-    bool needs_gpu;
-};
-
-template <class A, class B>
-using Pairs = std::vector<std::pair<A, B>>;
-
-struct Skip {}; // thrown by a test that cannot run here
-
-std::vector<Test> all_tests;
-std::filesystem::path build_directory;
-
-void add(const std::string& name, const std::function<void()>& body, bool needs_gpu = false) {
-    all_tests.push_back({name, body, needs_gpu});
-}
-
 // body(backend)
 template <class Body>
 void add_on_every_back_end(const std::string& name, const Body& body) {
@@ -231,37 +211,13 @@ void add_on_every_back_end(const std::string& name, const Body& body) {
         LockStep backend;
         body(backend);
     });
-    const auto on_gpu = [=] {
+    add(name + " (gpu)", [=] {
+        if (geo::gpu_count() == 0) throw Skip();
 #ifdef __CUDACC__
         geo::Gpu backend(0, nullptr, SIZE_MAX);
         body(backend);
 #endif
-    };
-    add(name + " (gpu)", on_gpu, true);
-}
-
-#define EXPECT(condition) expect(condition, #condition, __LINE__)
-
-void expect(bool holds, const std::string& claim, int line) {
-    if (!holds) throw std::logic_error(geo::join("tests.cu:", line, ": expected ", claim));
-}
-
-bool contains(const std::string& text, const std::string& part) {
-    return text.find(part) != std::string::npos;
-}
-
-bool is_near(double value, double wanted, double tolerance) {
-    return std::abs(value - wanted) <= tolerance;
-}
-
-// The text of the geo::Error that `work` throws, or nothing.
-std::string error_of(const std::function<void()>& work) {
-    try {
-        work();
-    } catch (const geo::Error& error) {
-        return error.what();
-    }
-    return "";
+    });
 }
 
 template <class T>
@@ -290,7 +246,7 @@ geo::Context& cpu_context() {
 
 // ---- common.cuh --------------------------------------------------------------------------------
 
-void add_common_tests() {
+const Group common_tests([] {
     add("pool: holes merge, and a limit is kept", [] {
         geo::Cpu backend(size_t(1) << 20);
         {
@@ -300,25 +256,8 @@ void add_common_tests() {
             a = {};
             c = {};
         }
-        EXPECT(backend.pool->used() == 0 && Buffer<char>(backend, 1000000).size() == 1000000);
-    });
-    add("pool: a batch keeps one slab for its largest job, up to a limit", [] {
-        geo::Runner runner(geo::cpu());
-        size_t held_before = 0;
-        const auto peak_of = [&](const cuacd::Mesh& mesh, size_t most_bytes) {
-            const auto job = [&](geo::Context& context) {
-                held_before = context.run([](auto& backend) { return backend.pool->held(); });
-                return cuacd::decompose(context, mesh.input());
-            };
-            runner.tidy(most_bytes);
-            return runner.run({}, job, [](uint32_t) { return 0; }).statistics.peak_bytes;
-        };
-        const cuacd::Mesh mesh = shapes::torus(8, 4);
-        const size_t peak = peak_of(mesh, SIZE_MAX);
-        for (int k = 0; k < 2; ++k)
-            EXPECT(peak_of(mesh, SIZE_MAX) == peak && held_before >= peak &&
-                   held_before < 2 * peak);
-        EXPECT(peak_of(mesh, peak / 2) == peak && held_before < peak);
+        EXPECT(backend.pool->used() == 0);
+        EXPECT(Buffer<char>(backend, 1000000).size() == 1000000);
     });
     add("exact numbers: carries, borrows and far exponents", [] {
         using geo::Exact;
@@ -328,12 +267,62 @@ void add_common_tests() {
         EXPECT((big * big * big * big - (big * big) * (big * big)).sign() == 0);
         EXPECT((Exact(-4294967296.0) + Exact(4294967295.0) + Exact(1)).sign() == 0);
     });
+});
+
+#ifdef __CUDACC__
+// body() runs on a thread of its own, which has no CUDA context yet.
+void add_on_gpu(const std::string& name, const std::function<void()>& body) {
+    add(name + " (gpu)", [=] {
+        if (geo::gpu_count() == 0) throw Skip();
+        std::async(std::launch::async, body).get();
+    });
 }
 
-// ---- gcdt: predicates --------------------------------------------------------------------------
+size_t grid_triangles(geo::Context& context) {
+    return gcdt::triangulate(context, grid(30).input()).triangles.size();
+}
 
-using gcdt::Drawing;
-using gcdt::Point;
+const Group cuda_tests([] {
+    add_on_gpu("context: it leaves the thread's current context as it was", [] {
+        {
+            geo::Context context(geo::gpu(geo::gpu_count() - 1));
+            EXPECT(grid_triangles(context) == 2 * 29 * 29);
+            EXPECT(context.device().number == geo::gpu_count() - 1);
+        }
+        CUcontext current = nullptr;
+        EXPECT(geo::Driver().pop_context(&current) == CUDA_ERROR_INVALID_CONTEXT);
+    });
+    add_on_gpu("context: the caller's old error is not its own", [] {
+        geo::Context context(geo::gpu());
+        void* memory = nullptr;
+        EXPECT(cudaMalloc(&memory, size_t(1) << 50) == cudaErrorMemoryAllocation);
+        EXPECT(grid_triangles(context) == 2 * 29 * 29);
+    });
+    add_on_gpu("context: it runs on the caller's stream, and refuses a graph", [] {
+        cudaStream_t stream = nullptr;
+        geo::check_cuda(cudaStreamCreate(&stream));
+        geo::Context context({}, stream);
+        geo::check_cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
+        EXPECT(contains(error_of([&] { grid_triangles(context); }), "graph"));
+        cudaGraph_t graph = nullptr;
+        geo::check_cuda(cudaStreamEndCapture(stream, &graph));
+        geo::check_cuda(cudaGraphDestroy(graph));
+        EXPECT(grid_triangles(context) == 2 * 29 * 29);
+        geo::check_cuda(cudaStreamDestroy(stream));
+    });
+    add_on_gpu("context: after a fork it gives an error, and closes", [] {
+        auto context = std::make_unique<geo::Context>(geo::gpu());
+        grid_triangles(*context);
+        EXPECT(passes_in_a_fork([&] {
+            EXPECT(contains(error_of([&] { grid_triangles(*context); }), "fork"));
+            context.reset();
+        }));
+        EXPECT(grid_triangles(*context) == 2 * 29 * 29);
+    });
+});
+#endif
+
+// ---- gcdt: predicates --------------------------------------------------------------------------
 
 template <class Number>
 auto twice_area(const Number& n, Point a, Point b, Point c) {
@@ -363,7 +352,7 @@ int side_of_circle(Point a, Point b, Point c, Point d) {
     });
 }
 
-void add_predicate_tests() {
+const Group predicate_tests([] {
     add("gcdt predicates: all tiers agree with long arithmetic", [] {
         Random random(1);
         int ties = 0;
@@ -395,30 +384,11 @@ void add_predicate_tests() {
             EXPECT(gcdt::detail::circle_sign(a, b, c, d) == side_of_circle(a, b, c, d));
         }
     });
-}
+});
 
 // ---- gcdt: the checker -------------------------------------------------------------------------
 
-Drawing drawing_of(const std::vector<Point>& points,
-                   const std::vector<gcdt::Segment>& segments = {}) {
-    Drawing drawing;
-    drawing.points = points;
-    drawing.segments = segments;
-    return drawing;
-}
-
-void add_ring(Drawing& drawing, const std::vector<Point>& ring) {
-    const auto first = uint32_t(drawing.points.size()), size = uint32_t(ring.size());
-    drawing.points.insert(drawing.points.end(), ring.begin(), ring.end());
-    for (uint32_t k = 0; k < size; ++k)
-        drawing.segments.push_back({first + k, first + (k + 1) % size});
-}
-
-std::vector<Point> rectangle(double a, double b, double c, double d) {
-    return {{a, b}, {c, b}, {c, d}, {a, d}};
-}
-
-void add_gcdt_checker_tests() {
+const Group gcdt_checker_tests([] {
     using Triangles = std::vector<gcdt::Triangle>;
     const auto verdict = [](const Drawing& drawing, const Triangles& kept,
                             const Triangles& carved = {},
@@ -480,7 +450,7 @@ void add_gcdt_checker_tests() {
         EXPECT(contains(corrupted(&Result::edges, [](auto& e) { e[0].segment = geo::none; }),
                         "is wrong"));
     });
-}
+});
 
 // ---- gcdt: triangulations ----------------------------------------------------------------------
 
@@ -491,11 +461,11 @@ gcdt::Result triangulated(Backend& backend, const Drawing& drawing, gcdt::Option
     gcdt::Result result = gcdt::detail::triangulate_on(backend, drawing.input(), options);
     gcdt::check(drawing.input(), options.domain, result);
     const gcdt::Result reference = gcdt::triangulate(cpu_context(), drawing.input(), options);
-    EXPECT(same_bytes(result.triangles, reference.triangles) &&
-           same_bytes(result.crossings, reference.crossings) &&
-           same_bytes(result.regions, reference.regions) &&
-           same_bytes(result.edges, reference.edges) &&
-           same_bytes(result.subsegments, reference.subsegments));
+    EXPECT(same_bytes(result.triangles, reference.triangles));
+    EXPECT(same_bytes(result.crossings, reference.crossings));
+    EXPECT(same_bytes(result.regions, reference.regions));
+    EXPECT(same_bytes(result.edges, reference.edges));
+    EXPECT(same_bytes(result.subsegments, reference.subsegments));
     return result;
 }
 
@@ -562,7 +532,7 @@ Drawing random_drawing(uint32_t seed) {
     return drawing;
 }
 
-void add_exactness_tests() {
+const Group exactness_tests([] {
     add_on_every_back_end("gcdt: flat hulls and lines", [](auto& backend) {
         EXPECT(set_of(triangulated(
                    backend, drawing_of({{0, 0}, {2000000, 0}, {1000000, 1}, {500000, 0.25}}))) ==
@@ -570,7 +540,8 @@ void add_exactness_tests() {
         for (const Drawing& line : {drawing_of({{0, 0}, {1, 2}, {3, 6}, {2, 4}}, {{0, 2}}),
                                     drawing_of({{1, 1}, {1, 1}, {1, 1}}), drawing_of({})}) {
             const gcdt::Result result = triangulated(backend, line);
-            EXPECT(result.collinear && result.triangles.size() == 0);
+            EXPECT(result.collinear);
+            EXPECT(result.triangles.size() == 0);
         }
     });
     add_on_every_back_end("gcdt: a turned grid keeps its slivers", [](auto& backend) {
@@ -620,9 +591,10 @@ void add_exactness_tests() {
         std::vector<gcdt::Triangle> renumbered = items_of(backward.triangles);
         for (gcdt::Triangle& t : renumbered) t = {80 - t.a, 80 - t.b, 80 - t.c};
         backward.triangles = renumbered;
-        EXPECT(forward.size() == 128 && set_of(backward) == forward);
+        EXPECT(forward.size() == 128);
+        EXPECT(set_of(backward) == forward);
     });
-}
+});
 
 struct CountsFlipRounds : LockStep {
     size_t rounds = 0;
@@ -637,7 +609,7 @@ struct CountsFlipRounds : LockStep {
     }
 };
 
-void add_family_tests() {
+const Group family_tests([] {
     add_on_every_back_end("gcdt: every family of the benchmark", [](auto& backend) {
         for (const shapes::Family& family : shapes::families)
             EXPECT(triangulated(backend, family.make(4000)).triangles.size() > 3000);
@@ -664,7 +636,8 @@ void add_family_tests() {
                     wide += size_t(std::max({a.x, b.x, c.x}) - std::min({a.x, b.x, c.x}) > 300);
             };
             triangulated(backend, drawing, options);
-            EXPECT(frames > 0 && wide < 100);
+            EXPECT(frames > 0);
+            EXPECT(wide < 100);
         }
     });
     add("gcdt: the flips after a refill form no long chain", [] {
@@ -675,7 +648,8 @@ void add_family_tests() {
                 if (std::string(frame.stage) == "refill") backend.rounds = 0;
             };
             gcdt::detail::triangulate_on(backend, drawing.input(), options);
-            EXPECT(backend.rounds > 0 && backend.rounds < 50);
+            EXPECT(backend.rounds > 0);
+            EXPECT(backend.rounds < 50);
         }
     });
     add_on_every_back_end(
@@ -699,7 +673,8 @@ void add_family_tests() {
                 for (uint32_t run = 1; run <= stride; run *= 2) {
                     uint32_t in_row[2] = {};
                     for (uint32_t v = 0; v < count; v += stride) ++in_row[numbers[v] / run % 2];
-                    EXPECT(in_row[0] < 2 * in_row[1] && in_row[1] < 2 * in_row[0]);
+                    EXPECT(in_row[0] < 2 * in_row[1]);
+                    EXPECT(in_row[1] < 2 * in_row[0]);
                 }
             }
             std::sort(numbers.begin(), numbers.end());
@@ -717,17 +692,17 @@ void add_family_tests() {
                                   EXPECT(triangulated(backend, drawing).triangles.size() == 11998);
                               }
                           });
-}
+});
 
-void add_constraint_tests() {
+const Group constraint_tests([] {
     gcdt::Options enclosed;
     enclosed.domain = gcdt::Domain::enclosed;
     add_on_every_back_end("gcdt: repeated points map to the first", [=](auto& backend) {
         Drawing ring;
         add_ring(ring, {{0, 0}, {6, 0}, {6, 0}, {6, 4}, {3, 1}, {0, 4}, {-0.0, 0}});
         const gcdt::Result result = triangulated(backend, ring, enclosed);
-        EXPECT(result.distinct_points == 5 &&
-               set_of(result) == TriangleSet({{0, 1, 4}, {0, 4, 5}, {1, 3, 4}}));
+        EXPECT(result.distinct_points == 5);
+        EXPECT(set_of(result) == TriangleSet({{0, 1, 4}, {0, 4, 5}, {1, 3, 4}}));
     });
     add_on_every_back_end("gcdt: holes that touch each other and the outline", [=](auto& backend) {
         Drawing plate;
@@ -737,7 +712,8 @@ void add_constraint_tests() {
         add_ring(plate, {{6, 10}, {4, 7}, {8, 7}});
         plate.holes = {{2, 2}, {8, 4}, {6, 8}, {-50, 3}};
         const gcdt::Result result = triangulated(backend, plate, enclosed);
-        EXPECT(result.triangles.size() == 12 && area_of(plate, result) == 97);
+        EXPECT(result.triangles.size() == 12);
+        EXPECT(area_of(plate, result) == 97);
     });
     add_on_every_back_end("gcdt: seeded drawings", [](auto& backend) {
         for (uint32_t seed = 0; seed < 300; ++seed) {
@@ -787,37 +763,19 @@ void add_constraint_tests() {
         for (uint32_t i = 0; i < 3000; ++i) wheel.segments.push_back({3000, i});
         EXPECT(triangulated(backend, wheel).triangles.size() == 3000);
     });
-}
-
-using Rings = std::vector<std::vector<Point>>;
-
-// Each list of rings is one polygon. The lines bound nothing.
-Drawing features(const std::vector<Rings>& polygons,
-                 const std::vector<std::array<Point, 2>>& lines = {}) {
-    Drawing drawing;
-    for (uint32_t p = 0; p < polygons.size(); ++p) {
-        for (const std::vector<Point>& ring : polygons[p]) add_ring(drawing, ring);
-        drawing.polygons.resize(drawing.segments.size(), p);
-    }
-    for (const auto& [a, b] : lines) {
-        drawing.segments.push_back(
-            {uint32_t(drawing.points.size()), uint32_t(drawing.points.size() + 1)});
-        drawing.points.insert(drawing.points.end(), {a, b});
-        drawing.polygons.push_back(geo::none);
-    }
-    return drawing;
-}
+});
 
 template <class Backend>
 gcdt::Result filled(Backend& backend, const Drawing& drawing, size_t triangles, double area,
                     size_t crossings = 0) {
     gcdt::Result result = triangulated(backend, drawing, {gcdt::Domain::polygons});
-    EXPECT(result.triangles.size() == triangles && is_near(area_of(drawing, result), area, 1e-12) &&
-           result.crossings.size() == crossings);
+    EXPECT(result.triangles.size() == triangles);
+    EXPECT(is_near(area_of(drawing, result), area, 1e-12));
+    EXPECT(result.crossings.size() == crossings);
     return result;
 }
 
-void add_domain_tests() {
+const Group domain_tests([] {
     add_on_every_back_end("gcdt: rings fill by even-odd depth", [](auto& backend) {
         filled(backend,
                features({{rectangle(0, 0, 12, 10),
@@ -844,9 +802,12 @@ void add_domain_tests() {
             const auto count = [&](uint32_t region) {
                 return std::count(result.regions.begin(), result.regions.end(), region);
             };
-            EXPECT(count(1) == 3 && count(2) == 3 && count(3) == 2);
-            EXPECT(area_of(map, result, 1) == 24 && area_of(map, result, 2) == 10 &&
-                   area_of(map, result, 3) == 12);
+            EXPECT(count(1) == 3);
+            EXPECT(count(2) == 3);
+            EXPECT(count(3) == 2);
+            EXPECT(area_of(map, result, 1) == 24);
+            EXPECT(area_of(map, result, 2) == 10);
+            EXPECT(area_of(map, result, 3) == 12);
             const Drawing lake =
                 features({{rectangle(0, 0, 4, 4), rectangle(1, 1, 3, 3)}, {rectangle(1, 1, 3, 3)}});
             EXPECT(area_of(lake, filled(backend, lake, 10, 16), 2) == 4);
@@ -894,7 +855,7 @@ void add_domain_tests() {
             EXPECT(result.regions.size() == result.triangles.size());
         }
     });
-}
+});
 
 // Whether no double is nearer than p to the crossing of ab and cd, on either axis.
 bool is_nearest_to_crossing(Point p, Point a, Point b, Point c, Point d) {
@@ -924,16 +885,7 @@ Drawing pencil(uint32_t count, Point centre, double spread) {
     return features({}, lines);
 }
 
-// Each column crosses each row.
-Drawing lattice_of_lines(int columns, int rows) {
-    std::vector<std::array<Point, 2>> lines(columns + rows);
-    for (int x = 0; x < columns; ++x) lines[x] = {{{double(x), -1}, {double(x), double(rows)}}};
-    for (int y = 0; y < rows; ++y)
-        lines[columns + y] = {{{-1, double(y)}, {double(columns), double(y)}}};
-    return features({}, lines);
-}
-
-void add_crossing_tests() {
+const Group crossing_tests([] {
     add("gcdt crossings: the new point is the nearest double", [] {
         Random random(5);
         int crossings = 0;
@@ -946,8 +898,9 @@ void add_crossing_tests() {
                                                               d.points[3]);
             const Point q = gcdt::detail::nearest_to_crossing(d.points[3], d.points[2], d.points[0],
                                                               d.points[1]);
-            EXPECT(is_nearest_to_crossing(p, d.points[0], d.points[1], d.points[2], d.points[3]) &&
-                   p.x == q.x && p.y == q.y);
+            EXPECT(is_nearest_to_crossing(p, d.points[0], d.points[1], d.points[2], d.points[3]));
+            EXPECT(p.x == q.x);
+            EXPECT(p.y == q.y);
             ++crossings;
         }
         EXPECT(crossings > 3000);
@@ -957,8 +910,10 @@ void add_crossing_tests() {
             const gcdt::Result bow =
                 filled(backend, features({{{{0, 0}, {6, 4}, {6, 0}, {0, 4}}}}), 2, 12, 1);
             const gcdt::Crossing middle = bow.crossings[0];
-            EXPECT(middle.point.x == 3 && middle.point.y == 2 && middle.segment == 0 &&
-                   middle.t == 0.5);
+            EXPECT(middle.point.x == 3);
+            EXPECT(middle.point.y == 2);
+            EXPECT(middle.segment == 0);
+            EXPECT(middle.t == 0.5);
             EXPECT(set_of(bow) == TriangleSet({{0, 4, 3}, {1, 4, 2}}));
             const Drawing star =
                 features({{rectangle(-3, -3, 4, 4)}},
@@ -972,7 +927,8 @@ void add_crossing_tests() {
                 {outline},
                 {{{{0, 1}, {10, 3}}}, {{{0, 1.0000000000000002}, {10, 2.9999999999999996}}}});
             const Point p = filled(backend, close, 12, 72, 1).crossings[0].point;
-            EXPECT(p.x == 10.0 / 3 && p.y == 5.0 / 3);
+            EXPECT(p.x == 10.0 / 3);
+            EXPECT(p.y == 5.0 / 3);
             const gcdt::Result touch =
                 filled(backend, features({outline}, {{{{0, 0}, {9, 3}}}, {{{0.9, 4}, {0.9, 0.3}}}}),
                        10, 72);
@@ -1000,8 +956,9 @@ void add_crossing_tests() {
                     [&] { vet_crossing_sample(backend, vertices.geometry(), lines, limit); });
             };
             const size_t count = size_t(columns) * rows;
-            EXPECT(refusal(count).empty() && contains(refusal(count - 1), "cross more than") &&
-                   contains(refusal(count / 2), "cross more than"));
+            EXPECT(refusal(count).empty());
+            EXPECT(contains(refusal(count - 1), "cross more than"));
+            EXPECT(contains(refusal(count / 2), "cross more than"));
         }
     });
     add_on_every_back_end("gcdt crossings: seeded drawings", [](auto& backend) {
@@ -1021,14 +978,14 @@ void add_crossing_tests() {
                     pairs += size_t(cross(drawing, drawing.segments[s], drawing.segments[t]));
             }
             const bool is_general = seed % 9 == 3;
-            EXPECT(result.crossings.size() <= pairs &&
-                   (!is_general || result.segments_crossed == (pairs > 0)));
+            EXPECT(result.crossings.size() <= pairs);
+            EXPECT(!is_general || result.segments_crossed == (pairs > 0));
         }
         EXPECT(triangulated(backend, shapes::sticks(3000, 0.1)).crossings.size() > 20000);
     });
-}
+});
 
-void add_gcdt_library_tests() {
+const Group gcdt_library_tests([] {
     add_on_every_back_end("gcdt: bad input is named, and the context lives on", [](auto& backend) {
         const auto failure = [&](const Drawing& drawing) {
             return error_of([&] { triangulated(backend, drawing); });
@@ -1037,7 +994,8 @@ void add_gcdt_library_tests() {
                "point 1 is (1, nan), which is not finite");
         EXPECT(failure(drawing_of({{0, 0}, {1, 0}, {2, 1}}, {{0, 1}, {1, 90}})) ==
                "segment 1 names point 90; there are 3");
-        EXPECT(backend.pool->used() == 0 && failure(shapes::uniform(100)).empty());
+        EXPECT(backend.pool->used() == 0);
+        EXPECT(failure(shapes::uniform(100)).empty());
     });
     add_on_every_back_end("gcdt: a second call allocates nothing", [](auto& backend) {
         const Drawing drawing = shapes::with_segments(shapes::uniform(30000), 100, 0.5);
@@ -1045,6 +1003,15 @@ void add_gcdt_library_tests() {
         const size_t held = backend.pool->held();
         triangulated(backend, drawing);
         EXPECT(backend.pool->held() == held);
+    });
+    add_on_every_back_end("gcdt: growing calls hold what the largest needs", [](auto& backend) {
+        size_t peak = 0;
+        for (size_t count = 2000; count <= 40000; count += 2000) {
+            backend.pool->start_call();
+            peak = gcdt::detail::triangulate_on(backend, uniform(count).input(), {})
+                       .statistics.peak_bytes;
+        }
+        EXPECT(backend.pool->held() < 2 * peak);
     });
     add_on_every_back_end("gcdt: device memory in and out", [](auto& backend) {
         const Drawing drawing = shapes::uniform(1000);
@@ -1067,14 +1034,15 @@ void add_gcdt_library_tests() {
         std::thread thread([&] { other = run(); });
         const gcdt::Result own = run();
         thread.join();
-        EXPECT(own.triangles.size() > 99000 && same_bytes(own.triangles, other.triangles));
+        EXPECT(own.triangles.size() > 99000);
+        EXPECT(same_bytes(own.triangles, other.triangles));
     });
-}
+});
 
 // ---- cuacd: components -------------------------------------------------------------------------
 
 namespace acd = cuacd::detail;
-using cuacd::Mesh;
+using shapes::Mesh;
 
 constexpr size_t test_heap_bytes = size_t(64) << 20;
 
@@ -1162,7 +1130,7 @@ struct HullOfSolid {
                  cells_per_unit;
         out[4] = acd::is_hausdorff_within(crew, body, group.hull, 0.49 * cells_per_unit);
         out[5] = acd::is_hausdorff_within(crew, body, group.hull, 0.52 * cells_per_unit);
-    }
+    } // namespace tests
 };
 
 // Of the solid's pieces under one hull: Hb, and whether that is within 0.2 and within 0.27.
@@ -1204,12 +1172,6 @@ struct CutSolid {
     }
 };
 
-shapes::Ticks whole_numbers(int last) {
-    shapes::Ticks ticks(last + 1);
-    std::iota(ticks.begin(), ticks.end(), 0);
-    return ticks;
-}
-
 // Cuts at z, and compares with CutSolid's six figures. A cap that overlaps itself has too much
 // area.
 template <class Backend>
@@ -1220,13 +1182,13 @@ bool cuts_into(Backend& backend, const Mesh& mesh, double z, const std::vector<d
                       [](double a, double b) { return is_near(a, b, 1e-4); });
 }
 
-void add_memory_and_sort_tests() {
+const Group memory_and_sort_tests([] {
     add_on_every_back_end("cuacd heap: blocks stay apart, and all merge again", [](auto& backend) {
         acd::Workshop workshop(backend, test_heap_bytes);
         Buffer<uint32_t> faults(backend, 300, 0);
         workshop.run(300, ChurnHeap{faults});
-        EXPECT(download(backend, std::move(faults)) == std::vector<uint32_t>(300) &&
-               workshop.is_empty());
+        EXPECT(download(backend, std::move(faults)) == std::vector<uint32_t>(300));
+        EXPECT(workshop.is_empty());
     });
     add_on_every_back_end(
         "cuacd heap: a small one has few pools, not small ones", [](auto& backend) {
@@ -1251,27 +1213,33 @@ void add_memory_and_sort_tests() {
             }
         }
     });
-}
+});
 
-void add_geometry_component_tests() {
+const Group geometry_component_tests([] {
     using shapes::Cell;
     add_on_every_back_end("cuacd hull: coplanar, round and flat points", [](auto& backend) {
         const Mesh cube = shapes::blocks({whole_numbers(5), whole_numbers(4), whole_numbers(3)},
                                          [](Cell) { return true; });
         const std::vector<double> flat_faces = on_solid(backend, cube, HullOfSolid{});
-        EXPECT(is_near(flat_faces[0], 60, 1e-9) && flat_faces[2] == 2 * flat_faces[1] - 4 &&
-               flat_faces[3] < 1e-6);
+        EXPECT(is_near(flat_faces[0], 60, 1e-9));
+        EXPECT(flat_faces[2] == 2 * flat_faces[1] - 4);
+        EXPECT(flat_faces[3] < 1e-6);
         const std::vector<double> round =
             on_solid(backend, shapes::tube(1, 0.5, 1, 200), HullOfSolid{});
-        EXPECT(is_near(round[0], 100 * std::sin(M_PI / 100), 1e-5) && round[1] >= 400);
+        EXPECT(is_near(round[0], 100 * std::sin(M_PI / 100), 1e-5));
+        EXPECT(round[1] >= 400);
         const std::vector<double> sheet =
             on_solid(backend, shapes::box({0, 0, 0}, {1, 1, 0}), HullOfSolid{});
-        EXPECT(sheet[0] > 0 && sheet[0] < 1e-4);
+        EXPECT(sheet[0] > 0);
+        EXPECT(sheet[0] < 1e-4);
     });
     add_on_every_back_end(
         "cuacd Hausdorff: the notch of an L is half a unit deep", [](auto& backend) {
             const std::vector<double> got = on_solid(backend, shapes::l_prism(), HullOfSolid{});
-            EXPECT(got[3] > 0.46 && got[3] < 0.500001 && got[4] == 0 && got[5] == 1);
+            EXPECT(got[3] > 0.46);
+            EXPECT(got[3] < 0.500001);
+            EXPECT(got[4] == 0);
+            EXPECT(got[5] == 1);
         });
     add_on_every_back_end(
         "cuacd Hausdorff: faces that meet do not count, and a gap does", [](auto& backend) {
@@ -1281,8 +1249,13 @@ void add_geometry_component_tests() {
                 return on_solid(backend, mesh, HullOfPieces{});
             };
             const std::vector<double> meeting = halves(0.0005), apart = halves(0.01);
-            EXPECT(meeting[0] == 0 && meeting[1] == 1 && meeting[2] == 1);
-            EXPECT(apart[0] > 0.23 && apart[0] < 0.250001 && apart[1] == 0 && apart[2] == 1);
+            EXPECT(meeting[0] == 0);
+            EXPECT(meeting[1] == 1);
+            EXPECT(meeting[2] == 1);
+            EXPECT(apart[0] > 0.23);
+            EXPECT(apart[0] < 0.250001);
+            EXPECT(apart[1] == 0);
+            EXPECT(apart[2] == 1);
         });
     add_on_every_back_end(
         "cuacd clipper: through faces, along edges and in a face", [](auto& backend) {
@@ -1308,7 +1281,8 @@ void add_geometry_component_tests() {
             const acd::Plane plane{{0, 0, cells_per_unit / 4, 0}, {0, 0, 1 << acd::unit_bits}};
             const std::vector<double> got =
                 on_solid(backend, shapes::turned(maze, {0, 0, 1}, seed % 3 * 17), CutSolid{plane});
-            EXPECT(is_near(got[1], area / 4, 1e-4) && is_near(got[2], 2 * area + rim / 4, 1e-3));
+            EXPECT(is_near(got[1], area / 4, 1e-4));
+            EXPECT(is_near(got[2], 2 * area + rim / 4, 1e-3));
         }
     });
     add_on_every_back_end(
@@ -1321,7 +1295,7 @@ void add_geometry_component_tests() {
                                  shapes::inside_out(shapes::box({1, 1, 1}, {2, 2, 2})));
             EXPECT(cuts_into(backend, hollow, 3, {1, 26, 60, 1, 18, 42}));
         });
-}
+});
 
 // ---- cuacd: the checker ------------------------------------------------------------------------
 
@@ -1329,7 +1303,7 @@ cuacd::Result decomposed_on_cpu(const Mesh& mesh, double threshold = 0.05) {
     return cuacd::decompose(cpu_context(), mesh.input(), {threshold, true, true});
 }
 
-void add_cuacd_checker_tests() {
+const Group cuacd_checker_tests([] {
     const auto verdict = [](const Mesh& mesh, const cuacd::Result& result) {
         return error_of([&] { cuacd::check(mesh.input(), {}, result); });
     };
@@ -1384,7 +1358,7 @@ void add_cuacd_checker_tests() {
         sheet.vertices[2].z = 0.001;
         EXPECT(contains(verdict(sheet, result), "coverage"));
     });
-}
+});
 
 // ---- cuacd: decompositions ---------------------------------------------------------------------
 
@@ -1396,9 +1370,9 @@ cuacd::Result decomposed(Backend& backend, const Mesh& mesh, cuacd::Options opti
     cuacd::Result result = acd::decompose_on(backend, mesh.input(), options, heap_bytes);
     cuacd::check(mesh.input(), options, result);
     const cuacd::Result reference = cuacd::decompose(cpu_context(), mesh.input(), options);
-    EXPECT(same_bytes(result.hulls.vertices, reference.hulls.vertices) &&
-           same_bytes(result.hulls.triangles, reference.hulls.triangles) &&
-           same_bytes(result.hulls.parts, reference.hulls.parts));
+    EXPECT(same_bytes(result.hulls.vertices, reference.hulls.vertices));
+    EXPECT(same_bytes(result.hulls.triangles, reference.hulls.triangles));
+    EXPECT(same_bytes(result.hulls.parts, reference.hulls.parts));
     EXPECT(result.concavity <= result.threshold || options.max_hulls + options.max_vertices > 0);
     return result;
 }
@@ -1407,42 +1381,16 @@ cuacd::Result decomposed(const Mesh& mesh, const cuacd::Options& options = {}) {
     return geo::Context().run([&](auto& backend) { return decomposed(backend, mesh, options); });
 }
 
-double volume_of(const cuacd::Shapes& hulls) {
-    double sum = 0;
-    for (const cuacd::Part& part : hulls.parts) {
-        const cuacd::Input hull = cuacd::checking::mesh_of(hulls, part);
-        const auto at = [&](uint32_t v) {
-            return cuacd::checking::operator-(hull.vertices[v], hull.vertices[0]);
-        };
-        for (size_t t = 0; t < hull.triangle_count; ++t) {
-            sum += cuacd::checking::volume(
-                {{at(hull.triangles[t].a), at(hull.triangles[t].b), at(hull.triangles[t].c)}});
-        }
-    }
-    return sum;
-}
-
-Mesh random_blocks(uint32_t seed, int side) {
-    Random random(seed);
-    std::vector<bool> filled(size_t(side) * side * side);
-    for (size_t i = 0; i < filled.size(); ++i) filled[i] = i == 0 || random.below(10) < 6;
-    const shapes::Ticks ticks = whole_numbers(side);
-    const Mesh mesh = shapes::blocks({ticks, ticks, ticks}, [&](shapes::Cell c) {
-        return bool(filled[(c[0] * side + c[1]) * side + c[2]]);
-    });
-    return seed % 2 == 0
-               ? mesh
-               : shapes::turned(mesh, {random.unit(), random.unit(), 0.3}, 90 * random.unit());
-}
-
-void add_decomposition_tests() {
+const Group decomposition_tests([] {
     add_on_every_back_end("cuacd: a cube is one hull, and an L is two", [](auto& backend) {
         const cuacd::Result cube = decomposed(backend, shapes::box({0, 0, 0}, {1, 1, 1}));
-        EXPECT(cube.hulls.parts.size() == 1 && cube.hulls.vertices.size() == 8 &&
-               is_near(volume_of(cube.hulls), 1, 1e-12));
+        EXPECT(cube.hulls.parts.size() == 1);
+        EXPECT(cube.hulls.vertices.size() == 8);
+        EXPECT(is_near(volume_of(cube.hulls), 1, 1e-12));
         const cuacd::Result l =
             decomposed(backend, shapes::turned(shapes::l_prism(), {1, 2, 3}, 30));
-        EXPECT(l.hulls.parts.size() == 2 && is_near(volume_of(l.hulls), 3, 1e-4));
+        EXPECT(l.hulls.parts.size() == 2);
+        EXPECT(is_near(volume_of(l.hulls), 3, 1e-4));
     });
     add_on_every_back_end("cuacd: seeded solids", [](auto& backend) {
         EXPECT(decomposed(backend, shapes::torus(8, 4), {0.2}).hulls.parts.size() >= 3);
@@ -1453,14 +1401,16 @@ void add_decomposition_tests() {
         const Mesh halves = shapes::together(shapes::box({0, 0, 0}, {1, 1, 1}),
                                              shapes::box({1.000001, 0, 0}, {2, 1, 1}));
         const cuacd::Result merged = decomposed(backend, halves);
-        EXPECT(merged.hulls.parts.size() == 1 && merged.pieces.parts.size() == 2 &&
-               merged.concavity < 0.003);
+        EXPECT(merged.hulls.parts.size() == 1);
+        EXPECT(merged.pieces.parts.size() == 2);
+        EXPECT(merged.concavity < 0.003);
         EXPECT(decomposed(backend, halves, {0.05, false}).hulls.parts.size() == 2);
     });
     add_on_every_back_end("cuacd: a heap that runs out grows", [](auto& backend) {
         const cuacd::Result result = decomposed(backend, shapes::l_prism(), {}, size_t(1) << 12);
         const auto& phases = result.statistics.ms_phases;
-        EXPECT(result.hulls.parts.size() == 2 && backend.pool->used() == 0);
+        EXPECT(result.hulls.parts.size() == 2);
+        EXPECT(backend.pool->used() == 0);
         EXPECT(std::any_of(phases.begin(), phases.end(),
                            [](const auto& phase) { return phase.first == "regrow"; }));
     });
@@ -1475,8 +1425,8 @@ void add_decomposition_tests() {
         const Mesh l = shapes::turned(shapes::l_prism(), {0, 0, 1}, 30);
         for (const double scale : {1e-3, 1.0, 1e3, -1.0}) {
             const cuacd::Result result = decomposed(shapes::moved(l, scale, {1000, -2000, 500}));
-            EXPECT(result.hulls.parts.size() == 2 &&
-                   is_near(volume_of(result.hulls) / std::pow(std::abs(scale), 3), 3, 1e-3));
+            EXPECT(result.hulls.parts.size() == 2);
+            EXPECT(is_near(volume_of(result.hulls) / std::pow(std::abs(scale), 3), 3, 1e-3));
         }
     });
     add("cuacd: a cavity stays empty, and a flat mesh gets a volume", [] {
@@ -1496,12 +1446,12 @@ void add_decomposition_tests() {
         as_it_is.remesh = cuacd::Remesh::never;
         EXPECT(contains(error_of([&] { decomposed(open, as_it_is); }), "not closed"));
         EXPECT(contains(failure(wild), "triangle 2 has a corner that is not finite"));
-        EXPECT(failure(broken) == "triangle 3 names vertex 99; there are 24" &&
-               contains(failure({}), "no triangles"));
+        EXPECT(failure(broken) == "triangle 3 names vertex 99; there are 24");
+        EXPECT(contains(failure({}), "no triangles"));
         EXPECT(contains(failure(shapes::moved(cube, 1, {1e12, 0, 0})), "too far"));
         EXPECT(contains(error_of([&] { decomposed(cube, {0}); }), "threshold"));
     });
-}
+});
 
 // ---- cuacd: real assets ------------------------------------------------------------------------
 
@@ -1533,15 +1483,6 @@ bool is_free(const cuacd::Shapes& hulls, Vertex low, Vertex high) {
     return true;
 }
 
-bool has_box(const cuacd::Input& mesh, Vertex low, Vertex high, double tolerance) {
-    using namespace cuacd::checking;
-    const Vertex *first = mesh.vertices, *end = first + mesh.vertex_count;
-    const Vertex below = std::accumulate(first, end, *first, lowest) - low,
-                 above = std::accumulate(first, end, *first, highest) - high;
-    return std::max({std::abs(below.x), std::abs(below.y), std::abs(below.z), std::abs(above.x),
-                     std::abs(above.y), std::abs(above.z)}) <= tolerance;
-}
-
 cuacd::Input all_vertices(const cuacd::Result& result) {
     return {result.hulls.vertices.data(), result.hulls.vertices.size()};
 }
@@ -1557,64 +1498,7 @@ Mesh without(Mesh mesh, const IsDropped& is_dropped) {
     return mesh;
 }
 
-// The corners of a dodecahedron are the centres of an icosahedron's faces.
-struct Icosphere {
-    Mesh mesh;
-
-    explicit Icosphere(int subdivisions) {
-        using namespace cuacd::checking;
-        std::vector<Vertex> corners;
-        const double golden = (1 + std::sqrt(5.0)) / 2;
-        for (const double a : {-1.0, 1.0}) {
-            for (const double b : {-golden, golden})
-                corners.insert(corners.end(), {{0, a, b}, {a, b, 0}, {b, 0, a}});
-        }
-        for (int k = 0; k < 12 * 12 * 12; ++k) {
-            const Facet f{corners[k % 12], corners[k / 12 % 12], corners[k / 144]};
-            const bool is_face =
-                std::max({norm(f[0] - f[1]), norm(f[1] - f[2]), norm(f[2] - f[0])}) < 2.1 &&
-                inner(area_vector(f), f[0]) > 0.1;
-            if (is_face && k % 12 < std::min(k / 12 % 12, k / 144))
-                add(unit(f[0]), unit(f[1]), unit(f[2]), subdivisions);
-        }
-    }
-    static Vertex unit(Vertex v) {
-        return cuacd::checking::operator*(v, 1 / cuacd::checking::norm(v));
-    }
-    void add(Vertex a, Vertex b, Vertex c, int depth) {
-        using namespace cuacd::checking;
-        if (depth == 0) return shapes::add_quad(mesh, {a, b, c, c});
-        const Vertex ab = unit(a + b), bc = unit(b + c), ca = unit(c + a);
-        for (const Facet& f : Soup{{a, ab, ca}, {b, bc, ab}, {c, ca, bc}, {ab, bc, ca}})
-            add(f[0], f[1], f[2], depth - 1);
-    }
-    std::string dodecahedron_obj() const {
-        using namespace cuacd::checking;
-        std::string text;
-        std::vector<Vertex> centres;
-        for (size_t v = 0; v < mesh.vertices.size(); v += 4) {
-            centres.push_back(unit(mesh.vertices[v] + mesh.vertices[v + 1] + mesh.vertices[v + 2]));
-            text += geo::join("v ", centres.back().x, ' ', centres.back().y, ' ', centres.back().z,
-                              '\n');
-        }
-        std::set<std::tuple<double, double, double>> done;
-        for (const Vertex& pole : mesh.vertices) {
-            if (!done.insert({pole.x, pole.y, pole.z}).second) continue;
-            std::map<double, size_t> ring;
-            const Vertex u = outer(pole, {1, 2, 3}), v = outer(pole, u);
-            for (size_t k = 0; k < centres.size(); ++k) {
-                if (inner(centres[k], pole) > 0.7)
-                    ring[std::atan2(inner(centres[k], v), inner(centres[k], u))] = k + 1;
-            }
-            text += 'f';
-            for (const auto& corner : ring) text += geo::join(' ', corner.second);
-            text += '\n';
-        }
-        return text;
-    }
-};
-
-void add_container_tests() {
+const Group container_tests([] {
     using shapes::Cell;
     add("cuacd assets: a container stays empty, closed or open", [] {
         const shapes::Ticks walls = {0, 0.02, 0.98, 1};
@@ -1622,12 +1506,14 @@ void add_container_tests() {
             decomposed(shapes::blocks({walls, walls, {0, 0.02, 1}}, [](Cell c) {
                 return c != Cell{1, 1, 1};
             }));
-        EXPECT(thick.remesh_offset == 0 && thick.hulls.parts.size() <= 8 &&
-               is_free(thick.hulls, {0.06, 0.06, 0.06}, {0.94, 0.94, 1}));
+        EXPECT(thick.remesh_offset == 0);
+        EXPECT(thick.hulls.parts.size() <= 8);
+        EXPECT(is_free(thick.hulls, {0.06, 0.06, 0.06}, {0.94, 0.94, 1}));
         const cuacd::Result thin = decomposed(
             without(shapes::box({0, 0, 0}, {1, 1, 1}), [](Vertex c) { return c.z == 1; }));
-        EXPECT(thin.remesh_offset > 0 && has_box(all_vertices(thin), {0, 0, 0}, {1, 1, 1}, 0.002) &&
-               is_free(thin.hulls, {0.06, 0.06, 0.06}, {0.94, 0.94, 1}));
+        EXPECT(thin.remesh_offset > 0);
+        EXPECT(has_box(all_vertices(thin), {0, 0, 0}, {1, 1, 1}, 0.002));
+        EXPECT(is_free(thin.hulls, {0.06, 0.06, 0.06}, {0.94, 0.94, 1}));
     });
     add("cuacd assets: through-holes stay open, in a plate and in a sheet", [] {
         const Mesh plate = shapes::blocks(
@@ -1635,27 +1521,28 @@ void add_container_tests() {
             [](Cell c) { return c[0] % 2 == 0 || c[1] != 1; });
         for (const Mesh& mesh : {plate, without(plate, [](Vertex c) { return c.z > 0; })}) {
             const cuacd::Result result = decomposed(mesh);
-            EXPECT(is_free(result.hulls, {0.41, 0.41, -0.1}, {0.59, 0.59, 0.1}) &&
-                   is_free(result.hulls, {1.41, 0.41, -0.1}, {1.59, 0.59, 0.1}));
+            EXPECT(is_free(result.hulls, {0.41, 0.41, -0.1}, {0.59, 0.59, 0.1}));
+            EXPECT(is_free(result.hulls, {1.41, 0.41, -0.1}, {1.59, 0.59, 0.1}));
         }
     });
     add("cuacd assets: a scan with small holes stays a solid", [] {
         const Mesh scan =
             without(shapes::globe(24), [](Vertex c) { return c.z > 0.96 || c.x < -0.95; });
         const cuacd::Result result = decomposed(scan);
-        EXPECT(result.remesh_offset > 0 && result.hulls.parts.size() <= 8 &&
-               volume_of(result.hulls) > 4);
+        EXPECT(result.remesh_offset > 0);
+        EXPECT(result.hulls.parts.size() <= 8);
+        EXPECT(volume_of(result.hulls) > 4);
     });
-}
+});
 
-void add_flaw_tests() {
+const Group flaw_tests([] {
     add_on_every_back_end("cuacd assets: an open, bent strip is remeshed", [](auto& backend) {
         Mesh strip;
         shapes::add_quad(strip, {{{0, 0, 0}, {1, 0, 0}, {1, 0.02, 0}, {0, 0.02, 0}}});
         shapes::add_quad(strip, {{{0, 0, 0}, {0, 0.02, 0}, {0, 0.02, 0.1}, {0, 0, 0.1}}});
         const cuacd::Result result = decomposed(backend, strip);
-        EXPECT(result.hulls.parts.size() == 2 &&
-               has_box(all_vertices(result), {0, 0, 0}, {1, 0.02, 0.1}, 0.002));
+        EXPECT(result.hulls.parts.size() == 2);
+        EXPECT(has_box(all_vertices(result), {0, 0, 0}, {1, 0.02, 0.1}, 0.002));
     });
     add("cuacd assets: a flat mesh gives one thin hull", [] {
         Mesh square;
@@ -1666,36 +1553,40 @@ void add_flaw_tests() {
             shapes::blocks({fine, fine, {0, 0.0001}}, [](shapes::Cell) { return true; });
         for (const Mesh& mesh : {square, shapes::turned(square, {1, 1, 0}, 30), plate}) {
             const cuacd::Result result = decomposed(mesh);
-            EXPECT(result.hulls.parts.size() == 1 && volume_of(result.hulls) > 0.0005 &&
-                   volume_of(result.hulls) < 0.002);
+            EXPECT(result.hulls.parts.size() == 1);
+            EXPECT(volume_of(result.hulls) > 0.0005);
+            EXPECT(volume_of(result.hulls) < 0.002);
         }
     });
     add("cuacd assets: shells that overlap, nest, double or disagree", [] {
         const Mesh bar = shapes::box({0, 0, 0}, {2, 0.3, 0.3}),
                    post = shapes::box({0.8, 0.1, -0.4}, {1.1, 0.2, 0.7});
         const cuacd::Result crossed = decomposed(shapes::together(bar, post));
-        EXPECT(crossed.remesh_offset > 0 && crossed.hulls.parts.size() <= 4 &&
-               is_near(volume_of(crossed.hulls), 0.21, 0.025));
+        EXPECT(crossed.remesh_offset > 0);
+        EXPECT(crossed.hulls.parts.size() <= 4);
+        EXPECT(is_near(volume_of(crossed.hulls), 0.21, 0.025));
         EXPECT(is_in_a_hull(
             decomposed(shapes::together(bar, shapes::box({0.5, 0.1, 0.1}, {0.6, 0.2, 0.2}))).hulls,
             {1, 0.15, 0.15}));
         const cuacd::Result doubled = decomposed(shapes::together(bar, shapes::inside_out(bar)));
-        EXPECT(doubled.hulls.parts.size() == 1 && is_near(volume_of(doubled.hulls), 0.18, 1e-5));
+        EXPECT(doubled.hulls.parts.size() == 1);
+        EXPECT(is_near(volume_of(doubled.hulls), 0.18, 1e-5));
         Mesh shuffled = shapes::l_prism();
         for (size_t t = 0; t < shuffled.triangles.size(); t += 3)
             std::swap(shuffled.triangles[t].a, shuffled.triangles[t].b);
         shuffled = shapes::moved(shuffled, 1, {9, 9, 9});
         const cuacd::Result oriented = decomposed(shuffled);
-        EXPECT(oriented.remesh_offset == 0 && oriented.hulls.parts.size() == 2 &&
-               is_near(volume_of(oriented.hulls), 3, 1e-5));
+        EXPECT(oriented.remesh_offset == 0);
+        EXPECT(oriented.hulls.parts.size() == 2);
+        EXPECT(is_near(volume_of(oriented.hulls), 3, 1e-5));
     });
     add("cuacd assets: the hull of a fine mesh is fitted to its cargo", [] {
         cuacd::Options options;
         options.remesh = cuacd::Remesh::always;
         options.threshold = 0.2;
         const cuacd::Result result = decomposed(shapes::globe(160), options);
-        EXPECT(result.hulls.parts.size() == 1 &&
-               is_near(volume_of(result.hulls), 4 * M_PI / 3, 0.25));
+        EXPECT(result.hulls.parts.size() == 1);
+        EXPECT(is_near(volume_of(result.hulls), 4 * M_PI / 3, 0.25));
     });
     add("cuacd assets: faces with no area are covered too", [] {
         Mesh needle;
@@ -1703,11 +1594,12 @@ void add_flaw_tests() {
         EXPECT(decomposed(needle).hulls.parts.size() == 1);
         const cuacd::Result both =
             decomposed(shapes::together(shapes::box({-0.2, -0.2, -0.2}, {0, 0, 0}), needle));
-        EXPECT(both.hulls.parts.size() >= 2 && is_in_a_hull(both.hulls, {0.9, 0.9, 0}));
+        EXPECT(both.hulls.parts.size() >= 2);
+        EXPECT(is_in_a_hull(both.hulls, {0.9, 0.9, 0}));
     });
-}
+});
 
-void add_limit_tests() {
+const Group limit_tests([] {
     add_on_every_back_end("cuacd limits: hulls, also where nothing touches", [](auto& backend) {
         const shapes::Ticks ticks = {0, 0.2, 0.4, 0.6, 0.8, 1};
         const Mesh cubes = shapes::blocks({ticks, ticks, {0, 0.2}},
@@ -1716,8 +1608,8 @@ void add_limit_tests() {
         for (const uint32_t limit : {20, 4, 2, 1}) {
             options.max_hulls = limit;
             const cuacd::Result result = decomposed(backend, cubes, options);
-            EXPECT(result.hulls.parts.size() == std::min(limit, 9U) &&
-                   (result.concavity > 0.05) == (limit < 9));
+            EXPECT(result.hulls.parts.size() == std::min(limit, 9U));
+            EXPECT((result.concavity > 0.05) == (limit < 9));
             EXPECT(limit > 1 || is_near(volume_of(result.hulls), 0.2, 0.0002));
         }
     });
@@ -1730,9 +1622,9 @@ void add_limit_tests() {
                 const cuacd::Result result = decomposed(backend, Icosphere(3).mesh, options);
                 for (const Vertex& v : result.hulls.vertices)
                     EXPECT(cuacd::checking::norm(v) <= radius);
-                EXPECT(result.hulls.parts.size() == 1 &&
-                       result.concavity >=
-                           0.3 * std::cbrt(volume_of(result.hulls) / (4 * M_PI / 3) - 1));
+                EXPECT(result.hulls.parts.size() == 1);
+                EXPECT(result.concavity >=
+                       0.3 * std::cbrt(volume_of(result.hulls) / (4 * M_PI / 3) - 1));
             }
         });
     add("cuacd limits: a limit is no target, and a tolerance is a length", [] {
@@ -1741,19 +1633,21 @@ void add_limit_tests() {
         for (const Mesh& l :
              {shapes::l_prism(), shapes::turned(shapes::l_prism(), {1, 2, 3}, 30)}) {
             const cuacd::Result result = decomposed(l, options);
-            EXPECT(result.hulls.parts.size() == 2 && is_near(volume_of(result.hulls), 3, 0.06));
+            EXPECT(result.hulls.parts.size() == 2);
+            EXPECT(is_near(volume_of(result.hulls), 3, 0.06));
         }
         options.tolerance = 600;
         const cuacd::Result loose = decomposed(shapes::moved(shapes::l_prism(), 1000, {}), options);
-        EXPECT(loose.hulls.parts.size() == 1 && is_near(loose.threshold, 0.6, 1e-9));
+        EXPECT(loose.hulls.parts.size() == 1);
+        EXPECT(is_near(loose.threshold, 0.6, 1e-9));
     });
     add("cuacd limits: a thin plate is thickened for PhysX on the GPU", [] {
         cuacd::Options options;
         options.max_vertices = 33;
         options.max_slenderness = 100;
         const cuacd::Result result = decomposed(shapes::box({0, 0, 0}, {1, 1, 0.001}), options);
-        EXPECT(is_in_a_hull(result.hulls, {0.5, 0.5, 0.0005 + 0.0145}) &&
-               is_in_a_hull(result.hulls, {0.5, 0.5, 0.0005 - 0.0145}));
+        EXPECT(is_in_a_hull(result.hulls, {0.5, 0.5, 0.0005 + 0.0145}));
+        EXPECT(is_in_a_hull(result.hulls, {0.5, 0.5, 0.0005 - 0.0145}));
     });
     add("cuacd limits: no sliver is too small for an engine", [] {
         cuacd::Result result = decomposed(shapes::tube(0.005, 0.0048, 0.01, 64), {0.01});
@@ -1765,636 +1659,7 @@ void add_limit_tests() {
             EXPECT(volume_of(result.hulls) >= 1e-14);
         }
     });
-}
-
-// ---- Files and command lines -------------------------------------------------------------------
-
-// A scratch directory, in which the programs run as a user would run them.
-class Desk {
-public:
-    std::string out, err;
-
-    Desk()
-        : path_(std::filesystem::temp_directory_path() /
-                geo::join("geo-tests-", getpid(), '-', ++count_)) {
-        std::filesystem::create_directory(path_);
-    }
-    Desk(const Desk&) = delete;
-    Desk& operator=(const Desk&) = delete;
-    ~Desk() {
-        std::error_code ignored;
-        std::filesystem::remove_all(path_, ignored);
-    }
-
-    void write(const std::string& name, const std::string& text) const {
-        std::filesystem::create_directories((path_ / name).parent_path());
-        std::ofstream(path_ / name, std::ios::binary) << text;
-    }
-    std::string path(const std::string& name) const { return (path_ / name).string(); }
-    std::string read(const std::string& name) const {
-        return std::string(geo::Source((path_ / name).string()).bytes());
-    }
-    size_t file_count() const {
-        return size_t(std::distance(std::filesystem::directory_iterator(path_),
-                                    std::filesystem::directory_iterator()));
-    }
-    // Returns the exit status. `before` is put in front of the program's name.
-    int run(const std::string& command, const char* before = "") {
-        const int status =
-            std::system(geo::join("cd '", path_.string(), "' && ", before, '\'',
-                                  build_directory.string(), "'/", command, " >.out 2>.err")
-                            .c_str());
-        out = read(".out");
-        err = read(".err");
-        std::filesystem::remove(path_ / ".out");
-        std::filesystem::remove(path_ / ".err");
-        return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-    }
-    // Whether the command fails with exactly this line, and leaves no file behind.
-    bool refuses(const std::string& command, const std::string& line) {
-        const size_t files = file_count();
-        const int status = run(command);
-        if (err != line + '\n') std::printf("  it said: %s", err.c_str());
-        return status == 1 && err == line + '\n' && out.empty() && file_count() == files;
-    }
-
-private:
-    static inline int count_ = 0;
-    std::filesystem::path path_;
-};
-
-std::string replaced(std::string text, const std::string& part, const std::string& by) {
-    for (size_t at = 0; (at = text.find(part, at)) != std::string::npos; at += by.size())
-        text.replace(at, part.size(), by);
-    return text;
-}
-
-// The ways in which editors and spreadsheets save a file.
-std::vector<std::string> as_people_save(const std::string& text) {
-    return {replaced(text, "\n", "\r\n"),   replaced(text, "\n", "\r"),
-            "\xef\xbb\xbf" + text,          replaced(text, " ", "\t"),
-            replaced(text, " ", ", "),      replaced(text, " ", ";"),
-            replaced(text, " ", ","),       replaced(text, "\n", " # note\n\n"),
-            text.substr(0, text.size() - 1)};
-}
-
-constexpr const char* kite_node =
-    "4 2 1 1\n1 0 0 0.1 7\n2 4 -1 2 0\n3 8 0 1e+300 0\n4 4 1.0000000000000002 4 0\n";
-constexpr const char* kite_segments = "4 0\n1 1 2\n2 2 3\n3 3 1\n4 1 4\n0\n";
-constexpr const char* tetrahedron_obj =
-    "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 2 3 4\nf 3 1 4\n";
-
-// Without its closing comment.
-std::string table_of(const Desk& desk, const std::string& name) {
-    return replaced(desk.read(name), "# Generated by gcdt\n", "");
-}
-
-using Refusals = std::vector<std::pair<std::string, std::string>>; // a file's text, and its error
-
-void expect_refusals(const std::string& program, const std::string& name, const Refusals& cases) {
-    Desk desk;
-    for (const auto& [text, message] : cases) {
-        desk.write(name, text);
-        EXPECT(desk.refuses(geo::join(program, ' ', name), geo::join(name, ':', message)));
-    }
-}
-
-// The mesh of a file, as OBJ.
-std::string mesh_of_file(const std::string& name, const std::string& text,
-                         const std::string& options = "") {
-    Desk desk;
-    desk.write(name, text);
-    return desk.run(geo::join("gcdt --device cpu --check -o - ", options, ' ', name)) == 0
-               ? desk.out
-               : desk.err;
-}
-
-void add_triangle_file_tests() {
-    const std::string kite_poly = std::string(kite_node) + kite_segments;
-    add("gcdt Triangle files: names, numbering and round trip", [=] {
-        Desk desk;
-        desk.write("a.009.POLY", kite_poly);
-        EXPECT(desk.run("gcdt a.009.POLY") == 0 &&
-               table_of(desk, "a.10.ele") == "1 3 0\n1 2 3 1\n");
-        EXPECT(table_of(desk, "a.10.node") ==
-               "4 2 1 1\n1 0 0 0.1 7\n2 4 -1 2 1\n3 8 0 1e+300 1\n4 4 1.0000000000000002 4 0\n");
-        EXPECT(table_of(desk, "a.10.poly") == "0 2 1 1\n3 1\n1 2 3 1\n2 3 1 1\n3 1 2 1\n0\n");
-        EXPECT(desk.run("gcdt -pczj a.10") == 0 && contains(desk.read("a.11.ele"), "2 3 0\n1 "));
-        EXPECT(desk.run("gcdt -pjBP a.10.node -V") == 0 && contains(desk.err, "flip") &&
-               contains(desk.read("a.11.node"), "3 2 1 0\n"));
-        desk.write("b.v2.node", "3\n5 0 0\n6 1 0\n7 0 1\n");
-        EXPECT(desk.run("gcdt -zQ b.v2") == 0 && desk.err.empty() &&
-               table_of(desk, "b.v2.1.ele") == "1 3 0\n0 2 0 1\n");
-        const size_t files = desk.file_count();
-        EXPECT(desk.run("gcdt -I b.v2.node") == 0 && contains(desk.read("b.v2.ele"), "1 3 1 2") &&
-               desk.file_count() == files + 1);
-    });
-    add("gcdt Triangle files: regions, holes, markers, edges and neighbours", [] {
-        Desk desk;
-        desk.write("a.poly",
-                   "4 2 1 0\n0 0 0 0\n1 6 0 2\n2 6 4 10\n3 0 4 8\n5 1\n0 0 1 0\n1 1 2 0\n2 2 3 "
-                   "0\n3 0 2 5\n4 1 3 0\n"
-                   "1\n0 3 3.5\n2\n0 3 0.5 1.5\n1 3 1 -2.5 9\n");
-        EXPECT(desk.run("gcdt -pAenQ a.poly") == 0 && desk.err.empty());
-        EXPECT(table_of(desk, "a.1.node") ==
-               "5 2 1 1\n0 0 0 0 5\n1 6 0 2 1\n2 6 4 10 5\n3 0 4 8 0\n4 3 2 5 5\n");
-        EXPECT(table_of(desk, "a.1.ele") == "2 3 1\n0 4 0 1 -2.5\n1 1 2 4 0\n");
-        EXPECT(table_of(desk, "a.1.neigh") == "2 3\n0 -1 1 -1\n1 -1 0 -1\n");
-        EXPECT(table_of(desk, "a.1.edge") == "5 1\n0 4 0 5\n1 0 1 1\n2 1 4 0\n3 1 2 1\n4 2 4 5\n");
-        EXPECT(contains(desk.read("a.1.poly"), "1\n0 3 3.5\n2\n0 3 0.5 1.5 1.5\n1 3 1 -2.5 9\n"));
-        for (const auto& [switches, count] :
-             Pairs<const char*, const char*>{{"-O", "3,"}, {"-c", "3,"}, {"-cO", "4,"}}) {
-            EXPECT(desk.run(geo::join("gcdt a.poly --json --check ", switches)) == 0 &&
-                   contains(desk.out, geo::join("\"triangles\":", count)));
-        }
-        EXPECT(desk.run("gcdt -pq30 a.poly") == 2 &&
-               contains(desk.err, "-q, Triangle's switch for refinement"));
-        EXPECT(desk.refuses("gcdt a.poly --even-odd",
-                            "a.poly:11: a ring is not closed at an end of this segment"));
-    });
-    add("gcdt Triangle files: as people save them", [=] {
-        const std::string clean = mesh_of_file("a.poly", kite_poly);
-        EXPECT(contains(clean, "\nf 2 3 1\n") && mesh_of_file("a.poly", kite_poly, "- <") == clean);
-        EXPECT(mesh_of_file("a.poly", "Kite, 2nd draft\n" + replaced(kite_poly, "\n3 8 0",
-                                                                     "\n3 +0.8E+1 0")) == clean);
-        for (const std::string& text : as_people_save(kite_poly))
-            EXPECT(mesh_of_file("a.poly", text) == clean);
-        EXPECT(contains(mesh_of_file("a.poly", "3\n1 0 0\n2 1 0\n3 0 1\n1\n1 1 2\n0\n", "--json"),
-                        "standard output"));
-    });
-    add("gcdt Triangle files: bad input gets one line and leaves nothing", [=] {
-        EXPECT(Desk().refuses("gcdt a.poly", "a.poly: cannot read: No such file or directory"));
-        expect_refusals(
-            "gcdt", "a.poly",
-            {{"", "1: the file is empty"},
-             {kite_poly.substr(0, 31), "3: the file ends after 2 of 4 points"},
-             {"4 2 0 0\n1 0\n", "2: the line ends before y"},
-             {replaced(kite_poly, "4 -1", "4 nan"), "3: y is 'nan', which is not finite"},
-             {replaced(kite_poly, "4 -1", "4,5 -1"), "3: x is '4,5', which is not a number"},
-             {replaced(kite_poly, "2 2 3", "2 2 9"),
-              "8: segment 2 names point 9; the points are 1 to 4"},
-             {replaced(kite_poly, "4 0\n1 1 2", "3 0\n1 1 2"),
-              "10: there are more segments than their number says"}});
-        expect_refusals(
-            "gcdt", "a.node",
-            {{"200000000 2 0 0\n1 0 0\n", "2: the file ends after 1 of 200000000 points"},
-             {replaced(kite_node, "4 2 1 1", "3 2 1 1"),
-              "5: there are more points than their number says"}});
-    });
-}
-
-void add_table_tests() {
-    const std::string clean = "0.5 0 1\n4 -1.25 2\n8 0 3\n4 1000 4\n";
-    add("gcdt tables: as people and spreadsheets save them", [=] {
-        const std::string wanted = mesh_of_file("a.xyz", clean);
-        EXPECT(wanted.rfind("v 0.5 0 1\nv 4 -1.25 2\nv 8 0 3\nv 4 1000 4\nf ", 0) == 0 &&
-               mesh_of_file("a", clean, "- <") == wanted);
-        std::vector<std::string> texts = as_people_save(clean);
-        texts.insert(texts.end(),
-                     {"Survey 2024, plot 7\n\nx,y,z\n" + replaced(clean, " ", ",") + ",,\n",
-                      "4\n" + replaced(clean, "1000", "1E+3"),
-                      replaced(replaced(clean, " ", ";"), ".", ","), replaced(clean, ".", ","),
-                      // NOLINTNEXTLINE(bugprone-suspicious-missing-comma): one text on two lines
-                      "Id;Northing (m);Easting (m);Note;Elevation\n1;0;0.5;;1\n2;-1.25;4;a "
-                      "b;2\n3;0;8;\"c;d\";3\n4;1000;4;#9;4\n",
-                      "# id x y z\n1 0.5 0 1\n2 4 -1.25 2\n3 8 0 3\n4 4 1000 4\n",
-                      "old oak\t0.5\t0\t1\nwell\t4\t-1.25\t2\ngate 2\t8\t0\t3\npost\t4\t1000\t4\n",
-                      "\"0.5\",\"0\",\"1\",255\n\"4\",\"-1.25\",\"2\",0\n\"8\",\"0\",\"3\","
-                      "9\n\"4\",\"1000\",\"4\",7\n"});
-        for (const std::string& text : texts) EXPECT(mesh_of_file("a.CSV", text) == wanted);
-        EXPECT(mesh_of_file("a.txt", "1 0.5 0 1\n2 4 -1.25 2\n3 8 0 3\n4 4 1000 4\n",
-                            "--columns 2,3,4") == wanted);
-    });
-    add("gcdt tables: what is ambiguous or broken is named", [] {
-        expect_refusals("gcdt", "a.csv",
-                        {{"1,0,0\n2,4,1\n3,8,0\n",
-                          "1: column 1 counts up, and may be x or a row number; name the columns "
-                          "in a header, or say --columns 2,3"},
-                         {"5;0\n1,250;3\n7;9\n",
-                          "2: a comma in a number may be a decimal or a thousands separator here; "
-                          "write numbers like 1234.5"},
-                         {"0.5,O\n4,1\n8,0\n", "1: y is 'O', which is not a number"},
-                         {"x,y,z\n0,0,1\n4,1,\n8,0,2\n", "3: z is '', which is not a number"},
-                         {"x,y\n#DIV/0!,0\n4,1\n8,0\n", "2: x is '#DIV/0!', which is not a number"},
-                         {"x,y\n", "1: there is no row with two numbers side by side"}});
-    });
-    add("gcdt tables: a long one is read in blocks", [] {
-        std::string text;
-        for (int i = 0; i < 160000; ++i) text += geo::join(i % 400, ".125,", i / 400, ".625\r\n");
-        Desk desk;
-        desk.write("a.csv", text);
-        EXPECT(desk.run("gcdt a.csv --json") == 0 && contains(desk.out, "\"triangles\":318402,"));
-        expect_refusals("gcdt", "a.csv",
-                        {{text + "Total,7\n", "160001: x is 'Total', which is not a number"}});
-    });
-}
-
-void add_feature_file_tests() {
-    const std::string bow = "POLYGON Z ((0 0 0, 6 4 10, 6 0 2, 0 4 8, 0 0 0))";
-    add("gcdt GeoJSON and WKT: a crossing gets a height", [=] {
-        const std::string wanted =
-            "v 0 0 0\nv 6 4 10\nv 6 0 2\nv 0 4 8\nv 3 2 5\nf 3 2 5\nf 4 1 5\n";
-        for (const std::string& text : std::vector<std::string>{
-                 bow, "geom\r\n\"SRID=4326;" + replaced(bow, "POLYGON Z ", "polygon") + "\"\r\n",
-                 "GeometryCollection(POINT EMPTY, MultiPolygon ZM (EMPTY, ((0 0 0 1,6 4 10 1,6 0 2 "
-                 "1,0 4 8 1))))"}) {
-            EXPECT(mesh_of_file("a.wkt", text) == wanted &&
-                   mesh_of_file("a", text, "- <") == wanted);
-        }
-        const std::string json =
-            R"({"features": [{"geometry": null, "type": "Feature"}, {"type": "Feature", "bbox": [0, 0, 6, 4],
-            "properties": {"name": "a \"]\" b", "type": "Point", "coordinates": [9, 9]}, "geometry": {"coordinates":
-            [[[0, 0, 0], [6, 4, 1E+1, 7], [6, 0, 2], [0, 4, 8], [0, 0, 0]]], "type": "Polygon"}}], "type": "FeatureCollection"})";
-        EXPECT(mesh_of_file("a.GeoJSON", "\xef\xbb\xbf" + json) == wanted &&
-               mesh_of_file("a", json, "- <") == wanted);
-        const std::string flat = "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 3 1 2\n";
-        EXPECT(mesh_of_file("a.wkt", "MULTIPOINT (0 0, (1 0))\nPOINTM(0 1 5)") == flat);
-        EXPECT(mesh_of_file("a.wkt", "POINT EMPTY\nLINESTRING M (0 0 3, 1 0 4, 0 1 5)") == flat);
-    });
-    add("gcdt GeoJSON and WKT: bad input is named", [=] {
-        expect_refusals("gcdt", "a.wkt",
-                        {{bow.substr(0, 20), "1: the file ends where there should be y"},
-                         {"POINT (0 0)\nCIRCULARSTRING (0 0, 1 1, 2 0)",
-                          "2: CIRCULARSTRING is not read; only points, lines and polygons with "
-                          "straight edges are"},
-                         {"POLYGON ((0 0, 1 1, 0 0))", "1: a ring has fewer than three corners"}});
-        expect_refusals(
-            "gcdt", "a.json",
-            {{"{\"type\": \"Point\",\n\"coordinates\": [1, 2",
-              "2: the file ends where there should be ']'"},
-             {R"({"type": "Point", "coordinates": [1, NaN]})",
-              "1: y is 'NaN', which is not finite"},
-             {R"({"type": "Topology"})", "1: the type Topology is not one of GeoJSON's"},
-             {std::string(100000, '['), "1: brackets nest more than 100 deep"}});
-    });
-    add("gcdt images: a picture is drawn, and its silhouette traced", [] {
-        Desk desk;
-        desk.write("a.wkt", "POLYGON ((0 0, 10 0, 10 5, 0 5), (1 1, 3 1, 3 2, 1 2))");
-        if (desk.run("gcdt a.wkt -o a.png") != 0 && contains(desk.err, "without stb")) throw Skip();
-        EXPECT(desk.run("gcdt a.png --check --json -o a.poly") == 0 &&
-               !contains(desk.out, "\"triangles\":0,"));
-        // A dark pixel at (1, 2), counted from the bottom left of a white 3 x 4 image.
-        const char dot[] =
-            "\x89\x50\x4e\x47\x0d\x0a\x1a\x0a\x00\x00\x00\x0d\x49\x48\x44\x52\x00\x00\x00\x03\x00"
-            "\x00\x00\x04\x08\x00\x00\x00\x00\x6e\x46\xda\xdb\x00\x00\x00\x11\x49\x44\x41\x54\x78"
-            "\x9c\x63\xf8\xff\xff\x3f\x03\x18\xfe\x07\x63\x00\x55\xba\x0a\xf6\x90\xa9\x55\x13\x00"
-            "\x00\x00\x00\x49\x45\x4e\x44\xae\x42\x60\x82";
-        desk.write("dot.png", std::string(dot, sizeof dot - 1));
-        EXPECT(desk.run("gcdt dot.png -o -") == 0 &&
-               desk.out.rfind("v 1.5 2 0\nv 1 2.5 0\nv 2 2.5 0\nv 1.5 3 0\nf ", 0) == 0);
-        desk.write("cut.png", std::string(dot, 40));
-        EXPECT(desk.run("gcdt cut.png") == 1 &&
-               contains(desk.err, "cut.png: cannot read the image"));
-        desk.write("a.jpg",
-                   std::string(geo::Source("data/fuzz/inputs/png-jpeg-long-table").bytes()));
-        EXPECT(desk.refuses("gcdt a.jpg",
-                            "a.jpg: cannot read the image: a Huffman table is too long"));
-    });
-}
-
-void add_gcdt_output_tests() {
-    add("gcdt output: every format", [] {
-        const auto as = [](const char* format) {
-            return mesh_of_file("a.wkt", "POLYGON ((0 0 7, 0.1 0 8, 0 1e-300 9))",
-                                geo::join("--to ", format));
-        };
-        const std::string points = "0 0 7\n0.1 0 8\n0 1e-300 9\n";
-        EXPECT(as("off") == "OFF\n3 1 0\n" + points + "3 2 0 1\n");
-        EXPECT(contains(as("vtk"), "POINTS 3 double\n" + points +
-                                       "CELLS 1 4\n3 2 0 1\nCELL_TYPES 1\n5\nCELL_DATA 1\n"));
-        EXPECT(contains(
-            as("geojson"),
-            R"({"region":1},"geometry":{"type":"Polygon","coordinates":[[[0,1e-300,9],[0,0,7],[0.1,0,8],[0,1e-300,9]]]})"));
-        EXPECT(contains(as("svg"), "<path d=\"M10 10L10 10L1010 10Z\""));
-        EXPECT(mesh_of_file("b.poly", as("poly")) == as("obj"));
-        const std::string ply = as("ply"), body = ply.substr(ply.find("end_header\n") + 11);
-        double x = 0;
-        std::memcpy(&x, &body.at(24), sizeof x);
-        EXPECT(body.size() == 3 * 24 + 13 + 8 && x == 0.1 && body[72] == 3 && body[73] == 2);
-    });
-    add("gcdt output: all or nothing, and never over the input", [] {
-        Desk desk;
-        desk.write("a.node", kite_node);
-        desk.write("a.poly", geo::join("0 2 0 0\n", kite_segments));
-        EXPECT(desk.refuses("gcdt a.poly -o ./a.node",
-                            "./a.node: the output would replace the input"));
-        EXPECT(desk.refuses("gcdt a.node -o a.ele -o nowhere/a.svg",
-                            "nowhere/a.svg: cannot write: No such file or directory"));
-        EXPECT(desk.refuses("gcdt a.node -o a.ele -o /dev/full",
-                            "/dev/full: cannot write: No space left on device"));
-        for (const char* misuse :
-             {"", "a.node -o a.doc", "a.node --fast", "a.node --repeat x", "a.node -o"}) {
-            EXPECT(desk.run(geo::join("gcdt ", misuse)) == 2);
-        }
-        EXPECT(desk.run("gcdt --help") == 0 && contains(desk.out, "--device"));
-        desk.write("c.node", "3\n0 0 0\n1 1 1\n2 2 2\n");
-        EXPECT(desk.run("gcdt c.node --check --repeat 2") == 0 &&
-               contains(desk.err, "no triangles: there are no three points"));
-        desk.write("d.poly", "4\n0 0 0\n1 10 0\n2 10 6\n3 0 6\n3\n0 0 1\n1 1 2\n2 2 3\n0\n");
-        EXPECT(desk.run("gcdt d.poly") == 0 &&
-               contains(desk.err, "no triangles: the segments enclose nothing"));
-    });
-}
-
-void add_cuacd_file_tests() {
-    add("cuacd files: as people save them", [] {
-        Desk desk;
-        desk.write("a.obj", tetrahedron_obj);
-        EXPECT(desk.run("cuacd a.obj") == 0 && contains(desk.err, "hulls 1,"));
-        const std::string clean = desk.read("a.hulls.obj");
-        EXPECT(clean.rfind("o hull_0\n", 0) == 0 && contains(clean, "v 0 0 1\n"));
-        std::vector<std::string> texts = as_people_save(tetrahedron_obj);
-        texts.push_back(replaced(tetrahedron_obj, "f 1 3 2",
-                                 "vt 0 0\nvn 0 0 1\ng base\nf -4/1 3//1 \\\n 2/1/1"));
-        for (const std::string& text : texts) {
-            desk.write("b.OBJ", text);
-            EXPECT(desk.run("cuacd b.OBJ --device cpu --check -o c.obj") == 0 &&
-                   desk.read("c.obj") == clean);
-        }
-    });
-    add("cuacd files: a concave polygon is not folded", [] {
-        Desk desk;
-        desk.write(
-            "l.obj",
-            "v 2 0 0\nv 2 1 0\nv 1 1 0\nv 1 2 0\nv 0 2 0\nv 0 0 0\nv 2 0 1\nv 2 1 1\nv 1 1 1\nv 1 "
-            "2 1\n"
-            "v 0 2 1\nv 0 0 1\nf 2 1 6 5 4 3\nf 8 9 10 11 12 7\nf 1 2 8 7\nf 2 3 9 8\nf 3 4 10 9\n"
-            "f 4 5 11 10\nf 5 6 12 11\nf 6 1 7 12\n");
-        EXPECT(desk.run("cuacd l.obj --check --json") == 0 && contains(desk.out, "\"hulls\":2,"));
-    });
-    add("cuacd files: bad input gets one line and leaves nothing", [] {
-        const std::string good = tetrahedron_obj;
-        expect_refusals(
-            "cuacd", "a.obj",
-            {{"", "1: the file is empty"},
-             {good.substr(0, 32), " the file has no faces"},
-             {good.substr(0, 61), "8: a face has 2 corners; it needs from 3 to 10000"},
-             {replaced(good, "v 1 0 0", "v inf 0 0"), "2: x is 'inf', which is not finite"},
-             {replaced(good, "f 2 3 4", "f 2 3 5"),
-              "7: a face names vertex 5; there are 4, counted from 1"}});
-    });
-    add("cuacd files: an open mesh is an error only without the remesh", [] {
-        expect_refusals("cuacd -pm off -i", "a.obj",
-                        {{std::string(tetrahedron_obj, 56),
-                          "5: the mesh is not closed, and the remesh is turned off"}});
-    });
-    add("both programs: too little device memory", [] {
-        Desk desk;
-        std::string many = "20000\n";
-        for (int i = 0; i < 20000; ++i) many += geo::join(i, ' ', i % 141, ' ', i / 141, '\n');
-        desk.write("a.node", many);
-        desk.write("a.obj", tetrahedron_obj);
-        for (const char* command : {"gcdt a.node", "cuacd a.obj"}) {
-            EXPECT(desk.run(geo::join(command, " --memory-limit 1")) == 1 &&
-                   contains(desk.err, ": out of device memory: "));
-            EXPECT(std::count(desk.err.begin(), desk.err.end(), '\n') == 1 &&
-                   desk.file_count() == 2);
-        }
-    });
-}
-
-template <class T>
-std::string bytes_of(std::initializer_list<T> values, bool is_big_endian = false) {
-    std::string bytes;
-    for (const T& value : values) {
-        bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
-        if (is_big_endian) std::reverse(bytes.end() - sizeof value, bytes.end());
-    }
-    return bytes;
-}
-
-std::string obj_of(const Mesh& mesh) {
-    std::string text;
-    for (const Vertex& v : mesh.vertices) text += geo::join("v ", v.x, ' ', v.y, ' ', v.z, '\n');
-    for (const cuacd::Triangle& t : mesh.triangles)
-        text += geo::join("f ", t.a + 1, ' ', t.b + 1, ' ', t.c + 1, '\n');
-    return text;
-}
-
-Mesh mesh_in(const Desk& desk, const std::string& name) {
-    return cuacd::read_mesh(geo::Source(desk.path(name)));
-}
-
-// The corners of every triangle of a file, as text.
-std::string corners_in(const std::string& name, const std::string& bytes) {
-    Desk desk;
-    desk.write(name, bytes);
-    const Mesh mesh = mesh_in(desk, name);
-    std::string text;
-    for (const cuacd::Triangle& t : mesh.triangles) {
-        for (const uint32_t v : {t.a, t.b, t.c})
-            text += geo::join(mesh.vertices[v].x, ' ', mesh.vertices[v].y, ' ', mesh.vertices[v].z,
-                              ';');
-    }
-    return text;
-}
-
-size_t occurrences(const std::string& text, const std::string& part) {
-    return (text.size() - replaced(text, part, "").size()) / part.size();
-}
-
-void add_mesh_format_tests() {
-    const std::string wanted = "0 0 0;1.5 0 0;0 2 -3;";
-    const std::string ply_header =
-        "ply\nformat @ 1.0\ncomment made\nelement vertex 3\nproperty float x\nproperty float "
-        "y\nproperty float z\n"
-        "property uchar red\nelement face 1\nproperty list uchar int vertex_indices\nend_header\n";
-    const std::string stl =
-        "solid a\nfacet normal 0 0 0\nouter loop\nvertex 0 0 0\nvertex 1.5 0 0\nvertex 0 2 "
-        "-3\nendloop\nendfacet\nendsolid a\n";
-    const std::string off = "OFF\n3 1 0\n0 0 0\n1.5 0 0\n0 2 -3\n3 0 1 2\n";
-    const std::string binary_stl = "solid but binary" + std::string(64, ' ') + bytes_of({1}) +
-                                   bytes_of<float>({0, 0, 0, 0, 0, 0, 1.5, 0, 0, 0, 2, -3}) +
-                                   std::string(2, '\0');
-    add("cuacd formats: STL, PLY and OFF, as people save them", [=] {
-        const std::string ply =
-            replaced(ply_header, "@", "ascii") + "0 0 0 9\n1.5 0 0 9\n0 2 -3E+0 9\n3 0 1 2\n";
-        for (const auto& [name, text] :
-             Pairs<std::string, std::string>{{"a.STL", stl}, {"a.Off", off}, {"a.PLY", ply}}) {
-            for (const std::string& saved :
-                 {text, replaced(text, "\n", "\r\n"), "\xef\xbb\xbf" + replaced(text, " ", "\t")})
-                EXPECT(corners_in(name, saved) == wanted);
-        }
-        EXPECT(corners_in("a.stl", binary_stl) == wanted &&
-               corners_in("a.off", replaced(off, "OFF\n", "# note\nCOFF ")) == wanted);
-        EXPECT(corners_in("a.obj", "f 1 2 3\nv 0 0 0\nv 1.5 0 0 1\nv 0 2 -3 1 0 0\nl 1 2\n") ==
-               wanted);
-        for (const bool big : {false, true}) {
-            const std::string body =
-                bytes_of<float>({0, 0, 0}, big) + '\n' + bytes_of<float>({1.5, 0, 0}, big) + '#' +
-                bytes_of<float>({0, 2, -3}, big) + "\r\3" + bytes_of({0, 1, 2}, big);
-            EXPECT(
-                corners_in("a.ply", replaced(ply_header, "@",
-                                             big ? "binary_big_endian" : "binary_little_endian") +
-                                        body) == wanted);
-        }
-    });
-    add("cuacd formats: a file that is cut off is refused", [=] {
-        expect_refusals(
-            "cuacd", "a.stl",
-            {{stl.substr(0, 51), "4: the file ends before endsolid"},
-             {binary_stl.substr(0, 120), " the header counts 1 triangles, and the file holds 0"}});
-        expect_refusals("cuacd", "a.off",
-                        {{off.substr(0, 24), "4: the file ends after 2 of 3 vertices"}});
-        expect_refusals("cuacd", "a.ply",
-                        {{replaced(ply_header, "@", "binary_little_endian") + "12345",
-                          " the file ends before the last row that its header counts"}});
-    });
-    add("cuacd formats: a dodecahedron is used as it is", [] {
-        Desk desk;
-        desk.write("a.obj", Icosphere(0).dodecahedron_obj());
-        const cuacd::Result result = decomposed(mesh_in(desk, "a.obj"));
-        EXPECT(result.remesh_offset == 0 && result.hulls.parts.size() == 1 &&
-               is_near(volume_of(result.hulls), 2.785164, 1e-4));
-    });
-}
-
-void add_gltf_tests() {
-    const std::string json =
-        R"({"asset":{"version":"2.0"},"scenes":[{"nodes":[0]}],"nodes":[{"translation":[10,0,0],"scale":[2,2,2],"children":[1,2]},
-        {"mesh":0,"rotation":[0,0,0.7071068,0.7071068]},{"mesh":0,"translation":[0,0,3],"scale":[-1,1,1]}],
-        "meshes":[{"primitives":[{"attributes":{"POSITION":0},"indices":1,"mode":5}]}],
-        "accessors":[{"bufferView":0,"componentType":5121,"count":8,"type":"VEC3"},{"bufferView":1,"componentType":5121,"count":14,"type":"SCALAR"}],
-        "bufferViews":[{"buffer":0,"byteLength":32,"byteStride":4},{"buffer":0,"byteOffset":32,"byteLength":14}],"buffers":[{@"byteLength":46}]})";
-    std::string cube;
-    for (int k = 0; k < 8; ++k) cube += {char(k & 1), char(k >> 1 & 1), char(k >> 2), 0};
-    cube += {6, 7, 2, 3, 1, 7, 5, 6, 4, 2, 0, 1, 4, 5}; // one strip
-    add("cuacd glTF: nodes place, turn and mirror their meshes", [=] {
-        Desk desk;
-        const std::string packed = replaced(json, "@", "");
-        desk.write("a.glb", "glTF" + bytes_of<uint32_t>({2, 0, uint32_t(packed.size())}) + "JSON" +
-                                packed + bytes_of({46}) + std::string("BIN\0", 4) + cube);
-        const Mesh mesh = mesh_in(desk, "a.glb");
-        const cuacd::Result result = decomposed(mesh);
-        EXPECT(result.remesh_offset == 0 && result.hulls.parts.size() == 2);
-        const auto hull = [&](int h) {
-            return cuacd::checking::mesh_of(result.hulls, result.hulls.parts[h]);
-        };
-        EXPECT(has_box(hull(0), {8, 0, 0}, {10, 2, 2}, 1e-4) &&
-               has_box(hull(1), {8, 0, 6}, {10, 2, 8}, 1e-4));
-        desk.write("w\xc3\xbcrfel 1.bin", cube);
-        for (
-            const char* uri :
-            {R"("uri":"w\u00fcrfel%201.bin",)",
-             R"("uri":"data:application\/octet-stream;base64,AAAAAAEAAAAAAQAAAQEAAAAAAQABAAEAAAEBAAEBAQAGBwIDAQcFBgQCAAEEBQ==",)"}) {
-            desk.write("b.gltf", replaced(json, "@", uri));
-            EXPECT(obj_of(mesh_in(desk, "b.gltf")) == obj_of(mesh));
-        }
-    });
-    add("cuacd glTF: bad input is named", [=] {
-        expect_refusals(
-            "cuacd", "a.gltf",
-            {{replaced(json, "@", ""), " the data ends inside accessor 0"},
-             {replaced(replaced(json, "@", ""), "[1,2]", "[0]"),
-              " the nodes form a cycle, or nest more than 1000 deep"},
-             {R"({"extensionsRequired":["KHR_draco_mesh_compression"]})",
-              "1: KHR_draco_mesh_compression is not read; export the mesh without it"}});
-    });
-}
-
-void add_cuacd_output_tests() {
-    add("cuacd output: scale and place survive OBJ and GLB", [] {
-        Desk desk;
-        const Mesh l = shapes::turned(shapes::l_prism(), {0, 0, 1}, 30);
-        for (const auto& [scale, offset] : Pairs<double, Vertex>{
-                 {0.001, Vertex{}}, {1000.0, Vertex{}}, {1.0, Vertex{1000, -2000, 500}}}) {
-            const Mesh box = shapes::moved(
-                shapes::box({-1, 0, 0}, {std::sqrt(3.0), 0.5 + std::sqrt(3.0), 1}), scale, offset);
-            desk.write("a.obj", obj_of(shapes::moved(l, scale, offset)));
-            EXPECT(desk.run(
-                       "cuacd -i a.obj -o b.obj -o b.glb -t 0.05 -c -1 -pm auto --split --json") ==
-                       0 &&
-                   contains(desk.out, "\"hulls\":2,"));
-            EXPECT(corners_in("c.glb", desk.read("b_hull_1.glb")) ==
-                   corners_in("c.obj", desk.read("b_hull_1.obj")));
-            const auto [low, high] =
-                std::pair(std::accumulate(box.vertices.begin(), box.vertices.end(), box.vertices[0],
-                                          cuacd::checking::lowest),
-                          std::accumulate(box.vertices.begin(), box.vertices.end(), box.vertices[0],
-                                          cuacd::checking::highest));
-            EXPECT(has_box(
-                shapes::together(mesh_in(desk, "b_hull_0.obj"), mesh_in(desk, "b_hull_1.obj"))
-                    .input(),
-                low, high, 1e-5 * scale));
-        }
-    });
-    add("cuacd output: MJCF and URDF have a file for each hull, and names stay text", [] {
-        Desk desk;
-        desk.write("a<&\"\xff>.obj", obj_of(shapes::tube(0.5, 0.35, 0.4, 32)));
-        EXPECT(desk.run("cuacd a*.obj -o 'x&.xml' -o 'x&.urdf' -o all.obj --json") == 0 &&
-               contains(desk.out, "\"a<&\\\"\xef\xbf\xbd>.obj\""));
-        const size_t hulls = occurrences(desk.read("all.obj"), "o hull_");
-        const std::string mjcf = desk.read("x&.xml"), urdf = desk.read("x&.urdf");
-        EXPECT(hulls > 4 && occurrences(mjcf, "<mesh ") == hulls &&
-               occurrences(mjcf, "<geom ") == hulls && occurrences(urdf, "<collision>") == hulls);
-        EXPECT(contains(mjcf, "model=\"a&lt;&amp;&quot;\xef\xbf\xbd&gt;\"") &&
-               contains(urdf, "filename=\"x&amp;_hull_3.obj\""));
-        EXPECT(desk.file_count() == hulls + 4 &&
-               occurrences(desk.read("x&_hull_3.obj"), "o hull_") == 1);
-        desk.write("c_hull_0.obj", tetrahedron_obj);
-        EXPECT(desk.refuses("cuacd c_hull_0.obj -o c.xml",
-                            "c_hull_0.obj: the output would replace the input"));
-    });
-    add("cuacd output: a preview", [] {
-        Desk desk;
-        desk.write("a.obj", tetrahedron_obj);
-        if (desk.run("cuacd a.obj -o a.png") != 0 && contains(desk.err, "without stb"))
-            throw Skip();
-        EXPECT(desk.run("gcdt a.png --json") == 0 && !contains(desk.out, "\"triangles\":0,"));
-    });
-}
-
-void add_directory_tests() {
-    add("cuacd directories: a bad file stops nothing, and a mesh gives the same bytes as alone",
-        [] {
-            Desk desk;
-            desk.write("in/deep/torus.obj", obj_of(shapes::torus(32, 16)));
-            for (int k = 0; k < 10; ++k)
-                desk.write(geo::join("in/", k, ".obj"), obj_of(random_blocks(k, 2)));
-            desk.write("in/3.off", "OFF\n");
-            EXPECT(desk.run("cuacd in -o in/out --to obj,mjcf") == 1 &&
-                   occurrences(desk.out, "\n") == 12 && occurrences(desk.out, "\"error\"") == 1);
-            EXPECT(contains(desk.err, "1 of 12 meshes failed") &&
-                   contains(desk.read("in/out/3.obj.xml"), "<geom"));
-            for (int run = 0; run < 5; ++run) {
-                EXPECT(desk.run("cuacd in/deep/torus.obj -o alone.obj") == 0 &&
-                       desk.read("alone.obj") == desk.read("in/out/deep/torus.obj"));
-            }
-            std::filesystem::remove(desk.path("in/out/7.xml"));
-            EXPECT(desk.run("cuacd in -o in/out --to obj,mjcf --skip-existing") == 1 &&
-                   occurrences(desk.out, "\n") == 2 && contains(desk.out, "in/7.obj"));
-        });
-    add("cuacd directories: shards share the work", [] {
-        Desk desk;
-        for (int k = 0; k < 5; ++k) desk.write(geo::join("in/", k, ".obj"), tetrahedron_obj);
-        EXPECT(desk.run("cuacd in -o out --shard 1/2") == 0 && occurrences(desk.out, "\n") == 2 &&
-               contains(desk.out, "in/3.obj"));
-        EXPECT(desk.run("cuacd in -o out --skip-existing") == 0 &&
-               occurrences(desk.out, "\n") == 3 && !contains(desk.out, "in/3.obj"));
-        EXPECT(desk.run("cuacd in -o out --shard 2/2") == 2 && desk.run("cuacd in -o in") == 2);
-    });
-}
-
-void add_trace_tests() {
-    add("gcdt trace: a frame for each stage", [] {
-        Desk desk;
-        desk.write("a.poly", "4\n0 0 0\n1 4 -1\n2 8 0\n3 4 1\n1\n0 0 2\n0\n");
-        EXPECT(desk.run("gcdt -c a.poly --trace t/1") == 0 && desk.file_count() == 2);
-        const std::string red = "rgb(245,170,160)", yellow = "rgb(250,230,150)";
-        EXPECT(contains(desk.read("t/1/001-insert.svg"), yellow) &&
-               occurrences(desk.read("t/1/002-flip.svg"), "fill=") == 2);
-        EXPECT(occurrences(desk.read("t/1/003-strips.svg"), red) == 2 &&
-               occurrences(desk.read("t/1/004-refill.svg"), yellow) == 2 &&
-               !contains(desk.read("t/1/005-flip.svg"), yellow));
-    });
-    add("cuacd trace: the pieces after each round", [] {
-        Desk desk;
-        desk.write("a.obj", obj_of(shapes::l_prism()));
-        EXPECT(desk.run("cuacd a.obj --trace t") == 0 && desk.file_count() == 2);
-        EXPECT(occurrences(desk.read("t/001-pieces.obj"), "o ") == 1 &&
-               occurrences(desk.read("t/002-pieces.obj"), "o ") == 2);
-    });
-}
+});
 
 // ---- Failures ----------------------------------------------------------------------------------
 
@@ -2411,17 +1676,18 @@ struct FailingPool : geo::Pool {
 // Fails the first allocation of work(), then the second, and so on, and returns how many there are.
 template <class Backend, class Work>
 int fail_each_allocation(Backend& backend, const Work& work) {
-    const auto pool = std::make_shared<FailingPool>(Backend::new_slab, SIZE_MAX);
+    const auto pool = std::make_shared<FailingPool>(backend.allocator(), SIZE_MAX);
     backend.pool = pool;
     for (int count = 0;; ++count) {
         pool->successes = count;
         const std::string error = error_of(work);
-        EXPECT(pool->used() == 0 && error == (pool->successes < 0 ? "out of device memory" : ""));
+        EXPECT(pool->used() == 0);
+        EXPECT(error == (pool->successes < 0 ? "out of device memory" : ""));
         if (error.empty()) return count;
     }
 }
 
-void add_allocation_tests() {
+const Group allocation_tests([] {
     add_on_every_back_end("gcdt: any allocation may fail", [](auto& backend) {
         Drawing drawing = features({{{{0, 0}, {6, 4}, {6, 0}, {0, 4}}}}, {{{{1, 0}, {5, 5}}}});
         drawing.holes = {{5, 2}};
@@ -2438,138 +1704,8 @@ void add_allocation_tests() {
                    decomposed(backend, shapes::l_prism(), options, size_t(4) << 20);
                }) > 50);
     });
-}
-
-std::string repeated(const std::string& text, size_t count) {
-    std::string all;
-    while (count-- > 0) all += text;
-    return all;
-}
-
-void add_refusal_tests() {
-    add("limits: refusals need less than 1 GiB", [] {
-        const std::string huge_png =
-            "\x89PNG\r\n\x1a\n" + bytes_of({13}, true) + "IHDR" + bytes_of({20000, 20000}, true) +
-            bytes_of<char>({8, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1}) + "IDAT0";
-        const std::string copies =
-            R"({"scenes":[{"nodes":[0)" + repeated(",0", 999) +
-            R"(]}],"nodes":[{"mesh":0}],"meshes":[{"primitives":[{"attributes":{"POSITION":0},"mode":5}]}],"accessors":[{"count":30000}]})";
-        const Drawing lines = lattice_of_lines(10000, 10001);
-        std::string lattice;
-        for (const auto& [from, to] : lines.segments) {
-            const Point a = lines.points[from], b = lines.points[to];
-            lattice += geo::join("LINESTRING (", a.x, ' ', a.y, ", ", b.x, ' ', b.y, ")\n");
-        }
-        const std::vector<std::array<std::string, 3>> cases = {
-            {"gcdt a.wkt", lattice, "cross more than 100000000 times"},
-            {"gcdt a.node", "250000001 2 0 0\n", "from 0 to 250000000"},
-            {"gcdt a.wkt", repeated("GEOMETRYCOLLECTION(", 1000000), "nest more than 100"},
-            {"gcdt a.png", huge_png, "pixels, which is the limit"},
-            {"cuacd a.obj", "v 0 0 0\n" + repeated("f 1 1 1\n", 20000001),
-             "more than 20000000 triangles"},
-            {"cuacd a.ply", "ply\nformat ascii 1.0\nelement face 20000001\nend_header\n",
-             "more than 20000000 triangles"},
-            {"cuacd a.off", "OFF\n3 20000001 0\n", "from 0 to 20000000"},
-            {"cuacd a.gltf", copies, "more than 20000000 triangles"}};
-        for (const auto& [command, text, cause] : cases) {
-            Desk desk;
-            desk.write(command.substr(command.find(' ') + 1), text);
-            EXPECT(desk.run(command + " --device cpu", "ulimit -d 1048576 && ") == 1 &&
-                   (contains(desk.err, cause) || contains(desk.err, "without stb")));
-        }
-    });
-    add("both programs: a full disk or a kill leaves no part of a file", [] {
-        Desk desk;
-        desk.write("a.obj", obj_of(shapes::globe(12)));
-        desk.write("a.node", kite_node);
-        desk.write("b.obj", "as it was");
-        EXPECT(desk.run("cuacd a.obj -t 1 -o b.obj --device cpu", "ulimit -f 1 && ") == 1 &&
-               contains(desk.err, "b.obj: cannot write: File too large"));
-        // The program waits on the pipe, with b.obj written and not yet delivered.
-        EXPECT(desk.run("gcdt a.node -o b.obj -o pipe.svg --device cpu",
-                        "mkfifo pipe.svg && timeout -s KILL 1 ") != 0);
-        EXPECT(desk.read("b.obj") == "as it was" && desk.file_count() == 4);
-    });
-    add("both programs: many outputs appear together or not at all", [] {
-        Desk desk;
-        desk.write("a.node", kite_node);
-        std::string command = "gcdt a.node --device cpu";
-        for (int k = 0; k < 100; ++k) command += geo::join(" -o ", k, ".obj");
-        EXPECT(desk.run(command + " -o pipe.svg",
-                        "mkfifo pipe.svg && ulimit -Sn 32 && timeout -s KILL 1 ") != 0 &&
-               desk.file_count() == 2);
-        EXPECT(desk.run(command, "ulimit -n 32 && ") == 0 && desk.file_count() == 102 &&
-               desk.read("99.obj") == desk.read("0.obj"));
-    });
-    add("fuzzing: the inputs that are kept", [] {
-        int accepted = 0;
-        for (const auto& entry : std::filesystem::directory_iterator("data/fuzz/inputs")) {
-            const std::string name = entry.path().filename().string();
-            accepted += int(fuzz::run('.' + name.substr(0, name.find('-')),
-                                      geo::Source(entry.path().string()).bytes()));
-        }
-        EXPECT(accepted >= 15);
-    });
-}
-
-int run_tests(const std::string& filter) {
-    int passed = 0, failed = 0, skipped = 0;
-    for (const Test& test : all_tests) {
-        if (!contains(test.name, filter)) continue;
-        if (test.needs_gpu && geo::gpu_count() == 0) {
-            ++skipped;
-            continue;
-        }
-        try {
-            test.body();
-            std::printf("ok    %s\n", test.name.c_str());
-            ++passed;
-        } catch (const Skip&) {
-            ++skipped;
-        } catch (const std::exception& error) {
-            std::printf("FAIL  %s\n      %s\n", test.name.c_str(), error.what());
-            ++failed;
-        }
-        std::fflush(stdout);
-    }
-    std::printf("%d passed, %d failed, %d skipped\n", passed, failed, skipped);
-    return failed == 0 && passed > 0 ? 0 : 1;
-}
+});
 
 } // namespace tests
 
-int main(int argc, char** argv) {
-    using namespace tests;
-    build_directory = std::filesystem::absolute(argc > 1 ? argv[1] : "build");
-    for (const auto add_tests : {add_common_tests,
-                                 add_predicate_tests,
-                                 add_gcdt_checker_tests,
-                                 add_exactness_tests,
-                                 add_family_tests,
-                                 add_constraint_tests,
-                                 add_domain_tests,
-                                 add_crossing_tests,
-                                 add_gcdt_library_tests,
-                                 add_memory_and_sort_tests,
-                                 add_geometry_component_tests,
-                                 add_cuacd_checker_tests,
-                                 add_decomposition_tests,
-                                 add_container_tests,
-                                 add_flaw_tests,
-                                 add_limit_tests,
-                                 add_triangle_file_tests,
-                                 add_table_tests,
-                                 add_feature_file_tests,
-                                 add_gcdt_output_tests,
-                                 add_cuacd_file_tests,
-                                 add_mesh_format_tests,
-                                 add_gltf_tests,
-                                 add_cuacd_output_tests,
-                                 add_directory_tests,
-                                 add_trace_tests,
-                                 add_allocation_tests,
-                                 add_refusal_tests}) {
-        add_tests();
-    }
-    return run_tests(argc > 2 ? argv[2] : "");
-}
+int main(int argc, char** argv) { return tests::run_tests(argc > 1 ? argv[1] : ""); }

@@ -1,4 +1,4 @@
-"""Loads cuacd's output in MuJoCo and trimesh: python3 data/engines.py BUILD_DIRECTORY."""
+"""Loads cuacd's output in MuJoCo and trimesh: python3 dev/engines.py BUILD_DIRECTORY."""
 
 import subprocess
 import sys

@@ -1,99 +1,91 @@
 // Generated points and segments for the tests and the benchmark. Include gcdt.cu first.
 #pragma once
 
-#include <random>
+#include "../../io/silhouette.h"
+#include "random.h"
 
 namespace shapes {
 
-class Random {
-public:
-    explicit Random(uint64_t seed) : engine_(seed) {}
-    double unit() { return double(engine_() >> 11) * 0x1p-53; }
-    double normal() { return std::sqrt(-2 * std::log(1 - unit())) * std::cos(2 * M_PI * unit()); }
-    uint32_t below(size_t count) { return uint32_t(engine_() % count); }
-
-private:
-    std::mt19937_64 engine_;
-};
+using gcdt::Point;
+using io::Drawing;
 
 template <class PointAt>
-gcdt::Drawing points(size_t count, const PointAt& point_at) {
-    gcdt::Drawing drawing;
+Drawing points(size_t count, const PointAt& point_at) {
+    Drawing drawing;
     for (size_t i = 0; i < count; ++i) drawing.points.push_back(point_at(i));
     return drawing;
 }
 
-inline gcdt::Drawing uniform(size_t count, uint64_t seed = 1) {
+inline Drawing uniform(size_t count, uint64_t seed = 1) {
     Random random(seed);
-    return points(count, [&](size_t) { return gcdt::Point{random.unit(), random.unit()}; });
+    return points(count, [&](size_t) { return Point{random.unit(), random.unit()}; });
 }
 
-inline gcdt::Drawing grid(size_t side, double spacing = 1) {
+inline Drawing grid(size_t side, double spacing = 1) {
     return points(side * side, [&](size_t i) {
         const size_t row = i / side;
-        return gcdt::Point{double(i % side) * spacing, double(row) * spacing};
+        return Point{double(i % side) * spacing, double(row) * spacing};
     });
 }
 
-inline gcdt::Drawing circle(size_t count) {
+inline Drawing circle(size_t count) {
     return points(count, [&](size_t i) {
         const double angle = 2 * M_PI * double(i) / double(count);
-        return gcdt::Point{std::cos(angle), std::sin(angle)};
+        return Point{std::cos(angle), std::sin(angle)};
     });
 }
 
-inline gcdt::Drawing gaussian(size_t count) {
+inline Drawing gaussian(size_t count) {
     Random random(4);
-    return points(count, [&](size_t) { return gcdt::Point{random.normal(), random.normal()}; });
+    return points(count, [&](size_t) { return Point{random.normal(), random.normal()}; });
 }
 
 // 100 Gaussian clusters, from a tenth to a ten-thousandth of the domain wide.
-inline gcdt::Drawing clustered(size_t count) {
+inline Drawing clustered(size_t count) {
     Random random(5);
-    const std::vector<gcdt::Point> centres = uniform(100, 6).points;
+    const std::vector<Point> centres = uniform(100, 6).points;
     return points(count, [&](size_t i) {
         const double width = 0.1 * std::pow(1e-3, double(i % 100) / 99);
-        return gcdt::Point{centres[i % 100].x + width * random.normal(),
-                           centres[i % 100].y + width * random.normal()};
+        return Point{centres[i % 100].x + width * random.normal(),
+                     centres[i % 100].y + width * random.normal()};
     });
 }
 
 // Its width is a hundredth of its radius.
-inline gcdt::Drawing ring(size_t count) {
+inline Drawing ring(size_t count) {
     Random random(7);
     return points(count, [&](size_t) {
         const double angle = 2 * M_PI * random.unit(), radius = 1 + random.unit() / 100;
-        return gcdt::Point{radius * std::cos(angle), radius * std::sin(angle)};
+        return Point{radius * std::cos(angle), radius * std::sin(angle)};
     });
 }
 
 // Two circles, about as far apart as the points on each.
-inline gcdt::Drawing two_circles(size_t count) {
-    const std::vector<gcdt::Point> inner = circle(count / 2).points;
+inline Drawing two_circles(size_t count) {
+    const std::vector<Point> inner = circle(count / 2).points;
     return points(2 * inner.size(), [&](size_t i) {
         const double scale = i < inner.size() ? 1 : 1 + 4 * M_PI / double(count);
-        const gcdt::Point p = inner[i % inner.size()];
-        return gcdt::Point{scale * p.x, scale * p.y};
+        const Point p = inner[i % inner.size()];
+        return Point{scale * p.x, scale * p.y};
     });
 }
 
 // Two parabolas, and one segment that cuts across both.
-inline gcdt::Drawing arch(size_t count) {
-    gcdt::Drawing drawing = points(count, [&](size_t i) {
+inline Drawing arch(size_t count) {
+    Drawing drawing = points(count, [&](size_t i) {
         const size_t x = i / 2;
-        return gcdt::Point{double(x), -double(x * x) / double(count) - double(i % 2 * 64)};
+        return Point{double(x), -double(x * x) / double(count) - double(i % 2 * 64)};
     });
     drawing.segments = {{0, uint32_t(count - 1)}};
     return drawing;
 }
 
 // A rectangle whose sides are chains of short segments, and one diagonal.
-inline gcdt::Drawing box(size_t count) {
+inline Drawing box(size_t count) {
     const auto side = uint32_t(count / 4);
-    gcdt::Drawing drawing = points(4 * size_t(side), [&](size_t i) {
+    Drawing drawing = points(4 * size_t(side), [&](size_t i) {
         const double t = double(i % side) / side;
-        return std::array<gcdt::Point, 4>{
-            {{3 * t, 0}, {3, t}, {3 - 3 * t, 1}, {0, 1 - t}}}[i / side];
+        return std::array<Point, 4>{{{3 * t, 0}, {3, t}, {3 - 3 * t, 1}, {0, 1 - t}}}[i / side];
     });
     for (uint32_t i = 0; i < 4 * side; ++i) drawing.segments.push_back({i, (i + 1) % (4 * side)});
     drawing.segments.push_back({0, 2 * side});
@@ -101,22 +93,22 @@ inline gcdt::Drawing box(size_t count) {
 }
 
 // Random points on 8 random lines, which cross.
-inline gcdt::Drawing lines(size_t count) {
+inline Drawing lines(size_t count) {
     Random random(8);
-    const std::vector<gcdt::Point> ends = uniform(16, 9).points;
+    const std::vector<Point> ends = uniform(16, 9).points;
     return points(count, [&](size_t i) {
-        const gcdt::Point a = ends[i % 8], b = ends[i % 8 + 8];
+        const Point a = ends[i % 8], b = ends[i % 8 + 8];
         const double t = random.unit();
-        return gcdt::Point{a.x + t * (b.x - a.x), a.y + t * (b.y - a.y)};
+        return Point{a.x + t * (b.x - a.x), a.y + t * (b.y - a.y)};
     });
 }
 
 // The outlines that gcdt traces in an image of smooth noise, with about `count` points.
-inline gcdt::Drawing contours(size_t count) {
+inline Drawing contours(size_t count) {
     constexpr int cell = 16; // pixels between random values
     const auto side = size_t(std::sqrt(double(count) * cell * 0.86));
-    geo::GreyImage image{int(side), int(side)};
-    image.pixels.reset(static_cast<uint8_t*>(std::malloc(2 * side * side)));
+    io::Image image{int(side), int(side), 2}; // grey and opacity
+    image.samples.reset(static_cast<uint16_t*>(std::calloc(2 * side * side, sizeof(uint16_t))));
     const auto knot = [](size_t x, size_t y) {
         return double(geo::scramble(uint32_t(y << 16 | x)) >> 24);
     };
@@ -129,16 +121,16 @@ inline gcdt::Drawing contours(size_t count) {
             const auto row = [&](size_t j) {
                 return blend(knot(x / cell, j), knot(x / cell + 1, j), x);
             };
-            image.pixels[2 * (y * side + x)] = uint8_t(blend(row(y / cell), row(y / cell + 1), y));
-            image.pixels[2 * (y * side + x) + 1] = 255;
+            image.samples[2 * (y * side + x) + 1] =
+                257 * uint8_t(blend(row(y / cell), row(y / cell + 1), y));
         }
     }
-    return gcdt::trace_image(std::move(image));
+    return io::outline_of({std::move(image), 1});
 }
 
 // The outlines of 8 lines of "DOPLUDOP". A straight stroke is one segment and the curves share all
 // other points, so segments are long and degrees are high.
-inline gcdt::Drawing glyphs(size_t count) {
+inline Drawing glyphs(size_t count) {
     // A corner, or an arc of an ellipse between two angles, in half turns.
     struct Stroke {
         double x, y, width = 0, height = 0, from = 0, to = 0;
@@ -157,7 +149,7 @@ inline gcdt::Drawing glyphs(size_t count) {
                                {3.5, 3.5, 2.3, 2.6, 2, 1},
                                {1.2, 10}}}};
     const size_t arc_points = count / 112;
-    gcdt::Drawing drawing;
+    Drawing drawing;
     for (int k = 0; k < 64; ++k) {
         const int column = k % 8, row = k / 8;
         for (const std::vector<Stroke>& outline : letters[column % 5]) {
@@ -181,8 +173,7 @@ inline gcdt::Drawing glyphs(size_t count) {
 
 // Adds segments of the given length to a drawing of the unit square. Each is slanted within a lane
 // of its own, so none cross.
-inline gcdt::Drawing with_segments(gcdt::Drawing drawing, size_t count, double length,
-                                   uint64_t seed = 2) {
+inline Drawing with_segments(Drawing drawing, size_t count, double length, uint64_t seed = 2) {
     Random random(seed);
     const auto columns = std::min(size_t(1 / length), size_t(std::sqrt(double(count)))),
                rows = (count + columns - 1) / columns;
@@ -200,11 +191,11 @@ inline gcdt::Drawing with_segments(gcdt::Drawing drawing, size_t count, double l
 }
 
 // Segments of one length, thrown on the unit square. About (count x length)^2 / pi pairs cross.
-inline gcdt::Drawing sticks(size_t count, double length, uint64_t seed = 3) {
+inline Drawing sticks(size_t count, double length, uint64_t seed = 3) {
     Random random(seed);
-    gcdt::Drawing drawing;
+    Drawing drawing;
     for (uint32_t s = 0; s < count; ++s) {
-        const gcdt::Point start{random.unit(), random.unit()};
+        const Point start{random.unit(), random.unit()};
         const double angle = 2 * M_PI * random.unit();
         drawing.points.push_back(start);
         drawing.points.push_back(
@@ -214,9 +205,56 @@ inline gcdt::Drawing sticks(size_t count, double length, uint64_t seed = 3) {
     return drawing;
 }
 
+inline Drawing drawing_of(const std::vector<Point>& points,
+                          const std::vector<gcdt::Segment>& segments = {}) {
+    Drawing drawing;
+    drawing.points = points;
+    drawing.segments = segments;
+    return drawing;
+}
+
+inline void add_ring(Drawing& drawing, const std::vector<Point>& ring) {
+    const auto first = uint32_t(drawing.points.size()), size = uint32_t(ring.size());
+    drawing.points.insert(drawing.points.end(), ring.begin(), ring.end());
+    for (uint32_t k = 0; k < size; ++k)
+        drawing.segments.push_back({first + k, first + (k + 1) % size});
+}
+
+inline std::vector<Point> rectangle(double a, double b, double c, double d) {
+    return {{a, b}, {c, b}, {c, d}, {a, d}};
+}
+
+using Rings = std::vector<std::vector<Point>>;
+
+// Each list of rings is one polygon. The lines bound nothing.
+inline Drawing features(const std::vector<Rings>& polygons,
+                        const std::vector<std::array<Point, 2>>& lines = {}) {
+    Drawing drawing;
+    for (uint32_t p = 0; p < polygons.size(); ++p) {
+        for (const std::vector<Point>& ring : polygons[p]) add_ring(drawing, ring);
+        drawing.polygons.resize(drawing.segments.size(), p);
+    }
+    for (const auto& [a, b] : lines) {
+        drawing.segments.push_back(
+            {uint32_t(drawing.points.size()), uint32_t(drawing.points.size() + 1)});
+        drawing.points.insert(drawing.points.end(), {a, b});
+        drawing.polygons.push_back(geo::none);
+    }
+    return drawing;
+}
+
+// Each column crosses each row.
+inline Drawing lattice_of_lines(int columns, int rows) {
+    std::vector<std::array<Point, 2>> lines(columns + rows);
+    for (int x = 0; x < columns; ++x) lines[x] = {{{double(x), -1}, {double(x), double(rows)}}};
+    for (int y = 0; y < rows; ++y)
+        lines[columns + y] = {{{-1, double(y)}, {double(columns), double(y)}}};
+    return features({}, lines);
+}
+
 struct Family {
     const char* name;
-    gcdt::Drawing (*make)(size_t count);
+    Drawing (*make)(size_t count);
 };
 
 constexpr Family families[] = {

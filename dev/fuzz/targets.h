@@ -4,7 +4,9 @@
 // is a std::logic_error.
 #pragma once
 
-#include "../meshes.cuh"
+#include "../../io/cuacd_formats.h"
+#include "../../io/gcdt_formats.h"
+#include "../shapes/meshes.h"
 
 namespace fuzz {
 
@@ -52,7 +54,7 @@ inline void triangulate(Dice dice) {
         dice.one_of({gcdt::Domain::hull, gcdt::Domain::enclosed, gcdt::Domain::polygons}), true,
         true, true};
     options.crossings_per_batch = dice.one_of({1U << 25, 8U});
-    gcdt::Drawing drawing;
+    io::Drawing drawing;
     for (uint32_t ring = 0; !dice.empty() && drawing.points.size() < 100;) {
         const uint32_t cell = dice.below(256), action = dice.below(256), row = cell / 16;
         gcdt::Point p{offset + scale * (cell % 16 - 8.0),
@@ -90,7 +92,7 @@ inline void decompose(Dice dice) {
     }
     std::array<bool, 27> is_filled{true};
     for (size_t k = 1; k < is_filled.size(); ++k) is_filled[k] = dice.below(2) == 1;
-    cuacd::Mesh mesh = shapes::blocks(
+    shapes::Mesh mesh = shapes::blocks(
         ticks, [&](shapes::Cell c) { return is_filled[9 * c[0] + 3 * c[1] + c[2]]; });
     const double shear = dice.one_of({0.0, 1.0, 1e-5, 30.0}),
                  flatten = dice.one_of({1.0, 1.0, 1e-2, 1e-5, 0.0});
@@ -105,17 +107,17 @@ inline void decompose(Dice dice) {
     });
 }
 
-inline void read_drawing(const geo::Source& source, const std::string& format) {
-    gcdt::Drawing drawing =
-        gcdt::read_drawing(source, format == ".stdin" ? gcdt::guess_format(source) : format, {}, 1);
+inline void try_drawing(const io::Source& source, const std::string& format) {
+    io::Drawing drawing =
+        io::read_drawing(source, format == ".stdin" ? io::guess_format(source) : format);
     if (drawing.points.size() > 100) return;
     const gcdt::Result result =
         gcdt::triangulate(context(), drawing.input(), {drawing.domain, true, true, true});
     must_succeed([&] { gcdt::check(drawing.input(), drawing.domain, result); });
 }
 
-inline void read_mesh(const geo::Source& source) {
-    const cuacd::Mesh mesh = cuacd::read_mesh(source);
+inline void try_mesh(const io::Source& source) {
+    const io::Mesh mesh = io::read_mesh(source);
     for (const auto [a, b, c] : mesh.triangles) {
         if (std::max({a, b, c}) >= mesh.vertices.size())
             throw std::logic_error("a triangle names no vertex");
@@ -125,14 +127,14 @@ inline void read_mesh(const geo::Source& source) {
 // Returns whether the input was accepted.
 inline bool run(const std::string& target, std::string_view bytes) {
     try {
-        const geo::Source source("input" + target, bytes);
+        const io::Source source("input" + target, bytes);
         if (target == ".plane") {
             triangulate(Dice(bytes));
         } else if (target == ".solid") {
             decompose(Dice(bytes));
         } else {
-            geo::lists(cuacd::input_formats, target) ? read_mesh(source)
-                                                     : read_drawing(source, target);
+            io::cuacd_formats().reader(target) != nullptr ? try_mesh(source)
+                                                          : try_drawing(source, target);
         }
         return true;
     } catch (const geo::Error&) {

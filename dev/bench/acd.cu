@@ -8,8 +8,9 @@
 
 #define CUACD_NO_MAIN
 #include "../../cuacd.cu"
-#include "bench.cuh"
-#include "score.cuh"
+#include "../../io/cuacd_formats.h"
+#include "bench.h"
+#include "score.h"
 
 namespace bench {
 
@@ -28,7 +29,7 @@ constexpr size_t default_setting = 2;
 struct Subject {
     std::string name;
     fs::path record;
-    cuacd::Mesh mesh;
+    shapes::Mesh mesh;
     std::vector<cuacd::Result> own;           // by setting
     std::vector<std::optional<Score>> scores; // by setting
 
@@ -40,13 +41,14 @@ struct Subject {
 inline std::vector<Subject> read_subjects(const fs::path& directory, const fs::path& meshes) {
     std::set<fs::path> paths;
     for (const auto& entry : fs::recursive_directory_iterator(meshes)) {
-        if (geo::lists(cuacd::input_formats, geo::extension_of(entry.path().string())))
+        if (io::cuacd_formats().reader(io::extension_of(entry.path().string())) != nullptr)
             paths.insert(entry.path());
     }
     if (paths.empty()) throw geo::Error(meshes.string() + " holds no meshes");
     std::vector<Subject> subjects;
     for (const fs::path& path : paths) {
-        const cuacd::Mesh mesh = normalised(cuacd::read_mesh(geo::Source(path.string())));
+        const io::Mesh read = io::read_mesh(io::Source(path.string()));
+        const shapes::Mesh mesh = normalised({read.vertices, read.triangles});
         const std::string name = path.filename().string();
         subjects.push_back(
             {name, directory / join(name, '-', mesh.triangles.size()), mesh, {}, {}});
@@ -91,13 +93,13 @@ inline void run_peer(const std::vector<Subject>& subjects, const Setting& settin
 inline std::optional<Score> score_peer(const Scorer& scorer, const fs::path& path) {
     std::ifstream in(path, std::ios::binary);
     const double seconds = read_array<double>(in, 1)[0];
-    std::vector<cuacd::Mesh> hulls;
+    std::vector<shapes::Mesh> hulls;
     for (auto counts = read_array<uint64_t>(in, 2); in; counts = read_array<uint64_t>(in, 2))
         hulls.push_back(
-            {read_array<Vertex>(in, counts[0]), read_array<cuacd::Triangle>(in, counts[1]), {}});
+            {read_array<Vertex>(in, counts[0]), read_array<cuacd::Triangle>(in, counts[1])});
     if (hulls.empty()) return std::nullopt;
     std::vector<cuacd::Input> views(hulls.size());
-    std::transform(hulls.begin(), hulls.end(), views.begin(), std::mem_fn(&cuacd::Mesh::input));
+    std::transform(hulls.begin(), hulls.end(), views.begin(), std::mem_fn(&shapes::Mesh::input));
     Score score = scorer.score(views);
     score.seconds = seconds;
     return score;
@@ -226,8 +228,8 @@ inline void run(const fs::path& directory, const fs::path& meshes) {
 } // namespace bench
 
 int main(int argc, char** argv) {
-    return geo::run_program("acd", [&] {
-        geo::Arguments arguments(argc, argv);
+    return io::run_program("acd", [&] {
+        io::Arguments arguments(argc, argv);
         const std::string directory = arguments.value_of("acd");
         bench::run(directory, arguments.value_of("DIRECTORY"));
     });

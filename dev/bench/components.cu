@@ -4,8 +4,8 @@
 
 #define CUACD_NO_MAIN
 #include "../../cuacd.cu"
-#include "../meshes.cuh"
-#include "bench.cuh"
+#include "../shapes/meshes.h"
+#include "bench.h"
 
 #ifdef __CUDACC__
 #include <cub/device/device_segmented_sort.cuh>
@@ -167,7 +167,7 @@ struct MeasureHausdorff {
 
 template <class Backend>
 void time_hausdorff(Workshop<Backend>& workshop, uint32_t copies) {
-    const cuacd::Mesh torus = shapes::torus(50, 20);
+    const shapes::Mesh torus = shapes::torus(50, 20);
     const std::vector<Point> host = snapped(torus.vertices);
     std::vector<Face> corners;
     for (const auto [a, b, c] : torus.triangles) corners.push_back({{a, b, c}, none});
@@ -193,8 +193,8 @@ void run(Backend& backend, const fs::path& directory) {
 } // namespace bench
 
 int main(int argc, char** argv) {
-    return geo::run_program("components", [&] {
-        const std::string directory = geo::Arguments(argc, argv).value_of("components");
+    return io::run_program("components", [&] {
+        const std::string directory = io::Arguments(argc, argv).value_of("components");
 #ifdef __CUDACC__
         if (geo::gpu_count() > 0)
             geo::check_cuda(cudaDeviceSetLimit(cudaLimitMallocHeapSize, bench::heap_bytes));

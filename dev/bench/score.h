@@ -7,6 +7,8 @@
 // that is stricter than a tool's own measure, which counts only the piece that it cut.
 #pragma once
 
+#include "../shapes/meshes.h"
+
 namespace bench {
 
 using namespace cuacd::checking;
@@ -21,7 +23,7 @@ struct Score {
 };
 
 // Centred, with a longest side of 2.
-inline cuacd::Mesh normalised(cuacd::Mesh mesh) {
+inline shapes::Mesh normalised(shapes::Mesh mesh) {
     const Tree tree(soup_of(mesh.input()));
     const Vertex side = tree.high() - tree.low();
     for (Vertex& v : mesh.vertices)

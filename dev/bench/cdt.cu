@@ -6,8 +6,8 @@
 
 #define GCDT_NO_MAIN
 #include "../../gcdt.cu"
-#include "../drawings.cuh"
-#include "bench.cuh"
+#include "../shapes/drawings.h"
+#include "bench.h"
 
 namespace bench {
 
@@ -64,7 +64,7 @@ public:
 
 private:
     void measure(const shapes::Family& family, size_t size, bool with_peers, Row& row) {
-        const auto drawing = std::make_shared<gcdt::Drawing>(family.make(size));
+        const auto drawing = std::make_shared<io::Drawing>(family.make(size));
         row.name = family.name;
         row.own = median_run([&] { return gcdt::triangulate(context_, drawing->input()); });
         gcdt::Options options;
@@ -139,10 +139,10 @@ private:
 } // namespace bench
 
 int main(int argc, char** argv) {
-    return geo::run_program("cdt", [&] {
-        geo::Arguments arguments(argc, argv);
+    return io::run_program("cdt", [&] {
+        io::Arguments arguments(argc, argv);
         bench::Table table(arguments.value_of("cdt"));
         while (!arguments.empty())
-            table.run(size_t(geo::Arguments::number("SIZE", arguments.take(), 1e4, 2.5e8)));
+            table.run(size_t(io::Arguments::number("SIZE", arguments.take(), 1e4, 2.5e8)));
     });
 }

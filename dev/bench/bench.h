@@ -1,7 +1,8 @@
 // What the benchmarks share: files for the peers, calls to them, host jobs, and plots.
 #pragma once
 
-#include "../../common.cuh"
+#include "../../io/command.h"
+#include "../../io/xml.h"
 
 #include <fstream>
 
@@ -17,7 +18,7 @@ template <class Compute>
 geo::Statistics median_run(const Compute& compute) {
     std::vector<geo::Statistics> all(runs);
     for (geo::Statistics& run : all) run = compute().statistics;
-    return geo::median_of(all);
+    return io::median_of(all);
 }
 
 template <class Work>
@@ -30,7 +31,7 @@ double seconds_of(const Work& work) {
 // A record is two 64-bit counts and then the two arrays: points and segments, or a mesh.
 template <class A, class B>
 void write_record(const fs::path& path, const std::vector<A>& first, const std::vector<B>& second) {
-    geo::Delivery::single(path.string(), [&](geo::Writer& out) {
+    io::Delivery::single(path.string(), [&](io::Writer& out) {
         out.put_bytes(std::array<uint64_t, 2>{first.size(), second.size()});
         for (const A& item : first) out.put_bytes(item);
         for (const B& item : second) out.put_bytes(item);
@@ -46,7 +47,7 @@ std::vector<T> read_array(std::istream& in, size_t count) {
 
 inline std::string quoted(const fs::path& path) {
     return '\'' +
-           geo::escaped(
+           io::escaped(
                path.string(),
                [](char c) { return c == '\'' ? std::string("'\\''") : std::string(1, c); }) +
            '\'';
@@ -63,7 +64,7 @@ inline std::optional<std::string> output_of(const std::string& command) {
 
 // A peer is a command. With no more arguments it only tells whether it is installed.
 inline std::string python_peer(const char* tool) {
-    return join("${PYTHON:-python3} data/bench/peers.py ", tool);
+    return join("${PYTHON:-python3} dev/bench/peers.py ", tool);
 }
 inline bool is_installed(const std::string& peer) { return output_of(peer).has_value(); }
 
@@ -132,7 +133,7 @@ private:
     void rule(const std::string& path) { text_ += join("<path d='", path, "' stroke='#ddd'/>\n"); }
     void label(int x, int y, const char* anchor, const std::string& words) {
         text_ += join("<text x='", x, "' y='", y, "' text-anchor='", anchor, "'>",
-                      geo::xml_text(words), "</text>\n");
+                      io::xml_text(words), "</text>\n");
     }
 
     Axis x_, y_;

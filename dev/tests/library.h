@@ -1,0 +1,123 @@
+// The libraries in someone else's process.
+#pragma once
+
+#include "desk.h"
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+namespace tests {
+
+const Group library_tests([] {
+    add("pool: a batch keeps one slab for its largest job, up to a limit", [] {
+        io::Runner runner(geo::cpu());
+        size_t held_before = 0;
+        const auto peak_of = [&](const shapes::Mesh& mesh, size_t most_bytes) {
+            const auto job = [&](geo::Context& context) {
+                held_before = context.run([](auto& backend) { return backend.pool->held(); });
+                return cuacd::decompose(context, mesh.input());
+            };
+            runner.tidy(most_bytes);
+            return runner.run({}, job, [](uint32_t) { return 0; }).statistics.peak_bytes;
+        };
+        const shapes::Mesh mesh = shapes::torus(8, 4);
+        const size_t peak = peak_of(mesh, SIZE_MAX);
+        for (int k = 0; k < 2; ++k) {
+            EXPECT(peak_of(mesh, SIZE_MAX) == peak);
+            EXPECT(held_before >= peak);
+            EXPECT(held_before < 2 * peak);
+        }
+        EXPECT(peak_of(mesh, peak / 2) == peak);
+        EXPECT(held_before < peak);
+    });
+    add("pool: a limit a little over the reported peak is enough", [] {
+        const Drawing drawing = with_segments(uniform(60000), 200, 0.5);
+        const auto run = [&](size_t limit) {
+            geo::Context context({geo::Device::Kind::cpu, 0, limit});
+            return gcdt::triangulate(context, drawing.input()).statistics;
+        };
+        const size_t limit = run(SIZE_MAX).peak_bytes / 10 * 11;
+        EXPECT(run(limit).held_bytes <= limit);
+    });
+    add("context: on the CPU it works on after a fork", [] {
+        if (is_sanitized) throw Skip();
+        auto context = std::make_unique<geo::Context>(geo::cpu());
+        const auto triangles = [&] {
+            return gcdt::triangulate(*context, grid(80).input()).triangles.size();
+        };
+        EXPECT(triangles() == 2 * 79 * 79);
+        EXPECT(passes_in_a_fork([&] { context.reset(); }));
+        EXPECT(passes_in_a_fork([&] {
+            EXPECT(triangles() == 2 * 79 * 79);
+            context.reset();
+        }));
+        EXPECT(triangles() == 2 * 79 * 79);
+    });
+    add("context: the caller's rounding and flush-to-zero change nothing, and stay", [] {
+        Drawing tiny = uniform(5000);
+        for (Point& p : tiny.points) p = {p.x * 1e-310, p.y * 1e-310};
+        const auto run = [&] {
+            geo::Context context(geo::cpu());
+            const gcdt::Result result = gcdt::triangulate(context, tiny.input());
+            gcdt::check(tiny.input(), gcdt::Domain::hull, result);
+            return result.triangles.size();
+        };
+        const size_t wanted = run();
+        const geo::IeeeScope restores;
+        std::fesetround(FE_UPWARD);
+#ifdef __x86_64__
+        _mm_setcsr(_mm_getcsr() | 0x8040); // results and operands below DBL_MIN are 0
+#endif
+        EXPECT(wanted > 9900);
+        EXPECT(run() == wanted);
+        EXPECT(std::fegetround() == FE_UPWARD);
+    });
+});
+
+const Group c_interface_tests([] {
+    add("C interface: gcdt", [] {
+        const double bow[] = {0, 0, 6, 4, 6, 0, 0, 4};
+        const uint32_t ring[] = {0, 1, 1, 2, 2, 3, 3, 0};
+        std::vector<size_t> counts(2);
+        std::vector<uint32_t> triangles(6);
+        std::vector<double> crossing(2);
+        gcdt_context* context = gcdt_open(-2, nullptr);
+        EXPECT(gcdt_device(context) == -2);
+        EXPECT(gcdt_triangulate(context, bow, 4, ring, 4, nullptr, 0, 2, counts.data()) == 0);
+        EXPECT(counts == std::vector<size_t>{2, 1});
+        EXPECT(gcdt_fetch(context, triangles.data(), crossing.data()) == 0);
+        EXPECT(crossing == std::vector<double>{3, 2});
+        EXPECT(std::count(triangles.begin(), triangles.end(), 4) == 2);
+        EXPECT(gcdt_triangulate(context, bow, 3, ring, 4, nullptr, 0, 2, counts.data()) == 1);
+        EXPECT(contains(gcdt_error(), "segment 2 names point 3"));
+        EXPECT(gcdt_fetch(context, triangles.data(), nullptr) == 1);
+        EXPECT(contains(gcdt_error(), "no result"));
+        gcdt_close(context);
+        EXPECT(gcdt_open(1000, nullptr) == nullptr);
+        EXPECT(gcdt_fetch(nullptr, nullptr, nullptr) == 1);
+    });
+    add("C interface: cuacd", [] {
+        const Mesh l = l_prism();
+        std::vector<size_t> counts(3);
+        cuacd_context* context = cuacd_open(-2, nullptr);
+        const auto decompose = [&](double threshold) {
+            return cuacd_decompose(context, &l.vertices[0].x, l.vertices.size(), &l.triangles[0].a,
+                                   l.triangles.size(), threshold, 0, 0, counts.data());
+        };
+        EXPECT(cuacd_fetch(context, nullptr, nullptr, nullptr) == 1);
+        EXPECT(decompose(0.05) == 0);
+        EXPECT(counts[0] == 2);
+        std::vector<uint32_t> sizes(4), triangles(3 * counts[2]);
+        std::vector<double> vertices(3 * counts[1]);
+        EXPECT(cuacd_fetch(context, sizes.data(), vertices.data(), triangles.data()) == 0);
+        EXPECT(sizes[0] + sizes[2] == counts[1]);
+        EXPECT(sizes[1] + sizes[3] == counts[2]);
+        EXPECT(*std::max_element(vertices.begin(), vertices.end()) == 2);
+        EXPECT(decompose(7) == 1);
+        EXPECT(contains(cuacd_error(), "threshold"));
+        cuacd_close(context);
+    });
+});
+
+} // namespace tests

@@ -1,0 +1,29 @@
+// The tests of the formats, the command lines and the C interfaces.
+//
+//     file-tests BUILD_DIRECTORY [FILTER]      FILTER keeps the tests whose names contain it
+//
+// Called by the name gcdt or cuacd, it is that program. So one build under a sanitizer serves for
+// the tests and for the programs that they run.
+
+#define GCDT_NO_MAIN
+#define CUACD_NO_MAIN
+#define GCDT_C_INTERFACE
+#define CUACD_C_INTERFACE
+#include "../../cuacd.cu"
+#include "../../gcdt.cu"
+
+#include "cuacd_files.h"
+#include "cuacd_outputs.h"
+#include "gcdt_files.h"
+#include "library.h"
+#include "safety.h"
+
+int main(int argc, char** argv) {
+    const std::string name = io::fs::path(argv[0]).filename();
+    if (name == "gcdt")
+        return io::run_program("gcdt", [&] { io::GcdtCommand({argc, argv}).run(); });
+    if (name == "cuacd")
+        return io::run_program("cuacd", [&] { io::CuacdCommand({argc, argv}).run(); });
+    tests::build_directory = io::fs::absolute(argc > 1 ? argv[1] : "build");
+    return tests::run_tests(argc > 2 ? argv[2] : "");
+}

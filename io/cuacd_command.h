@@ -1,0 +1,232 @@
+// The command line of cuacd. Include cuacd.cu first.
+#pragma once
+
+#include "batch.h"
+
+namespace io {
+
+class CuacdCommand {
+public:
+    explicit CuacdCommand(const Arguments& arguments)
+        : command_(arguments, [this](const std::string& word, Arguments& rest) {
+              return take_control(word, rest) || take_file_option(word, rest);
+          }) {
+        options_.keep_pieces = command_.check;
+        if (for_physx_gpu_) {
+            options_.max_vertices =
+                options_.max_vertices == 0 ? 33 : std::min(options_.max_vertices, 33U);
+            options_.max_slenderness = 100;
+        }
+    }
+
+    void run() {
+        if (command_.answers("cuacd", usage + cuacd_formats().help() + "Options:\n")) return;
+        std::error_code missing;
+        fs::is_directory(command_.input, missing) ? run_directory() : run_file();
+    }
+
+private:
+    static constexpr size_t kept_bytes_per_job = size_t(5) << 28; // at most, between meshes
+    static constexpr const char* usage =
+        "usage: cuacd INPUT [-o OUTPUT]... [options]\n"
+        "       cuacd DIRECTORY -o DIRECTORY [options]\n"
+        "Covers a mesh with convex hulls.\n\n"
+        "  -i, --input INPUT   a mesh, or a directory of meshes\n"
+        "  -o, --output FILE   without -o, --check or --json, a.stl gives a.hulls.obj\n"
+        "  --split             one file for each hull: a.obj becomes a_hull_0.obj, ...\n"
+        "  -t, --threshold T   the greatest concavity, from 0.001 to 1 (default 0.05)\n"
+        "  --tolerance D       the same as a length in the mesh's units\n"
+        "  -c, --max-hulls N   at most N hulls, whatever the concavity (-1: no limit)\n"
+        "  --max-vertices N    at most N vertices a hull, from 8 up, whatever the concavity\n"
+        "  --physx-gpu         hulls that PhysX keeps on the GPU: 33 vertices, and none too thin\n"
+        "  -nm, --no-merge     do not join hulls after cutting\n"
+        "  -pm, --remesh MODE  auto (default), on or off\n"
+        "For a directory:\n"
+        "  --to FORMAT[,...]   the output formats (default obj)\n"
+        "  --skip-existing     leave out the meshes whose outputs are there\n"
+        "  --shard I/N         take every Nth mesh, starting with number I from 0\n"
+        "  --jobs N            meshes at once (default 8 on a GPU, 2 on the CPU)\n";
+
+    bool take_control(const std::string& word, Arguments& rest) {
+        const auto number = [&](auto least, auto most) {
+            return Arguments::number(word, rest.value_of(word), least, most);
+        };
+        if (word == "-t" || word == "--threshold") {
+            options_.threshold = number(cuacd::least_threshold, cuacd::greatest_threshold);
+        } else if (word == "--tolerance") {
+            options_.tolerance = number(1e-100, 1e100);
+        } else if (is_one_of(word, {"-c", "--max-hulls", "--max-convex-hull"})) {
+            const int limit = number(-1, INT32_MAX);
+            if (limit == 0) throw UsageError(word + " must be 1 or more, or -1 for no limit");
+            options_.max_hulls = uint32_t(std::max(limit, 0));
+        } else if (word == "--max-vertices") {
+            options_.max_vertices = number(cuacd::least_max_vertices, 1000000U);
+        } else if (word == "--physx-gpu") {
+            for_physx_gpu_ = true;
+        } else if (word == "-nm" || word == "--no-merge") {
+            options_.merge = false;
+        } else if (is_one_of(word, {"-pm", "--preprocess-mode", "--remesh"})) {
+            const std::string mode = rest.value_of(word);
+            if (!is_one_of(mode, {"auto", "on", "off"}))
+                throw UsageError(word + " takes auto, on or off");
+            options_.remesh = mode == "auto"
+                                  ? cuacd::Remesh::if_needed
+                                  : (mode == "on" ? cuacd::Remesh::always : cuacd::Remesh::never);
+        } else {
+            return false;
+        }
+        return true;
+    }
+    bool take_file_option(const std::string& word, Arguments& rest) {
+        if (word == "--split") return split_ = true;
+        if (word == "--to") {
+            batch_.formats.clear();
+            for (const std::string& name : rest.list_of(word)) {
+                const std::string format = lower_case(starts_with(name, ".") ? name : '.' + name);
+                batch_.formats.push_back(format == ".mjcf" ? ".xml" : format);
+            }
+        } else if (word == "--skip-existing") {
+            batch_.skips_existing = true;
+        } else if (word == "--jobs") {
+            jobs_ = Arguments::number(word, rest.value_of(word), 1U, 256U);
+        } else if (word == "--shard") {
+            const std::string shard = rest.value_of(word);
+            if (shard.find('/') == std::string::npos) throw UsageError("--shard takes I/N");
+            batch_.shard_count = Arguments::number("N in --shard I/N",
+                                                   shard.substr(shard.find('/') + 1), 1U, 1000000U);
+            batch_.shard = Arguments::number("I in --shard I/N", shard.substr(0, shard.find('/')),
+                                             0U, batch_.shard_count - 1);
+        } else {
+            return false;
+        }
+        return has_directory_option_ = true;
+    }
+
+    void run_file() {
+        if (has_directory_option_)
+            throw UsageError(
+                "--to, --skip-existing, --shard and --jobs need a directory as the input");
+        if (command_.wants_default_outputs())
+            command_.outputs = {fs::path(command_.input).replace_extension(".hulls.obj").string()};
+        const Task task{command_, split_, ""};
+        const Frames frames(command_, {"pieces.obj", "pieces.png"});
+        Plan plan;
+        task.add_to(plan);
+        frames.add_to(plan);
+        plan.refuse_clashes();
+        task.refuse_unwritable(plan);
+        if (command_.json) Plan::refuse_unwritable("-");
+        frames.make_room(plan);
+        Progress progress(!command_.quiet);
+        Runner runner(command_.device);
+        command_.say(convert(task, plan, runner, progress));
+    }
+
+    // Each thread has a context and a stream of its own, so the meshes share the card. A failure is
+    // reported like a success, and stops nothing, unless it is the report that fails.
+    void run_directory() const {
+        const Batch batch(command_, split_, batch_);
+        const bool on_gpu = command_.device.kind != geo::Device::Kind::cpu && geo::gpu_count() > 0;
+        std::atomic<size_t> started{0}, done{0}, failed{0};
+        Progress progress(!command_.quiet);
+        const auto work = [&] {
+            Runner runner(command_.device);
+            for (size_t i = 0; (i = started++) < batch.tasks.size();) {
+                failed += size_t(!run_task(batch.tasks[i], batch.plan, runner));
+                progress.count(++done, batch.tasks.size());
+            }
+        };
+        std::vector<std::future<void>> threads(
+            std::min<size_t>(jobs_ > 0 ? jobs_ : (on_gpu ? 8 : 2), batch.tasks.size()));
+        for (std::future<void>& thread : threads) thread = in_background(work);
+        for (std::future<void>& thread : threads) thread.get();
+        progress.end();
+        batch.conclude(failed);
+    }
+    // Returns whether it succeeded.
+    bool run_task(const Task& task, const Plan& plan, Runner& runner) const {
+        try {
+            Progress hidden(false);
+            runner.tidy(kept_bytes_per_job);
+            convert(task, plan, runner, hidden);
+            return true;
+        } catch (const std::exception& error) {
+            print(join("{\"input\":", json_text(task.command.input),
+                       ",\"error\":", json_text(error.what()), "}\n"));
+            std::fprintf(stderr, "%s\n", error.what());
+            return false;
+        }
+    }
+
+    // One mesh, from its file to its outputs. Returns the summary.
+    std::string convert(const Task& task, const Plan& plan, Runner& runner,
+                        Progress& progress) const {
+        const Command& command = task.command;
+        const Source source(command.input);
+        const Mesh mesh = read_mesh(source);
+        progress.begin("decomposing");
+        cuacd::Options options = options_;
+        if (!command.trace.empty()) {
+            options.trace = [&, frame = 0](const cuacd::Shapes& pieces) mutable {
+                draw_round(task.hull_set(mesh, pieces), ++frame);
+            };
+        }
+        const cuacd::Result result = runner.run(
+            command,
+            [&](geo::Context& context) { return decompose(context, input_of(mesh), options); },
+            [&](uint32_t t) {
+                return mesh.triangle_places[t] == nullptr ? 0
+                                                          : source.line_at(mesh.triangle_places[t]);
+            });
+        progress.begin("checking");
+        try {
+            if (command.check) check(input_of(mesh), options_, result);
+        } catch (const Error& fault) {
+            throw source.error(fault.what());
+        }
+        progress.begin("writing");
+        const Figures figures = figures_of(mesh, result);
+        Delivery delivery;
+        const std::vector<std::string> remarks =
+            task.write(task.hull_set(mesh, result.hulls), plan, delivery);
+        if (command.json) print(json_of(command, result.statistics, figures));
+        delivery.commit();
+        progress.end();
+        for (const std::string& remark : remarks) command.say(remark);
+        if (mesh.skipped > 0)
+            command.say(
+                join("left out ", mesh.skipped, " point and line elements, which have no surface"));
+        if (result.concavity > result.threshold) {
+            command.say(join("the limits allow a concavity of ", rounded(result.concavity, 1e5),
+                             ", not ", rounded(result.threshold, 1e5)));
+        }
+        return summary_of(command, result.statistics, figures);
+    }
+    void draw_round(const HullSet& pieces, int frame) const {
+        for (const std::string format : {".obj", ".png"}) {
+            const std::string path = Frames(command_, {}).path(frame, "pieces" + format);
+            if (format == ".png" && !has_stb) continue;
+            Delivery::single(
+                path, [&](Writer& out) { cuacd_formats().writer(path, format)(out, pieces); });
+        }
+    }
+    static Figures figures_of(const Mesh& mesh, const cuacd::Result& result) {
+        uint32_t most_vertices = 0;
+        for (const cuacd::Part& part : result.hulls.parts)
+            most_vertices = std::max(most_vertices, part.vertex_count);
+        return {{"triangles", join(mesh.triangles.size())},
+                {"skipped", join(mesh.skipped)},
+                {"remeshed", result.remesh_offset > 0 ? "true" : "false"},
+                {"hulls", join(result.hulls.parts.size())},
+                {"most_vertices", join(most_vertices)},
+                {"concavity", join(rounded(result.concavity, 1e5))}};
+    }
+
+    cuacd::Options options_;
+    Batch::Options batch_;
+    uint32_t jobs_ = 0;
+    bool split_ = false, for_physx_gpu_ = false, has_directory_option_ = false;
+    Command command_; // last, since reading it sets the others
+};
+
+} // namespace io

@@ -1,0 +1,27 @@
+// What cuacd's writers take.
+#pragma once
+
+#include "mesh.h"
+
+namespace io {
+
+// A mesh and its hulls, in the mesh's own units and axes.
+struct HullSet {
+    Object input;
+    std::vector<Object> hulls;
+    std::string name;        // the input's; it may hold any bytes
+    std::string unique_name; // for what must differ among the bodies of one scene
+    bool is_y_up = false;    // by the custom of the input's format; or else z is
+
+    // For a scene, which names a file for each hull:
+    std::vector<std::string> files{};
+    Vec3 origin{}; // of the coordinates in those files
+
+    Extent extent() const {
+        Extent extent;
+        for (const Object& hull : hulls) extent = hull.extent(extent);
+        return extent;
+    }
+};
+
+} // namespace io
