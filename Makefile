@@ -44,7 +44,8 @@ IO := $(wildcard io/*.h)
 HELPERS := $(wildcard dev/*/*.h)
 SOURCES := $(PRODUCT) $(IO) $(HELPERS) $(BUILD)/command $(BUILD)/stb-flags
 STB = $(file < $(BUILD)/stb-flags)
-BENCHMARKS := $(BUILD)/bench/cdt $(BUILD)/bench/acd $(BUILD)/bench/components
+BENCHMARKS := $(BUILD)/bench/cdt $(BUILD)/bench/acd $(BUILD)/bench/components \
+	$(BUILD)/bench/growth
 SIZES ?= 1e4 1e5 1e6 1e7
 MESHES ?= data
 PYTHON ?= python3
@@ -150,6 +151,9 @@ bench: $(BENCHMARKS) $(BUILD)/bench/cgal
 	PYTHON=$(PYTHON) $(BUILD)/bench/cdt $(BUILD)/bench $(SIZES)
 	PYTHON=$(PYTHON) $(BUILD)/bench/acd $(BUILD)/bench $(MESHES)
 	PYTHON=$(PYTHON) $(BUILD)/bench/components $(BUILD)/bench
+
+growth: $(BUILD)/bench/growth
+	$<
 
 # A finding is saved in $(BUILD)/fuzz/. Moved to dev/fuzz/inputs/, it becomes a test.
 TARGETS ?= plane solid node poly csv geojson wkt png stdin obj stl ply off gltf

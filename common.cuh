@@ -384,7 +384,7 @@ struct Span {
 template <class Index, class T>
 using Table = Span<T, Index>;
 
-// Lock-free disjoint sets. A link always leads to a lower index, so there are no cycles and the
+// Lock-free union-find. A link always leads to a lower index, so there are no cycles and the
 // root of a set is its least member, whatever the order of the calls.
 struct DisjointSets {
     Span<uint32_t> parent; // starts as the identity
@@ -392,7 +392,7 @@ struct DisjointSets {
     GEO_HD uint32_t find(uint32_t i) const {
         for (uint32_t up = load(parent[i]); up != i; up = load(parent[i])) {
             const uint32_t above = load(parent[up]);
-            if (above != up) atomic_min(parent[i], above); // halves the path
+            if (above != up) atomic_min(parent[i], above); // path halving
             i = above;
         }
         return i;
@@ -548,8 +548,9 @@ private:
     uint64_t slab_count_ = 0, call_ = 0;
 };
 
-// An array in a back end's memory. It starts uninitialised and frees itself.
-template <class T>
+// An array in a back end's memory. It starts uninitialised and frees itself. It converts to a span
+// with its own kind of index only, and a const one only to a span that cannot write.
+template <class T, class Index = uint32_t>
 class Buffer {
 public:
     Buffer() = default;
@@ -564,13 +565,12 @@ public:
         backend.fill(data(), byte, size * sizeof(T));
     }
 
-    T* data() const { return data_.get(); }
+    T* data() { return data_.get(); }
+    const T* data() const { return data_.get(); }
     uint32_t size() const { return size_; }
     void shrink(uint32_t size) { size_ = std::min(size, size_); }
-    template <class U, class Index>
-    operator Span<U, Index>() const {
-        return {data(), size_};
-    }
+    operator Span<T, Index>() { return {data(), size_}; }
+    operator Span<const T, Index>() const { return {data(), size_}; }
 
 private:
     struct Release {
@@ -651,38 +651,39 @@ GEO_HD uint32_t lower_bound(Span<const uint64_t> sorted, uint64_t key) {
 }
 
 template <class Test>
-struct NoteVerdicts {
+struct FlagPassing {
     Test test;
-    Span<uint8_t> verdicts;
+    Span<uint8_t> flags;
 
-    GEO_HD void operator()(uint32_t i) const { verdicts[i] = test(i) ? 1 : 0; }
-};
-struct HasPassed {
-    Span<const uint8_t> verdicts;
-
-    GEO_HD bool operator()(uint32_t i) const { return verdicts[i] != 0; }
+    GEO_HD void operator()(uint32_t i) const { flags[i] = test(i) ? 1 : 0; }
 };
 
-// select() for a slow test, which gets a thread for each item; CUB gives a thread many in a row.
+// Stream compaction: the i < count that pass `test`, in order. The tests run in a kernel of their
+// own, where each has a thread, and CUB's part is compiled once for all of them.
 template <class Test, class Backend>
-Buffer<uint32_t> select_by_slow_test(Backend& backend, uint32_t count, const Test& test) {
-    const Buffer<uint8_t> verdicts(backend, count);
-    backend.for_each(count, NoteVerdicts<Test>{test, verdicts});
-    return backend.select(count, HasPassed{verdicts});
+Buffer<uint32_t> select(Backend& backend, uint32_t count, const Test& test) {
+    Buffer<uint8_t> flags(backend, count);
+    backend.for_each(count, FlagPassing<Test>{test, flags});
+    return backend.select_flagged(flags);
 }
 
 template <class Test>
-struct FirstPassing {
+struct FindFirst {
     Test test;
+    uint32_t* first;
 
-    GEO_HD uint32_t operator()(uint32_t i) const { return test(i) ? i : none; }
-    GEO_HD static uint32_t combine(uint32_t a, uint32_t b) { return lesser(a, b); }
+    GEO_HD void operator()(uint32_t i) const {
+        if (i < load(*first) && test(i)) atomic_min(*first, i);
+    }
 };
 
 // The least i < count that passes `test`, or none.
 template <class Test, class Backend>
 uint32_t find_first(Backend& backend, uint32_t count, const Test& test) {
-    return count == 0 ? none : backend.reduce(count, FirstPassing<Test>{test}, none);
+    if (count == 0) return none;
+    Buffer<uint32_t> first(backend, 1, 0xff);
+    backend.for_each(count, FindFirst<Test>{test, first.data()});
+    return read(backend, first.data());
 }
 
 struct SumCounts {
@@ -699,29 +700,99 @@ uint32_t counts_to_offsets(Backend& backend, Buffer<uint32_t>& counts) {
     return read(backend, counts.data() + counts.size() - 1);
 }
 
+template <class Backend>
+uint64_t sum(Backend& backend, const Buffer<uint32_t>& counts) {
+    return backend.reduce(counts.size(), SumCounts{counts}, uint64_t(0));
+}
+
+// Takes the items that one thread of count_scan_fill makes.
+template <class T>
+struct Emitter {
+    Span<T> items; // empty while they are only counted
+    uint32_t next;
+
+    // Returns the item's index among those of all threads, or none while counting.
+    GEO_HD uint32_t operator()(const T& item) {
+        ++next;
+        if (items.size == 0) return none;
+        items[next - 1] = item;
+        return next - 1;
+    }
+};
+
+template <class T, class Step>
+struct CountOrFill {
+    Step step;
+    uint64_t limit;
+    uint64_t* total; // so far; null if there is no limit
+    Span<uint32_t> offsets;
+    Span<T> items;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const bool is_counting = items.size == 0;
+        if (is_counting && total != nullptr && load(*total) > limit) return;
+        Emitter<T> emit{items, is_counting ? 0 : offsets[i]};
+        step(i, emit);
+        GEO_ASSERT(is_counting || emit.next == offsets[i + 1]);
+        if (!is_counting || emit.next == 0) return;
+        offsets[i] = emit.next;
+        if (total != nullptr) atomic_add(*total, uint64_t(emit.next));
+    }
+};
+
+// The items of thread i are those from offsets[i] up to offsets[i + 1].
+template <class T>
+struct Emitted {
+    Buffer<T> items;
+    Buffer<uint32_t> offsets;
+};
+
+// For threads that each make any number of items: step(i, emit) calls emit(item) for each. It runs
+// twice, first to count them, and after a prefix sum of the counts to put them in place. Returns
+// nothing, and stops early, if there are more than `limit`.
+template <class T, class Step, class Backend>
+std::optional<Emitted<T>> count_scan_fill(Backend& backend, uint32_t count, const Step& step,
+                                          uint64_t limit = UINT64_MAX) {
+    const bool has_limit = limit != UINT64_MAX;
+    Buffer<uint32_t> offsets(backend, size_t(count) + 1, 0);
+    Buffer<uint64_t> running(backend, 1, 0);
+    CountOrFill<T, Step> pass{step, limit, has_limit ? running.data() : nullptr, offsets, {}};
+    backend.for_each(count, pass);
+    const uint64_t total = has_limit ? read(backend, running.data()) : sum(backend, offsets);
+    if (total > limit) return std::nullopt;
+    Buffer<T> items(backend, total);
+    backend.exclusive_scan(offsets);
+    pass.items = items;
+    if (total > 0) backend.for_each(count, pass);
+    return Emitted<T>{std::move(items), std::move(offsets)};
+}
+
 // ---- Warps -------------------------------------------------------------------------------------
 //
-// Warp code is written against a type with `width`, `lane()` and three meetings, which every lane
-// must reach:
+// A warp is the 32 threads, or lanes, that a GPU runs together. Warp code is written against a type
+// with `width`, `lane()` and three collective calls, which every lane must reach:
 //   ballot(vote)          bit k is the vote of lane k
 //   shuffle(value, lane)  that lane's value
 //   sync()                what any lane wrote before, every lane may read after
-// warp_scratch<T>() is a small, fast T that the lanes share. It starts uninitialised.
+// warp_shared<T>() is one T in shared memory for each warp. It starts uninitialised.
 //
-// A gang is 1, 2, 4 or more warps on one job. It is a warp with these calls more:
+// A thread block is 1, 2, 4 or more warps on one job. Its type is that of a warp, with these calls
+// more:
 //   warp_count(), warp_index()
-//   meet(vote)            a sync of all its warps, which returns whether any lane voted
-//   scratch()             fast memory that they share, aligned to 16 bytes and uninitialised
+//   barrier(vote)         a sync of all its warps, which returns whether any thread voted
+//   shared_memory()       the block's fast memory, aligned to 16 bytes and uninitialised
+//
+// On the CPU a warp has one lane and a block one warp, so the same code runs there as plain loops.
 
 constexpr uint32_t block_threads = 256;
-constexpr uint32_t most_gang_warps = 16;
+constexpr uint32_t max_block_warps = 16;
 
-GEO_HD constexpr uint32_t gang_scratch_bytes(uint32_t warps) {
+GEO_HD constexpr uint32_t shared_memory_bytes(uint32_t warps) {
     return warps < 5 ? 9984 * warps : 48 << 10; // a block gets no more without asking
 }
 
 template <class T>
-GEO_HD T& warp_scratch() {
+GEO_HD T& warp_shared() {
 #ifdef __CUDA_ARCH__
     __shared__ T items[block_threads / 32];
     return items[threadIdx.x / 32];
@@ -742,13 +813,15 @@ struct SoloWarp {
     GEO_HD void sync() const {}
 };
 
-struct SoloGang : SoloWarp {
-    char* memory; // [gang_scratch_bytes(most_gang_warps)]
+struct SoloBlock : SoloWarp {
+    char* memory; // [shared_memory_bytes(max_block_warps)]
 
     GEO_HD uint32_t warp_count() const { return 1; }
     GEO_HD uint32_t warp_index() const { return 0; }
-    GEO_HD bool meet(bool vote = false) const { return vote; }
-    GEO_HD Span<char> scratch() const { return {memory, gang_scratch_bytes(most_gang_warps)}; }
+    GEO_HD bool barrier(bool vote = false) const { return vote; }
+    GEO_HD Span<char> shared_memory() const {
+        return {memory, shared_memory_bytes(max_block_warps)};
+    }
 };
 
 // Every lane gets the combination of the values in its group of `lanes`, a power of two. `combine`
@@ -766,11 +839,12 @@ GEO_HD T reduce(const Warp& warp, T value, const Combine& combine, uint32_t lane
 // A back end has a `pool` and these calls. They run in order, and need not have finished on return.
 //   for_each(n, step)        step(i) for every i < n, in any order or all at once
 //   for_each_warp(n, job)    job(warp, i), on all lanes of one warp
-//   for_each_gang(n, job)    job(gang, i); the fewer the jobs, the more warps each gets
-//   run_rounds(n, rounds)    rounds(team): a loop of team.for_each calls, on about n items at most,
-//                            that never leaves the device. Every thread of the team runs the loop;
-//                            team.leads() is true in one of them.
-//   sort_by_key, sort, exclusive_scan, select, reduce, copy, fill, wait
+//   for_each_block(n, job)   job(block, i); the fewer the jobs, the more warps each gets
+//   run_rounds(n, rounds)    rounds(grid): a loop of grid.for_each calls, on about n items at most,
+//                            that never leaves the device: a cooperative launch with a grid-wide
+//                            barrier after each. Every thread runs the loop, and grid.leads() is
+//                            true in one of them.
+//   sort_by_key, sort, exclusive_scan, select_flagged, reduce, copy, fill, wait
 
 // Host threads that sleep between loops.
 class Workers {
@@ -837,9 +911,9 @@ private:
     pid_t process_ = getpid();
 };
 
-// The team of a back end that runs on the host: the calling thread alone runs the loop.
+// The grid of a back end that runs on the host: the calling thread alone runs the loop.
 template <class Backend>
-struct HostTeam {
+struct HostGrid {
     Backend* backend;
 
     GEO_HD bool leads() const { return true; }
@@ -885,15 +959,15 @@ public:
         workers_->for_each(count, 1, [&](uint32_t i) { job(SoloWarp{}, i); });
     }
     template <class Job>
-    void for_each_gang(uint32_t count, const Job& job) {
+    void for_each_block(uint32_t count, const Job& job) {
         workers_->for_each(count, 1, [&](uint32_t i) {
-            alignas(16) char memory[gang_scratch_bytes(most_gang_warps)];
-            job(SoloGang{{}, memory}, i);
+            alignas(16) char memory[shared_memory_bytes(max_block_warps)];
+            job(SoloBlock{{}, memory}, i);
         });
     }
     template <class Rounds>
     void run_rounds(uint32_t /*count*/, const Rounds& rounds) {
-        rounds(HostTeam<Cpu>{this});
+        rounds(HostGrid<Cpu>{this});
     }
 
     // Stable. Keys are below 2^bits.
@@ -915,13 +989,14 @@ public:
         uint32_t total = 0;
         for (uint32_t i = 0; i < items.size(); ++i) total += std::exchange(items.data()[i], total);
     }
-    // The i < count that pass `test`, in order.
-    template <class Test>
-    Buffer<uint32_t> select(uint32_t count, const Test& test) {
-        Buffer<uint32_t> chosen(*this, count);
-        for_each(count, [&](uint32_t i) { chosen.data()[i] = test(i) ? i : none; });
-        chosen.shrink(
-            uint32_t(std::remove(chosen.data(), chosen.data() + count, none) - chosen.data()));
+    Buffer<uint32_t> select_flagged(const Buffer<uint8_t>& flags) {
+        Buffer<uint32_t> chosen(*this, flags.size());
+        uint32_t count = 0;
+        for (uint32_t i = 0; i < flags.size(); ++i) {
+            chosen.data()[count] = i;
+            count += flags.data()[i];
+        }
+        chosen.shrink(count);
         return chosen;
     }
     // Combines fold(i) for all i < count with Fold::combine, which ignores order and grouping.
@@ -1097,32 +1172,32 @@ struct GpuWarp {
     __device__ void sync() const { __syncwarp(); }
 };
 
-struct GpuGang : GpuWarp {
+struct GpuBlock : GpuWarp {
     __device__ uint32_t warp_count() const { return blockDim.x / width; }
     __device__ uint32_t warp_index() const { return threadIdx.x / width; }
-    __device__ bool meet(bool vote = false) const { return __syncthreads_or(int(vote)) != 0; }
-    __device__ Span<char> scratch() const {
-        extern __shared__ uint4 gang_memory[];
-        return {reinterpret_cast<char*>(gang_memory), gang_scratch_bytes(warp_count())};
+    __device__ bool barrier(bool vote = false) const { return __syncthreads_or(int(vote)) != 0; }
+    __device__ Span<char> shared_memory() const {
+        extern __shared__ uint4 dynamic_memory[];
+        return {reinterpret_cast<char*>(dynamic_memory), shared_memory_bytes(warp_count())};
     }
 };
 
-struct GpuTeam {
+struct GpuGrid {
     __device__ bool leads() const { return blockIdx.x == 0 && threadIdx.x == 0; }
     template <class Step>
     __device__ void for_each(uint32_t count, const Step& step) const {
         const uint32_t threads = gridDim.x * blockDim.x;
         for (uint32_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += threads) step(i);
-        meet();
+        barrier();
     }
     __device__ uint32_t warps() const { return gridDim.x * blockDim.x / GpuWarp::width; }
     template <class Job>
     __device__ void for_each_warp(uint32_t count, const Job& job) const {
         const uint32_t first = (blockIdx.x * blockDim.x + threadIdx.x) / GpuWarp::width;
         for (uint32_t i = first; i < count; i += warps()) job(GpuWarp{}, i);
-        meet();
+        barrier();
     }
-    __device__ static void meet() {
+    __device__ static void barrier() {
         gridDim.x == 1 ? __syncthreads() : cooperative_groups::this_grid().sync();
     }
 };
@@ -1143,14 +1218,14 @@ __global__ void __launch_bounds__(GpuWarp::width, warps_per_multiprocessor)
 }
 
 template <class Job>
-__global__ void __launch_bounds__(GpuWarp::width* most_gang_warps, 1) gang_kernel(const Job job) {
-    job(GpuGang{}, blockIdx.x);
+__global__ void __launch_bounds__(GpuWarp::width* max_block_warps, 1) block_kernel(const Job job) {
+    job(GpuBlock{}, blockIdx.x);
 }
 
 template <class Rounds>
 __global__ void __launch_bounds__(block_threads, Rounds::blocks_per_multiprocessor)
     rounds_kernel(const Rounds rounds) {
-    rounds(GpuTeam{});
+    rounds(GpuGrid{});
 }
 
 template <class Fold>
@@ -1223,11 +1298,11 @@ public:
         check_cuda(cudaGetLastError());
     }
     template <class Job>
-    void for_each_gang(uint32_t count, const Job& job) {
+    void for_each_block(uint32_t count, const Job& job) {
         if (count == 0) return;
         const uint32_t warps =
-            1U << highest_bit(std::clamp(resident_warps() / count, 1U, most_gang_warps));
-        gang_kernel<<<count, warps * GpuWarp::width, gang_scratch_bytes(warps), stream_>>>(job);
+            1U << highest_bit(std::clamp(resident_warps() / count, 1U, max_block_warps));
+        block_kernel<<<count, warps * GpuWarp::width, shared_memory_bytes(warps), stream_>>>(job);
         check_cuda(cudaGetLastError());
     }
     template <class Rounds>
@@ -1266,12 +1341,12 @@ public:
                                                  int(items.size()), stream_);
         });
     }
-    template <class Test>
-    Buffer<uint32_t> select(uint32_t count, const Test& test) {
-        Buffer<uint32_t> chosen(*this, count), total(*this, 1);
+    Buffer<uint32_t> select_flagged(const Buffer<uint8_t>& flags) {
+        Buffer<uint32_t> chosen(*this, flags.size()), total(*this, 1);
         with_scratch([&](void* scratch, size_t& bytes) {
-            return cub::DeviceSelect::If(scratch, bytes, Indices(0), chosen.data(), total.data(),
-                                         int(count), test, stream_);
+            return cub::DeviceSelect::Flagged(scratch, bytes, Indices(0), flags.data(),
+                                              chosen.data(), total.data(), int(flags.size()),
+                                              stream_);
         });
         chosen.shrink(read(*this, total.data()));
         return chosen;
@@ -1305,7 +1380,7 @@ private:
     void with_scratch(const Call& call) {
         size_t bytes = 0;
         check_cuda(call(nullptr, bytes));
-        const Buffer<uint64_t> scratch(*this, bytes / sizeof(uint64_t) + 1);
+        Buffer<uint64_t> scratch(*this, bytes / sizeof(uint64_t) + 1);
         check_cuda(call(scratch.data(), bytes));
     }
 
@@ -1435,7 +1510,7 @@ struct Statistics {
     size_t held_bytes = 0;                                 // what the context keeps for later calls
 };
 
-// Each call waits for the back end and books the time since the call before.
+// Each call waits for the back end and records the time since the call before.
 template <class Backend>
 class Stopwatch {
 public:
@@ -1443,8 +1518,8 @@ public:
         statistics_.device = backend.name();
     }
 
-    void book_transfer() { statistics_.ms_transfer += lap(); }
-    void book(const char* phase) {
+    void record_transfer() { statistics_.ms_transfer += lap(); }
+    void record(const char* phase) {
         auto& phases = statistics_.ms_phases;
         auto entry = std::find_if(phases.begin(), phases.end(),
                                   [&](const auto& known) { return known.first == phase; });
@@ -1454,7 +1529,7 @@ public:
         statistics_.ms_compute += ms;
     }
     Statistics finish() {
-        book_transfer();
+        record_transfer();
         statistics_.peak_bytes = backend_.pool->peak();
         statistics_.held_bytes = backend_.pool->held();
         return statistics_;
@@ -1562,7 +1637,7 @@ T& required(T* pointer, const char* name) {
 // The algorithms use nothing from here on. The checkers do their arithmetic in another way than
 // the algorithms, so that one slip cannot hide in both.
 
-// A double and a bound on how far it is from the true value.
+// A floating-point filter: a double, and a bound on how far it is from the true value.
 struct Estimate {
     double value, error = 0;
 

@@ -24,6 +24,7 @@
 //
 // The method is that of "gCDT: A Highly Parallel GPU Algorithm for Large-Scale Constrained
 // Delaunay Triangulation", called "the paper" below. The error bounds for doubles are Shewchuk's.
+// docs/gcdt-algorithm.md walks through it with pictures.
 //
 // Contents
 //   Public interface
@@ -32,12 +33,12 @@
 //   Predicates on doubles
 //   Predicates on vertices
 //   Watching the stages
-//   Queues and walks
+//   Point location
 //   Morton order
 //   Insertion without flips
-//   Flips that propagate
-//   Wide cavities
-//   Seeding
+//   Lawson flips
+//   Bowyer-Watson for wide cavities
+//   Levels
 //   Constraints: find the strips
 //   Constraints: prune by visibility
 //   Constraints: retriangulate the sides
@@ -46,7 +47,9 @@
 //   Constraints: patch holes and stitch
 //   Constraints: one pass
 //   Crossing segments
-//   Domains and regions
+//   Regions
+//   Regions: polygons
+//   Regions: seeds
 //   Output
 //   The pipeline
 //   The C interface
@@ -74,7 +77,8 @@ struct Input {
     size_t point_count = 0;
     const Segment* segments = nullptr;
     size_t segment_count = 0;
-    // A seed marks all that it can reach without crossing a segment.
+    // A seed marks all that it can reach without crossing a segment. One on a segment counts as
+    // moved right by a hair, and up by far less.
     const Point* holes = nullptr; // seeds of what is carved away
     size_t hole_count = 0;
     const Point* region_seeds = nullptr; // seed k marks region k + 1; the last in a region wins
@@ -163,7 +167,7 @@ constexpr int grid_bits = 30; // derived: a difference of coordinates fits an in
 
 // All of these were measured.
 constexpr uint32_t seed_ratio = 4;       // each level has this many times the points of the last
-constexpr uint32_t points_per_root = 16; // the most that one thread inserts
+constexpr uint32_t points_per_root = 16; // the most that one thread inserts into one triangle
 constexpr uint32_t flip_list_size = 256; // illegal edges that one warp keeps
 constexpr uint32_t longest_run = 1024;   // of triangles, for one warp to test
 constexpr uint32_t flip_patience = 32; // steps of a warp with no new triangles, before it gives up
@@ -171,14 +175,15 @@ constexpr uint32_t wide_share = 2048;  // a cavity is wide if it has this share 
 constexpr uint32_t least_wide = 64;    // and at least this many
 constexpr uint32_t strip_threads = 1U << 18; // shared among the segments, by length
 constexpr uint32_t spacings_per_thread = 16; // no thread gets a shorter part of a segment
-constexpr uint32_t anchor_walk_limit = 96;   // steps, after which a dividing point is given up
-constexpr uint32_t arc_places = 16;     // convex corners in a row, which random points do not have
+constexpr uint32_t short_walk = 96;          // steps, after which a point is located in another way
+constexpr uint32_t arc_length = 16;     // convex corners in a row, which random points do not have
 constexpr size_t bytes_per_point = 160; // the usual need, reserved as one slab
 
 // These only have to lie well above what evenly spread points give.
-constexpr uint32_t hub_degree = 64;  // a turn around a vertex with more is not one thread's work
-constexpr uint32_t long_walk = 512;  // stations, after which a strip gets more anchors
-constexpr double large_polygon = 16; // places on a side polygon, in units of sqrt(n)
+constexpr uint32_t hub_degree = 64; // a vertex with more edges is a hub: too many for one thread
+constexpr uint32_t long_walk =
+    512; // strip entries, after which a walk is shared among more threads
+constexpr double large_polygon = 16; // vertices of a side polygon, in units of sqrt(n)
 
 // ---- The mesh ----------------------------------------------------------------------------------
 //
@@ -245,9 +250,11 @@ struct Mesh {
     GEO_HD Link& link(HalfEdge h) const { return faces[triangle_of(h)].links.at[slot_of(h)]; }
     GEO_HD HalfEdge twin(HalfEdge h) const { return target(link(h)); }
     GEO_HD bool is_constrained(HalfEdge h) const { return is_flagged(link(h)); }
-    // Two words for the stages' own use. Claims are zero between stages, and notes between levels.
+    // Each triangle has two spare words. Threads compete for its claim, which is zero between
+    // stages. Its scratch word holds what a stage needs to find from it, and is zero between
+    // levels.
     GEO_HD uint32_t& claim(TriangleId t) const { return faces[t].corners.spare; }
-    GEO_HD uint32_t& note(TriangleId t) const { return faces[t].links.spare; }
+    GEO_HD uint32_t& scratch(TriangleId t) const { return faces[t].links.spare; }
 
     GEO_HD bool is_finite(TriangleId t) const {
         const Triple<VertexId> corners = faces[t].corners;
@@ -270,10 +277,10 @@ struct Level {
     GEO_HD TriangleId triangle(uint32_t i) const {
         return TriangleId(geo::lesser(i / 2 * stride, all_vertices) * 2 + i % 2);
     }
-    // The level before is the seed, and the vertices that it lacks are the newcomers.
+    // The level before is the seed. The vertices that it lacks are new, and are counted by k.
     GEO_HD Level seed() const { return {all_vertices, stride * seed_ratio}; }
-    GEO_HD uint32_t newcomer_count() const { return vertex_count() - seed().vertex_count(); }
-    GEO_HD VertexId newcomer(uint32_t k) const {
+    GEO_HD uint32_t new_vertex_count() const { return vertex_count() - seed().vertex_count(); }
+    GEO_HD VertexId new_vertex(uint32_t k) const {
         return VertexId((k + k / (seed_ratio - 1) + 1) * stride);
     }
     GEO_HD uint32_t index_of(TriangleId t) const {
@@ -283,9 +290,11 @@ struct Level {
 
 // ---- Predicates on doubles ---------------------------------------------------------------------
 //
-// Each sign is exact for all finite doubles. The tiers are tried in turn, each slower and rarer:
-//   1. doubles with an error bound, which settle all but near ties;
-//   2. for circles, pairs of doubles: points sampled from an arc are full of near ties;
+// All decisions come from the signs of two determinants: orient2d, whether three points turn left,
+// and incircle, whether a fourth is inside their circle. Each sign is exact for all finite doubles.
+// The tiers are tried in turn, each slower and rarer:
+//   1. a floating-point filter: doubles with an error bound, which settle all but near ties;
+//   2. for incircle, double-double arithmetic: points sampled from an arc are full of near ties;
 //   3. integers, if all coordinates are multiples of one power of two within 61 bits;
 //   4. a sum of monomials, each at its own exponent.
 // All are out of line, to keep their registers out of the kernels' loops.
@@ -294,18 +303,18 @@ constexpr double half_ulp = DBL_EPSILON / 2;
 constexpr double underflow_slack = 0x1p-1000; // far more than any product loses to underflow
 
 // A 256-bit integer in two's complement.
-struct Wide {
+struct Int256 {
     uint64_t limb[4];
 
-    GEO_HD static Wide from(geo::int128 value) {
+    GEO_HD static Int256 from(geo::int128 value) {
         const uint64_t extension = value < 0 ? UINT64_MAX : 0;
         return {{uint64_t(value), uint64_t(value >> 64), extension, extension}};
     }
     GEO_HD int sign() const {
         return int64_t(limb[3]) < 0 ? -1 : int((limb[0] | limb[1] | limb[2] | limb[3]) != 0);
     }
-    GEO_HD Wide operator+(const Wide& other) const {
-        Wide sum{};
+    GEO_HD Int256 operator+(const Int256& other) const {
+        Int256 sum{};
         geo::uint128 carry = 0;
         for (int k = 0; k < 4; ++k, carry >>= 64) {
             carry += geo::uint128(limb[k]) + other.limb[k];
@@ -313,8 +322,8 @@ struct Wide {
         }
         return sum;
     }
-    GEO_HD Wide operator*(uint64_t factor) const {
-        Wide product{};
+    GEO_HD Int256 operator*(uint64_t factor) const {
+        Int256 product{};
         geo::uint128 carry = 0;
         for (int k = 0; k < 4; ++k, carry >>= 64) {
             carry += geo::uint128(limb[k]) * factor;
@@ -335,19 +344,20 @@ struct Wide {
     }
 };
 
-// About 100 bits of a number, as a double and what it lacks.
-struct Twofold {
+// About 100 bits of a number: the nearest double, and the rounding error of that (Dekker 1971).
+struct DoubleDouble {
     double head, tail = 0;
 
-    GEO_HD static Twofold sum(double a, double b) {
+    // Knuth's two-sum, which is exact.
+    GEO_HD static DoubleDouble sum(double a, double b) {
         const double head = a + b, from_b = head - a;
         return {head, (a - (head - from_b)) + (b - from_b)};
     }
-    GEO_HD static Twofold from(const Wide& whole) {
-        Twofold value{double(int32_t(whole.limb[3] >> 32))};
+    GEO_HD static DoubleDouble from(const Int256& whole) {
+        DoubleDouble value{double(int32_t(whole.limb[3] >> 32))};
         for (int k = 6; k >= 0; --k) { // exact until it is long enough that nothing can cancel
-            value = Twofold{value.head * 0x1p32, value.tail * 0x1p32} +
-                    Twofold{double(uint32_t(whole.limb[k / 2] >> k % 2 * 32))};
+            value = DoubleDouble{value.head * 0x1p32, value.tail * 0x1p32} +
+                    DoubleDouble{double(uint32_t(whole.limb[k / 2] >> k % 2 * 32))};
         }
         return value;
     }
@@ -355,18 +365,20 @@ struct Twofold {
     GEO_HD bool is_settled(double error) const {
         return head + (tail - error) == head && head + (tail + error) == head;
     }
-    GEO_HD Twofold operator+(Twofold b) const {
-        const Twofold heads = sum(head, b.head);
+    GEO_HD DoubleDouble operator+(DoubleDouble b) const {
+        const DoubleDouble heads = sum(head, b.head);
         return sum(heads.head, heads.tail + tail + b.tail);
     }
-    GEO_HD Twofold operator-(Twofold b) const { return *this + Twofold{-b.head, -b.tail}; }
-    GEO_HD Twofold operator*(Twofold b) const {
+    GEO_HD DoubleDouble operator-(DoubleDouble b) const {
+        return *this + DoubleDouble{-b.head, -b.tail};
+    }
+    GEO_HD DoubleDouble operator*(DoubleDouble b) const {
         const double product = geo::multiply(head, b.head);
         return sum(product, fma(head, b.head, -product) + head * b.tail + tail * b.head);
     }
-    GEO_HD Twofold operator/(Twofold b) const {
+    GEO_HD DoubleDouble operator/(DoubleDouble b) const {
         const double quotient = head / b.head;
-        return sum(quotient, (*this - b * Twofold{quotient}).head / b.head);
+        return sum(quotient, (*this - b * DoubleDouble{quotient}).head / b.head);
     }
 };
 
@@ -376,7 +388,7 @@ struct Dyadic {
     int exponent;
 };
 
-GEO_HD Dyadic dissect(double value) {
+GEO_HD Dyadic to_dyadic(double value) {
     const auto bits = geo::bit_cast<uint64_t>(value);
     const int biased = int(bits >> 52 & 0x7ff);
     const uint64_t mantissa = (bits << 12 >> 12) | uint64_t(biased != 0) << 52;
@@ -391,14 +403,14 @@ GEO_HD bool to_integers(const Point (&p)[4], int64_t (&x)[4], int64_t (&y)[4], i
     int highest = INT32_MIN / 2;
     lowest = INT32_MAX / 2;
     for (int k = 0; k < 8; ++k) {
-        const Dyadic d = dissect(k < 4 ? p[k].x : p[k - 4].y);
+        const Dyadic d = to_dyadic(k < 4 ? p[k].x : p[k - 4].y);
         if (d.mantissa == 0) continue;
         lowest = geo::lesser(lowest, d.exponent);
         highest = geo::greater(highest, d.exponent + geo::highest_bit(geo::magnitude(d.mantissa)));
     }
     if (highest - lowest >= 61) return false;
     for (int k = 0; k < 8; ++k) {
-        const Dyadic d = dissect(k < 4 ? p[k].x : p[k - 4].y);
+        const Dyadic d = to_dyadic(k < 4 ? p[k].x : p[k - 4].y);
         (k < 4 ? x[k] : y[k - 4]) =
             d.mantissa == 0 ? 0 : d.mantissa * (int64_t(1) << (d.exponent - lowest));
     }
@@ -418,9 +430,9 @@ GEO_OUT_OF_LINE int sign_of_sum(const Monomials& monomial) {
     static_assert(count <= 64 && 4 * 53 + 6 < 255);
     int exponent[count] = {};
     for (int i = 0; i < count; ++i) {
-        for (const double factor : monomial(i).factor) exponent[i] += dissect(factor).exponent;
+        for (const double factor : monomial(i).factor) exponent[i] += to_dyadic(factor).exponent;
     }
-    Wide sum{};
+    Int256 sum{};
     bool remainder = false;
     for (int added = 0, unit = INT16_MIN; added < count; ++added) {
         int i = 0;
@@ -429,16 +441,17 @@ GEO_OUT_OF_LINE int sign_of_sum(const Monomials& monomial) {
         unit = exponent[i];
         exponent[i] = INT32_MAX;
         const Monomial m = monomial(i);
-        Wide term =
-            Wide::from(geo::int128(dissect(m.factor[0]).mantissa) * dissect(m.factor[1]).mantissa *
-                       (geo::sign(m.factor[2]) * geo::sign(m.factor[3])));
-        for (int k = 2; k < 4; ++k) term = term * geo::magnitude(dissect(m.factor[k]).mantissa);
+        Int256 term = Int256::from(geo::int128(to_dyadic(m.factor[0]).mantissa) *
+                                   to_dyadic(m.factor[1]).mantissa *
+                                   (geo::sign(m.factor[2]) * geo::sign(m.factor[3])));
+        for (int k = 2; k < 4; ++k) term = term * geo::magnitude(to_dyadic(m.factor[k]).mantissa);
         sum = sum + term;
     }
     return sum.sign() != 0 ? sum.sign() : int(remainder);
 }
 
-// Term i, out of 2 `size`, of twice the area of a polygon, times two more factors.
+// The shoelace formula has 2 `size` terms for twice the area of a polygon. This is term i, times
+// two more factors.
 GEO_HD Monomial area_term(const Point* polygon, int size, int i, double f = 1, double g = 1) {
     const Point p = polygon[i / 2], q = polygon[(i / 2 + 1) % size];
     return i % 2 == 0 ? Monomial{{p.x, q.y, f, g}} : Monomial{{-p.y, q.x, f, g}};
@@ -454,10 +467,10 @@ GEO_HD RoundedCross rounded_cross(Point a, Point b, Point c, Point d) {
     return {left - right, fabs(left) + fabs(right)};
 }
 
-// (b - a) x (c - a) in pairs of doubles; its error is below 2^-100 of the size above.
-GEO_HD Twofold twofold_cross(Point a, Point b, Point c) {
-    return Twofold::sum(b.x, -a.x) * Twofold::sum(c.y, -a.y) -
-           Twofold::sum(b.y, -a.y) * Twofold::sum(c.x, -a.x);
+// (b - a) x (c - a) in double-double; its error is below 2^-100 of the size above.
+GEO_HD DoubleDouble precise_cross(Point a, Point b, Point c) {
+    return DoubleDouble::sum(b.x, -a.x) * DoubleDouble::sum(c.y, -a.y) -
+           DoubleDouble::sum(b.y, -a.y) * DoubleDouble::sum(c.x, -a.x);
 }
 
 // The sign of (b - a) x (d - c). After an overflow the bound is infinite or NaN, and decides
@@ -476,16 +489,16 @@ GEO_OUT_OF_LINE int cross_sign(Point a, Point b, Point c, Point d) {
     return sign_of_sum<8>([&](int i) { return area_term(quad, 4, i); });
 }
 
-GEO_OUT_OF_LINE int exact_circle_sign(Point a, Point b, Point c, Point d) {
+GEO_OUT_OF_LINE int exact_incircle_sign(Point a, Point b, Point c, Point d) {
     const Point p[4] = {a, b, c, d};
     int64_t x[4], y[4];
     if (int unit = 0; to_integers(p, x, y, unit)) {
         static_assert(4 * 62 + 4 < 255);
-        Wide sum{};
+        Int256 sum{};
         for (int k = 0; k < 3; ++k) {
             const int i = (k + 1) % 3, j = (k + 2) % 3;
-            const Wide cross = Wide::from(geo::int128(x[i] - x[3]) * (y[j] - y[3]) -
-                                          geo::int128(y[i] - y[3]) * (x[j] - x[3]));
+            const Int256 cross = Int256::from(geo::int128(x[i] - x[3]) * (y[j] - y[3]) -
+                                              geo::int128(y[i] - y[3]) * (x[j] - x[3]));
             const uint64_t dx = geo::magnitude(x[k] - x[3]), dy = geo::magnitude(y[k] - y[3]);
             sum = sum + cross * dx * dx + cross * dy * dy;
         }
@@ -500,24 +513,24 @@ GEO_OUT_OF_LINE int exact_circle_sign(Point a, Point b, Point c, Point d) {
     });
 }
 
-// For a determinant that doubles did not settle. `error` bounds that of pairs of doubles.
-GEO_OUT_OF_LINE int close_circle_sign(Point a, Point b, Point c, Point d, double error) {
+// For a determinant that doubles did not settle. `error` bounds that of double-double.
+GEO_OUT_OF_LINE int close_incircle_sign(Point a, Point b, Point c, Point d, double error) {
     const Point p[3] = {a, b, c};
     const auto is_corner = [](Point q, Point u, Point v) { return q.x == u.x && q.y == v.y; };
-    Twofold value{0};
+    DoubleDouble value{0};
     for (int k = 0; k < 3; ++k) {
         const Point u = p[k], v = p[(k + 1) % 3], w = p[(k + 2) % 3];
         if ((is_corner(w, u, v) && is_corner(d, v, u)) ||
             (is_corner(w, v, u) && is_corner(d, u, v)))
             return 0; // a cell of a grid is the commonest tie
-        const Twofold dx = Twofold::sum(u.x, -d.x), dy = Twofold::sum(u.y, -d.y);
-        value = value + (dx * dx + dy * dy) * twofold_cross(d, v, w);
+        const DoubleDouble dx = DoubleDouble::sum(u.x, -d.x), dy = DoubleDouble::sum(u.y, -d.y);
+        value = value + (dx * dx + dy * dy) * precise_cross(d, v, w);
     }
-    return fabs(value.head) > error ? geo::sign(value.head) : exact_circle_sign(a, b, c, d);
+    return fabs(value.head) > error ? geo::sign(value.head) : exact_incircle_sign(a, b, c, d);
 }
 
 // Positive if d is inside the circle through the counter-clockwise a, b, c.
-GEO_HD int circle_sign(Point a, Point b, Point c, Point d) {
+GEO_HD int incircle_sign(Point a, Point b, Point c, Point d) {
     const Point p[3] = {a, b, c};
     double value = 0, size = 0, lifts = 1;
     for (int k = 0; k < 3; ++k) {
@@ -528,7 +541,7 @@ GEO_HD int circle_sign(Point a, Point b, Point c, Point d) {
         lifts += lift;
     }
     if (fabs(value) > 11 * half_ulp * size + underflow_slack * lifts) return geo::sign(value);
-    return close_circle_sign(a, b, c, d, 0x1p-96 * size + underflow_slack * lifts);
+    return close_incircle_sign(a, b, c, d, 0x1p-96 * size + underflow_slack * lifts);
 }
 
 // The side of u -> v on which the dividing point (a_weight a + b_weight b) / (sum of weights) lies.
@@ -552,9 +565,12 @@ GEO_OUT_OF_LINE int dividing_point_side(Point u, Point v, Point a, double a_weig
 // if every point lies on it. Otherwise it is a filter: a difference of two coordinates is off by
 // one cell at most, which bounds the error, and within the bound the doubles decide.
 //
-// The infinite vertices lie in the directions (1, -e), (e, 1) and (-1, -e) for a vanishing e, each
-// beyond all reach of the one before. So none is on a line with two other vertices, or inside a
-// circle through three that come before it, and no edge of the convex hull is lost.
+// Ties are broken by symbolic perturbation: we decide as if the points had been moved by amounts
+// too small to change any other sign. The infinite vertices lie in the directions (1, -e), (e, 1)
+// and
+// (-1, -e) for a vanishing e, each infinitely farther than the one before. So none is on a line
+// with two other vertices, or inside a circle through three that come before it, and no edge of the
+// convex hull is lost.
 
 struct alignas(8) GridPoint {
     int32_t x, y; // in [0, 2^grid_bits]
@@ -569,11 +585,13 @@ struct Site {
 GEO_HD GridPoint operator-(Site to, Site from) {
     return {to.at.x - from.at.x, to.at.y - from.at.y};
 }
-GEO_HD int32_t reach(GridPoint p) { return geo::greater(geo::magnitude(p.x), geo::magnitude(p.y)); }
+GEO_HD int32_t max_norm(GridPoint p) {
+    return geo::greater(geo::magnitude(p.x), geo::magnitude(p.y));
+}
 
 // The turn of three different vertices, of which one at least is infinite.
-GEO_OUT_OF_LINE int orient_at_infinity(Table<VertexId, const Point> world, VertexId a, VertexId b,
-                                       VertexId c) {
+GEO_OUT_OF_LINE int orient2d_at_infinity(Table<VertexId, const Point> world, VertexId a, VertexId b,
+                                         VertexId c) {
     while (c < a || c < b) { // turns the triple until the farthest vertex is last
         geo::swap_values(a, b);
         geo::swap_values(b, c);
@@ -597,7 +615,9 @@ struct Geometry {
 
     // Of two finite vertices, the nearer to p, or the first if they tie.
     GEO_HD VertexId nearer(GridPoint p, VertexId first, VertexId second) const {
-        const auto distance = [&](VertexId v) { return reach({grid[v].x - p.x, grid[v].y - p.y}); };
+        const auto distance = [&](VertexId v) {
+            return max_norm({grid[v].x - p.x, grid[v].y - p.y});
+        };
         return distance(second) < distance(first) ? second : first;
     }
 
@@ -605,19 +625,19 @@ struct Geometry {
     GEO_HD int cross(Site a, Site b, Site c, Site d) const {
         const GridPoint p = b - a, q = d - c;
         const int64_t value = int64_t(p.x) * q.y - int64_t(p.y) * q.x;
-        const int64_t bound = 8 * (int64_t(geo::greater(reach(p), reach(q))) + 1);
+        const int64_t bound = 8 * (int64_t(geo::greater(max_norm(p), max_norm(q))) + 1);
         if (on_grid || geo::magnitude(value) > bound) return geo::sign(value);
         return cross_sign(world[a.v], world[b.v], world[c.v], world[d.v]);
     }
 
     // Positive if a, b, c turn counter-clockwise.
-    GEO_HD int orient(Site a, Site b, Site c) const {
+    GEO_HD int orient2d(Site a, Site b, Site c) const {
         if (a.v == b.v || b.v == c.v || c.v == a.v) return 0;
         if (!is_infinite(geo::greater(a.v, geo::greater(b.v, c.v)))) return cross(a, b, a, c);
-        return orient_at_infinity(world, a.v, b.v, c.v);
+        return orient2d_at_infinity(world, a.v, b.v, c.v);
     }
-    GEO_HD int orient(VertexId a, VertexId b, VertexId c) const {
-        return orient(site(a), site(b), site(c));
+    GEO_HD int orient2d(VertexId a, VertexId b, VertexId c) const {
+        return orient2d(site(a), site(b), site(c));
     }
 
     // Whether finite a comes before b by x, and then by y.
@@ -634,9 +654,9 @@ struct Geometry {
         const VertexId farthest = geo::greater(geo::greater(a.v, b.v), geo::greater(c.v, d.v));
         if (is_infinite(farthest)) {
             if (farthest == c.v || farthest == d.v) return false;
-            return farthest == a.v ? orient(d, b, c) > 0 : orient(c, a, d) > 0;
+            return farthest == a.v ? orient2d(d, b, c) > 0 : orient2d(c, a, d) > 0;
         }
-        const int inside = in_circle(a, b, c, d);
+        const int inside = incircle(a, b, c, d);
         if (inside != 0) return inside > 0;
         return precedes(precedes(c, d) ? d : c, precedes(a, b) ? b : a);
     }
@@ -644,10 +664,10 @@ struct Geometry {
     // Whether the circle of the triangle abc holds the finite p, by the same rule.
     GEO_HD bool circle_holds(Site a, Site b, Site c, Site p) const {
         const int inside =
-            is_infinite(geo::greater(a.v, geo::greater(b.v, c.v))) ? 0 : in_circle(a, b, c, p);
+            is_infinite(geo::greater(a.v, geo::greater(b.v, c.v))) ? 0 : incircle(a, b, c, p);
         if (inside != 0) return inside > 0;
         for (int k = 0; k < 3; ++k) {
-            if (orient(a, b, p) < 0) return is_illegal(a, b, c, p);
+            if (orient2d(a, b, p) < 0) return is_illegal(a, b, c, p);
             geo::swap_values(a, b);
             geo::swap_values(b, c);
         }
@@ -673,22 +693,22 @@ private:
     // The determinant is 12 products of four differences, each below m, so rounding to the grid
     // moves it by less than 48 m^3. Floats come first: they add 11 roundings at most to each
     // product, and settle nearly every test in a third of the instructions.
-    GEO_HD int in_circle(Site a, Site b, Site c, Site d) const {
+    GEO_HD int incircle(Site a, Site b, Site c, Site d) const {
         static_assert(4 * grid_bits + 4 < 127);
         const GridPoint p = a - d, q = b - d, r = c - d;
         const RoundedTerm i(p, q, r), j(q, r, p), k(r, p, q);
         const float value = i.value + j.value + k.value;
-        const auto m = float(geo::greater(reach(p), geo::greater(reach(q), reach(r))) + 2);
+        const auto m = float(geo::greater(max_norm(p), geo::greater(max_norm(q), max_norm(r))) + 2);
         const float error =
             6 * FLT_EPSILON * (i.size + j.size + k.size) + (on_grid ? 0 : 50 * m * m * m);
         if (fabsf(value) > error) return value > 0 ? 1 : -1;
         if (on_grid)
             return geo::sign(exact_term(p, q, r) + exact_term(q, r, p) + exact_term(r, p, q));
-        return circle_sign_at(world.data, a.v, b.v, c.v, d.v);
+        return incircle_sign_at(world.data, a.v, b.v, c.v, d.v);
     }
-    GEO_OUT_OF_LINE static int circle_sign_at(const Point* at, VertexId a, VertexId b, VertexId c,
-                                              VertexId d) {
-        return circle_sign(at[uint32_t(a)], at[uint32_t(b)], at[uint32_t(c)], at[uint32_t(d)]);
+    GEO_OUT_OF_LINE static int incircle_sign_at(const Point* at, VertexId a, VertexId b, VertexId c,
+                                                VertexId d) {
+        return incircle_sign(at[uint32_t(a)], at[uint32_t(b)], at[uint32_t(c)], at[uint32_t(d)]);
     }
 };
 
@@ -703,8 +723,8 @@ struct AssertValid {
     GEO_HD void operator()(uint32_t i) const {
         for (uint32_t k = 0; k < 3; ++k) {
             const HalfEdge h = edge_of(level.triangle(i), k), g = mesh.twin(h);
-            GEO_ASSERT(geometry.orient(mesh.origin(h), mesh.origin(next(h)), mesh.origin(prev(h))) >
-                       0);
+            GEO_ASSERT(
+                geometry.orient2d(mesh.origin(h), mesh.origin(next(h)), mesh.origin(prev(h))) > 0);
             if (g == no_edge) continue;
             GEO_ASSERT(mesh.link(g) == link_to(h, mesh.is_constrained(h)));
             GEO_ASSERT(mesh.origin(g) == mesh.origin(next(h)));
@@ -713,15 +733,15 @@ struct AssertValid {
 };
 
 template <class Backend>
-class Watcher : public geo::Stopwatch<Backend> {
+class StageMonitor : public geo::Stopwatch<Backend> {
 public:
-    Watcher(Backend& backend, const Options& options)
+    StageMonitor(Backend& backend, const Options& options)
         : geo::Stopwatch<Backend>(backend), backend_(backend), options_(options) {}
 
     // Test builds validate the mesh, and a caller's trace is shown it. crossed() is called only for
     // a trace.
-    void see(const char* stage, Mesh mesh, const Geometry& geometry, Level level,
-             const std::function<std::set<TriangleId>()>& crossed = nullptr) {
+    void show(const char* stage, Mesh mesh, const Geometry& geometry, Level level,
+              const std::function<std::set<TriangleId>()>& crossed = nullptr) {
         if constexpr (geo::checked_build)
             backend_.for_each(level.triangle_count(), AssertValid{mesh, geometry, level});
         if (!options_.trace) return;
@@ -745,42 +765,19 @@ private:
     const Options& options_;
 };
 
-// ---- Queues and walks --------------------------------------------------------------------------
-
-// The work of one round, and the place to leave work for the next. Three counters take turns, so
-// that one can be cleared while the second is read and the third grows.
-template <class Id>
-struct Queue {
-    Span<Id> even, odd;    // the work of the even rounds, and of the odd ones
-    Span<uint32_t> counts; // [3] all zero at the start
-    uint32_t round = 0;
-
-    GEO_HD uint32_t size() const { return geo::load(counts[round % 3]); }
-    GEO_HD Id operator[](uint32_t i) const { return round % 2 == 0 ? even[i] : odd[i]; }
-    GEO_HD void defer(Id item) const {
-        const uint32_t i = geo::atomic_add(counts[(round + 1) % 3], 1U);
-        (round % 2 == 0 ? odd[i] : even[i]) = item;
-    }
-    // Moves on to the deferred work, and returns how much there is.
-    template <class Team>
-    GEO_HD uint32_t advance(Team team) {
-        ++round;
-        if (team.leads()) geo::store(counts[(round + 2) % 3], 0U);
-        return size();
-    }
-};
+// ---- Point location ----------------------------------------------------------------------------
 
 // Where a point lies: inside triangle t if this is edge_of(t, interior), else on that half-edge.
-using Place = HalfEdge;
+using Location = HalfEdge;
 constexpr uint32_t interior = 3;
 
-// Walks from half-edge h to the point for which side(a, b) gives the side of a -> b. Returns
-// no_edge after `step_limit` steps, or where may_enter(triangle) forbids one. In a Delaunay mesh
-// such a walk cannot cycle. Among constraints it could, but of two ways on it takes a pseudo-random
-// one.
+// The visibility walk: from half-edge h, it keeps crossing an edge that has the point beyond it.
+// side(a, b) gives the point's side of a -> b. Returns no_edge after `step_limit` steps, or where
+// may_enter(triangle) forbids one. In a Delaunay mesh such a walk cannot cycle. Among constraints
+// it could, so where two edges would do, it picks one pseudo-randomly.
 template <class Side, class MayEnter>
-GEO_HD Place walk(Mesh mesh, const Geometry& geometry, HalfEdge h, uint32_t step_limit,
-                  const Side& side, const MayEnter& may_enter) {
+GEO_HD Location walk(Mesh mesh, const Geometry& geometry, HalfEdge h, uint32_t step_limit,
+                     const Side& side, const MayEnter& may_enter) {
     Site a = geometry.site(mesh.origin(h)), b = geometry.site(mesh.origin(next(h)));
     int behind = side(a, b);
     if (behind < 0) {
@@ -803,10 +800,11 @@ GEO_HD Place walk(Mesh mesh, const Geometry& geometry, HalfEdge h, uint32_t step
     return no_edge;
 }
 
-// One thread per triangle. It also clears the note. Any writer may win: a walk ends at the same
-// place from any start. But one from an infinite triangle may go all round the hull, so those only
-// fill the gaps.
-struct NoteEdges {
+// One thread per triangle. It gives each vertex a half-edge for walks to start from, and clears the
+// scratch word. Any writer may win, since a walk ends at the same location from any start. But a
+// walk from an infinite triangle may go all round the hull, so those serve only where no other
+// does.
+struct FindVertexEdges {
     Mesh mesh;
     Level level;
     Table<VertexId, HalfEdge> edge_at; // [n] a half-edge that leaves each vertex; at first all none
@@ -814,7 +812,7 @@ struct NoteEdges {
     GEO_HD void operator()(uint32_t i) const {
         const TriangleId t = level.triangle(i);
         const bool is_finite = mesh.is_finite(t);
-        if (mesh.note(t) != 0) mesh.note(t) = 0;
+        if (mesh.scratch(t) != 0) mesh.scratch(t) = 0;
         for (uint32_t k = 0; k < 3; ++k) {
             const VertexId v = mesh.origin(edge_of(t, k));
             if (is_finite) {
@@ -826,11 +824,12 @@ struct NoteEdges {
     }
 };
 
-// Finds the place of a vertex that is not yet in the mesh. No one may change the mesh meanwhile.
+// Finds the location of a vertex that is not yet in the mesh. No one may change the mesh meanwhile.
 struct Locator {
     Mesh mesh;
     Geometry geometry;
-    Table<VertexId, HalfEdge> edge_at; // [n] a half-edge at or near each vertex that is in the mesh
+    Table<VertexId, const HalfEdge>
+        edge_at; // [n] a half-edge at or near each vertex that is in the mesh
 
     GEO_HD bool is_in_mesh(uint32_t v) const { return edge_at[VertexId(v)] != HalfEdge(none); }
 
@@ -847,11 +846,11 @@ struct Locator {
         return after < edge_at.size ? geometry.nearer(p.at, VertexId(before), VertexId(after))
                                     : VertexId(before);
     }
-    GEO_HD Place walk_to(Site p, HalfEdge from, uint32_t step_limit = UINT32_MAX) const {
-        const auto side = [&](Site a, Site b) { return geometry.orient(a, b, p); };
+    GEO_HD Location walk_to(Site p, HalfEdge from, uint32_t step_limit = UINT32_MAX) const {
+        const auto side = [&](Site a, Site b) { return geometry.orient2d(a, b, p); };
         return walk(mesh, geometry, from, step_limit, side, [](TriangleId) { return true; });
     }
-    GEO_HD Place locate(Site p, uint32_t step_limit = UINT32_MAX) const {
+    GEO_HD Location locate(Site p, uint32_t step_limit = UINT32_MAX) const {
         return walk_to(p, edge_at[morton_neighbour(p)], step_limit);
     }
 };
@@ -860,7 +859,8 @@ struct Locator {
 //
 // Before: the caller's points.
 // After:  the distinct ones are vertices, with grid coordinates, sorted along a Morton curve of the
-//         cells. Those that share a cell follow one through the ranks of their x and y.
+//         cells, so that points near in the plane are near in memory. Those that share a cell are
+//         sorted along a second Morton curve, through the ranks of their x and y.
 
 struct Bounds {
     Point low, high;
@@ -934,7 +934,7 @@ GEO_HD uint64_t sortable(double x) {
     return x < 0 ? ~bits : bits | uint64_t(1) << 63;
 }
 
-struct Findings {
+struct PointFlags {
     uint32_t off_grid;    // some point is not on the grid
     uint32_t shared_cell; // two different points have one key
 };
@@ -944,12 +944,12 @@ struct KeyByCell {
     Span<const Point> points;
     Grid grid;
     Span<uint64_t> keys;
-    Findings* findings;
+    PointFlags* flags;
 
     GEO_HD void operator()(uint32_t i) const {
         keys[i] = morton_key(grid.snap(points[i]));
-        if (geo::load(findings->off_grid) == 0 && !grid.holds_exactly(points[i]))
-            geo::store(findings->off_grid, 1U);
+        if (geo::load(flags->off_grid) == 0 && !grid.holds_exactly(points[i]))
+            geo::store(flags->off_grid, 1U);
     }
 };
 
@@ -983,7 +983,7 @@ struct MarkDistinct {
     Span<const uint64_t> keys;
     Span<const uint32_t> order;
     Span<uint32_t> is_first; // [point_count + 1]
-    Findings* findings;
+    PointFlags* flags;
 
     GEO_HD void operator()(uint32_t i) const {
         is_first[i] = uint32_t(i < keys.size && (i == 0 || keys[i] != keys[i - 1]));
@@ -991,7 +991,7 @@ struct MarkDistinct {
         const Point p = points[order[i]], q = points[order[i - 1]];
         if (p.x == q.x && p.y == q.y) return;
         is_first[i] = 1;
-        if (geo::load(findings->shared_cell) == 0) geo::store(findings->shared_cell, 1U);
+        if (geo::load(flags->shared_cell) == 0) geo::store(flags->shared_cell, 1U);
     }
 };
 
@@ -1005,10 +1005,10 @@ struct SharesCell {
 
 // One thread per point that shares a cell.
 struct PutBack {
-    Span<const uint32_t> sharers, places;
+    Span<const uint32_t> sharers, positions;
     Span<uint32_t> order;
 
-    GEO_HD void operator()(uint32_t j) const { order[places[j]] = sharers[j]; }
+    GEO_HD void operator()(uint32_t j) const { order[positions[j]] = sharers[j]; }
 };
 
 // One thread per sorted point. The sort is stable, so the first of equal points makes the vertex.
@@ -1035,10 +1035,10 @@ struct MakeVertices {
 struct Vertices {
     Grid frame;
     bool on_grid;
-    Buffer<GridPoint> grid;
-    Buffer<Point> world;
-    Buffer<uint32_t> point_of;  // [n] the caller's number of each vertex
-    Buffer<VertexId> vertex_of; // [point_count]
+    Buffer<GridPoint, VertexId> grid;
+    Buffer<Point, VertexId> world;
+    Buffer<uint32_t, VertexId> point_of; // [n] the caller's number of each vertex
+    Buffer<VertexId> vertex_of;          // [point_count]
 
     uint32_t count() const { return grid.size(); }
     Geometry geometry() const { return {grid, world, on_grid}; }
@@ -1061,30 +1061,30 @@ Buffer<uint64_t> key_by_rank(Backend& backend, const Buffer<Point>& points) {
 // The points that share cells are sorted by rank, and then stably by cell again.
 template <class Backend>
 void sort_within_cells(Backend& backend, const Buffer<Point>& points, const Buffer<uint64_t>& cells,
-                       const Buffer<uint32_t>& order) {
-    const Buffer<uint32_t> places = backend.select(cells.size(), SharesCell{cells});
-    Buffer<uint32_t> sharers = geo::pick(backend, order, places);
+                       Buffer<uint32_t>& order) {
+    const Buffer<uint32_t> positions = geo::select(backend, cells.size(), SharesCell{cells});
+    Buffer<uint32_t> sharers = geo::pick(backend, order, positions);
     Buffer<uint64_t> keys = key_by_rank(backend, geo::pick(backend, points, sharers));
-    Buffer<uint32_t> by_rank = geo::indices(backend, places.size());
+    Buffer<uint32_t> by_rank = geo::indices(backend, positions.size());
     backend.sort_by_key(keys, by_rank, 64);
     sharers = geo::pick(backend, sharers, by_rank);
-    keys = geo::pick(backend, cells, geo::pick(backend, places, by_rank));
+    keys = geo::pick(backend, cells, geo::pick(backend, positions, by_rank));
     backend.sort_by_key(keys, sharers, 64);
-    backend.for_each(places.size(), PutBack{sharers, places, order});
+    backend.for_each(positions.size(), PutBack{sharers, positions, order});
 }
 
 template <class Backend>
 Vertices sort_vertices(Backend& backend, const Buffer<Point>& points, bool map_points) {
     const uint32_t count = points.size();
     const Grid frame = Grid::over(measure(backend, points, "point"));
-    const Buffer<Findings> findings(backend, 1, 0);
+    Buffer<PointFlags> flags(backend, 1, 0);
     Buffer<uint64_t> keys(backend, count);
     Buffer<uint32_t> order = geo::indices(backend, count), firsts_before(backend, count + 1);
-    backend.for_each(count, KeyByCell{points, frame, keys, findings.data()});
+    backend.for_each(count, KeyByCell{points, frame, keys, flags.data()});
     backend.sort_by_key(keys, order, 2 * grid_bits + 2);
-    const MarkDistinct mark_distinct{points, keys, order, firsts_before, findings.data()};
+    const MarkDistinct mark_distinct{points, keys, order, firsts_before, flags.data()};
     backend.for_each(count + 1, mark_distinct);
-    const Findings found = geo::read(backend, findings.data());
+    const PointFlags found = geo::read(backend, flags.data());
     if (found.shared_cell != 0) {
         sort_within_cells(backend, points, keys, order);
         backend.for_each(count + 1, mark_distinct);
@@ -1106,15 +1106,38 @@ Vertices sort_vertices(Backend& backend, const Buffer<Point>& points, bool map_p
 //     / /   \ \           \2|3/
 //    r2---2---r0           r3
 //
-// Nothing is flipped, so the splits form the paper's history tree, with one fork per point, and a
+// Nothing is flipped, so the splits form the paper's history tree, with one node per point, and a
 // waiting point descends it one step a round. The paper lets any writer win a triangle. We take
 // the greatest hash: the tree is then as shallow as a random one, whatever the order of arrival.
 //
 // Before: a Delaunay mesh, whose triangles are the roots.
-// After:  a valid mesh with the level's newcomers too.
+// After:  a valid mesh with the level's new vertices too.
+
+// A double-buffered work queue: that of this round, and that deferred to the next. Three counters
+// take turns, so that one can be cleared while the second is read and the third grows.
+template <class Id>
+struct Queue {
+    Span<Id> even, odd;    // the work of the even rounds, and of the odd ones
+    Span<uint32_t> counts; // [3] all zero at the start
+    uint32_t round = 0;
+
+    GEO_HD uint32_t size() const { return geo::load(counts[round % 3]); }
+    GEO_HD Id operator[](uint32_t i) const { return round % 2 == 0 ? even[i] : odd[i]; }
+    GEO_HD void defer(Id item) const {
+        const uint32_t i = geo::atomic_add(counts[(round + 1) % 3], 1U);
+        (round % 2 == 0 ? odd[i] : even[i]) = item;
+    }
+    // Moves on to the deferred work, and returns how much there is.
+    template <class ThreadGrid>
+    GEO_HD uint32_t advance(ThreadGrid grid) {
+        ++round;
+        if (grid.leads()) geo::store(counts[(round + 2) % 3], 0U);
+        return size();
+    }
+};
 
 // The node of the history tree at which vertex p split its host.
-struct alignas(16) Fork {
+struct alignas(16) HistoryNode {
     VertexId rim[4]; // r0, r1, r2, and r3 or r0 again
     HalfEdge base;   // r2 -> r0 in the host
     HalfEdge across; // its twin, if p lay on it
@@ -1122,7 +1145,7 @@ struct alignas(16) Fork {
     uint32_t round; // of the split
 
     GEO_HD uint32_t child_count() const { return across == no_edge ? 3 : 4; }
-    // A parent's number passes to one child; the fork keeps what the descent needs of it.
+    // A parent's number passes to one child; the node keeps what the descent needs of it.
     GEO_HD TriangleId child(uint32_t j) const {
         if (j == 0) return triangle_of(base);
         if (j == 2 && across != no_edge) return triangle_of(across);
@@ -1143,122 +1166,132 @@ struct alignas(16) Fork {
     }
 };
 
-// Writes the children, with `note` on each. Their outer neighbours are not told.
-GEO_HD Fork split(Mesh mesh, VertexId p, Place place, HalfEdge across, uint32_t round,
-                  uint32_t note) {
-    Fork fork{{}, across != no_edge ? place : edge_of(triangle_of(place), 2), across, p, round};
-    const Face host = mesh.faces[triangle_of(place)];
+// Writes the children, with that scratch word. Their outer neighbours are not told.
+GEO_HD HistoryNode split(Mesh mesh, VertexId p, Location location, HalfEdge across, uint32_t round,
+                         uint32_t scratch) {
+    HistoryNode node{
+        {}, across != no_edge ? location : edge_of(triangle_of(location), 2), across, p, round};
+    const Face host = mesh.faces[triangle_of(location)];
     const Face other = across != no_edge ? mesh.faces[triangle_of(across)] : host;
-    const uint32_t count = fork.child_count();
+    const uint32_t count = node.child_count();
     for (uint32_t j = 0; j < 4; ++j)
-        fork.rim[j] = j < count ? (j < 2 ? host : other).corners[fork.outer_edge(j)] : fork.rim[0];
+        node.rim[j] = j < count ? (j < 2 ? host : other).corners[node.outer_edge(j)] : node.rim[0];
     for (uint32_t j = 0; j < 4; ++j) {
         if (j == count) break;
-        const Link after = link_to(edge_of(fork.child(j + 1 == count ? 0 : j + 1), 2));
-        const Link before = link_to(edge_of(fork.child(j == 0 ? count - 1 : j - 1), 1));
-        Face& child = mesh.faces[fork.child(j)];
+        const Link after = link_to(edge_of(node.child(j + 1 == count ? 0 : j + 1), 2));
+        const Link before = link_to(edge_of(node.child(j == 0 ? count - 1 : j - 1), 1));
+        Face& child = mesh.faces[node.child(j)];
         geo::store16(child.corners,
-                     {{fork.rim[j], fork.rim[(j + 1) % 4], p}, 0}); // losers read the claim
-        child.links = {{(j < 2 ? host : other).links[fork.outer_edge(j)], after, before}, note};
+                     {{node.rim[j], node.rim[(j + 1) % 4], p}, 0}); // losers read the claim
+        child.links = {{(j < 2 ? host : other).links[node.outer_edge(j)], after, before}, scratch};
     }
-    return fork;
+    return node;
 }
 
 GEO_HD uint32_t priority(uint32_t k) { return geo::scramble(k + 1); } // never 0 or tied
 
-// Points go by their index k in the list. A triangle's claim is the greatest priority among its
-// points, and its note is k + 1 of the last point that split it.
-struct Insertion {
-    Mesh mesh;
-    Geometry geometry;
-    Span<const VertexId> points;
-    Span<Place> place_of; // no_edge once the point is in
-    Span<Fork> history;
-    Queue<uint32_t> waiting;
-
-    // The fork that split t in this round, or null.
-    GEO_HD const Fork* fork_of(TriangleId t) const {
-        const uint32_t note = mesh.note(t);
-        return note != 0 && history[note - 1].round == waiting.round ? &history[note - 1] : nullptr;
-    }
-};
+// The rounds know a point by its index k in their list. A triangle's claim is the greatest priority
+// among its points, and its scratch word is k + 1 of the last point that split it.
 
 // One thread per point.
-struct FindRoots : Insertion {
+struct FindRoots {
     Locator locator;
+    Span<const VertexId> points;
+    Span<Location> location_of;
+    Queue<uint32_t> waiting;
 
     GEO_HD void operator()(uint32_t k) const {
-        place_of[k] = locator.locate(geometry.site(points[k]));
+        location_of[k] = locator.locate(locator.geometry.site(points[k]));
         waiting.defer(k);
     }
 };
 
 // One thread per waiting point. Threads meet only at a claim, and a maximum ignores their order.
-struct Elect : Insertion {
+struct Elect {
+    Queue<uint32_t> waiting;
+    Span<const Location> location_of;
+    Mesh mesh; // its claims are written
+
     GEO_HD void operator()(uint32_t i) const {
         const uint32_t k = waiting[i];
-        const Place place = place_of[k];
-        geo::atomic_max(mesh.claim(triangle_of(place)), priority(k));
-        if (slot_of(place) == interior) return;
-        geo::atomic_max(mesh.claim(triangle_of(mesh.twin(place))), priority(k));
+        const Location location = location_of[k];
+        geo::atomic_max(mesh.claim(triangle_of(location)), priority(k));
+        if (slot_of(location) == interior) return;
+        geo::atomic_max(mesh.claim(triangle_of(mesh.twin(location))), priority(k));
     }
 };
 
 // One thread per waiting point. A winner writes only its hosts and its own two triangles, so the
 // outer links keep the names that the neighbours had when the round began. The claim of a point
 // that won one side of its edge stands: it will claim that triangle again.
-struct Split : Insertion {
+struct Split {
+    Queue<uint32_t> waiting;
+    Span<const VertexId> points;
+    Mesh mesh;
+    Span<Location> location_of; // becomes no_edge once the point is in
+    Span<HistoryNode> history;
+
     GEO_HD bool has_won(uint32_t k, HalfEdge h) const {
         return geo::load(mesh.claim(triangle_of(h))) == priority(k);
     }
     GEO_HD void operator()(uint32_t i) const {
         const uint32_t k = waiting[i];
-        const Place place = place_of[k];
-        if (!has_won(k, place)) return;
-        const bool on_edge = slot_of(place) != interior;
-        const HalfEdge across = on_edge ? mesh.twin(place) : no_edge;
+        const Location location = location_of[k];
+        if (!has_won(k, location)) return;
+        const bool on_edge = slot_of(location) != interior;
+        const HalfEdge across = on_edge ? mesh.twin(location) : no_edge;
         if (on_edge && !has_won(k, across)) return;
-
-        const Fork fork = split(mesh, points[k], place, across, waiting.round, k + 1);
-        history[k] = fork;
-        place_of[k] = no_edge;
+        history[k] = split(mesh, points[k], location, across, waiting.round, k + 1);
+        location_of[k] = no_edge;
     }
 };
 
 // One thread per waiting point. A winner mends its outer links, and the others descend. A link has
 // one writer: its own triangle's splitter if there is one, else the neighbour's.
-struct Locate : Insertion {
-    GEO_HD void relink(const Fork& fork) const {
-        for (uint32_t j = 0; j < fork.child_count(); ++j) {
-            const HalfEdge h = edge_of(fork.child(j), 0), old_twin = mesh.twin(h);
+struct Locate {
+    Geometry geometry;
+    Span<const VertexId> points;
+    Span<const HistoryNode> history;
+    Mesh mesh;
+    Span<Location> location_of;
+    Queue<uint32_t> waiting;
+
+    // The node that split t in this round, or null.
+    GEO_HD const HistoryNode* split_of(TriangleId t) const {
+        const uint32_t last = mesh.scratch(t);
+        return last != 0 && history[last - 1].round == waiting.round ? &history[last - 1] : nullptr;
+    }
+    GEO_HD void relink(const HistoryNode& node) const {
+        for (uint32_t j = 0; j < node.child_count(); ++j) {
+            const HalfEdge h = edge_of(node.child(j), 0), old_twin = mesh.twin(h);
             if (old_twin == no_edge) continue;
-            if (const Fork* neighbour = fork_of(triangle_of(old_twin))) {
+            if (const HistoryNode* neighbour = split_of(triangle_of(old_twin))) {
                 mesh.link(h) = link_to(neighbour->renamed(old_twin));
             } else {
                 mesh.link(old_twin) = link_to(h);
             }
         }
     }
-    GEO_HD Place descend(const Fork& fork, VertexId v, Place place) const {
-        if (slot_of(place) != interior && fork.renamed(place) != no_edge) {
-            return fork.renamed(place);
+    GEO_HD Location descend(const HistoryNode& node, VertexId v, Location location) const {
+        if (slot_of(location) != interior && node.renamed(location) != no_edge) {
+            return node.renamed(location);
         }
         // Child j holds v if v is on or left of the spoke to r_j, and right of the next.
-        int side = geometry.orient(fork.p, fork.rim[0], v);
+        int side = geometry.orient2d(node.p, node.rim[0], v);
         for (uint32_t j = 0;; ++j) {
-            const bool last = j + 1 == fork.child_count();
-            const int next_side = last ? -1 : geometry.orient(fork.p, fork.rim[j + 1], v);
+            const bool last = j + 1 == node.child_count();
+            const int next_side = last ? -1 : geometry.orient2d(node.p, node.rim[j + 1], v);
             GEO_ASSERT(!last || side >= 0);
-            if (side >= 0 && next_side < 0) return edge_of(fork.child(j), side == 0 ? 2 : interior);
+            if (side >= 0 && next_side < 0) return edge_of(node.child(j), side == 0 ? 2 : interior);
             side = next_side;
         }
     }
     GEO_HD void operator()(uint32_t i) const {
         const uint32_t k = waiting[i];
-        const Place place = place_of[k];
-        if (place == no_edge) return relink(history[k]);
-        if (const Fork* fork = fork_of(triangle_of(place)))
-            place_of[k] = descend(*fork, points[k], place);
+        const Location location = location_of[k];
+        if (location == no_edge) return relink(history[k]);
+        if (const HistoryNode* node = split_of(triangle_of(location)))
+            location_of[k] = descend(*node, points[k], location);
         waiting.defer(k);
     }
 };
@@ -1266,15 +1299,20 @@ struct Locate : Insertion {
 // The waiting point of greatest priority wins all it claims, so every round inserts one or more.
 struct InsertionRounds {
     static constexpr uint32_t blocks_per_multiprocessor = 4;
-    Insertion start;
+    Geometry geometry;
+    Span<const VertexId> points;
+    Mesh mesh;
+    Span<Location> location_of;
+    Span<HistoryNode> history;
+    Queue<uint32_t> all_points;
 
-    template <class Team>
-    GEO_HD void operator()(Team team) const {
-        Insertion state = start;
-        while (const uint32_t count = state.waiting.advance(team)) {
-            team.for_each(count, Elect{state});
-            team.for_each(count, Split{state});
-            team.for_each(count, Locate{state});
+    template <class ThreadGrid>
+    GEO_HD void operator()(ThreadGrid grid) const {
+        Queue<uint32_t> waiting = all_points;
+        while (const uint32_t count = waiting.advance(grid)) {
+            grid.for_each(count, Elect{waiting, location_of, mesh});
+            grid.for_each(count, Split{waiting, points, mesh, location_of, history});
+            grid.for_each(count, Locate{geometry, points, history, mesh, location_of, waiting});
         }
     }
 };
@@ -1283,75 +1321,86 @@ template <class Backend>
 void insert_in_rounds(Backend& backend, const Locator& locator, const Buffer<VertexId>& points) {
     const uint32_t count = points.size();
     if (count == 0) return;
-    const Buffer<Place> places(backend, count);
-    const Buffer<Fork> history(backend, count);
-    const Buffer<uint32_t> even(backend, count), odd(backend, count), counts(backend, 3, 0);
-    const Insertion state{locator.mesh, locator.geometry, points,
-                          places,       history,          {even, odd, counts}};
-    backend.for_each(count, FindRoots{state, locator});
-    backend.run_rounds(count, InsertionRounds{state});
+    Buffer<Location> locations(backend, count);
+    Buffer<HistoryNode> history(backend, count);
+    Buffer<uint32_t> even(backend, count), odd(backend, count), counts(backend, 3, 0);
+    const Queue<uint32_t> waiting{even, odd, counts};
+    backend.for_each(count, FindRoots{locator, points, locations, waiting});
+    backend.run_rounds(count, InsertionRounds{locator.geometry, points, locator.mesh, locations,
+                                              history, waiting});
 }
 
-// The triangles of a level's seed, and those of some newcomers that go in before the others.
+// The roots of a level's history trees: the triangles of its seed, and the two of each new vertex
+// that went in early.
 struct Roots {
     Level level;
     Span<const uint32_t> early;
 
-    GEO_HD uint32_t root_count() const { return level.seed().triangle_count() + 2 * early.size; }
-    GEO_HD TriangleId root(uint32_t i) const {
+    GEO_HD uint32_t count() const { return level.seed().triangle_count() + 2 * early.size; }
+    GEO_HD TriangleId operator[](uint32_t i) const {
         if (i >= 2 * early.size) return level.seed().triangle(i - 2 * early.size);
-        return TriangleId(2 * uint32_t(level.newcomer(early[i / 2])) + i % 2);
+        return TriangleId(2 * uint32_t(level.new_vertex(early[i / 2])) + i % 2);
     }
 };
 
 // Most roots hold a few points, all strictly inside. Those need no elections: one thread inserts
 // them one after another, and no other looks into its root meanwhile. That takes a third of the
-// time of the rounds, which get only the points on edges and those of crowded roots.
-struct Sowing : Locator, Roots {
-    struct Outcome {
-        uint32_t left_count;
-        uint32_t gave_up; // some walk reached the limit
+// time of the rounds, which get only the points left over: on edges, or in crowded roots.
+struct LeftOver {
+    struct Counts {
+        uint32_t points;
+        uint32_t long_walks; // not 0 if some walk reached the limit
     };
-    uint32_t step_limit;
-    Span<uint32_t> next_in_root;      // by newcomer: k + 1 of the next, or 0; a note has the first
-    Span<Triple<HalfEdge>> new_names; // by a root's index in the level: what became of its edges
-    Span<VertexId> left_over;
-    Outcome* outcome;
+    Span<VertexId> points;
+    Counts* counts;
 
-    GEO_HD void leave(VertexId v) const { left_over[geo::atomic_add(outcome->left_count, 1U)] = v; }
+    GEO_HD void add(VertexId v) const { points[geo::atomic_add(counts->points, 1U)] = v; }
 };
 
-// One thread per newcomer. The order in a list changes the splits, but not what the flips make of
-// them.
-struct ListByRoot : Sowing {
+// One thread per new vertex. It joins the linked list of its root, whose head is the root's scratch
+// word. The order in a list changes the splits, but not what the flips make of them.
+struct ListByRoot {
+    Locator locator;
+    Level level;
+    uint32_t step_limit;
+    Span<uint32_t> next_in_root; // by new vertex: k + 1 of the next, or 0
+    LeftOver left_over;
+
     GEO_HD void operator()(uint32_t k) const {
-        const VertexId v = level.newcomer(k);
-        if (is_in_mesh(uint32_t(v)) || geo::load(outcome->gave_up) != 0) return;
-        const Place place = locate(geometry.site(v), step_limit);
-        if (place == no_edge) return geo::store(outcome->gave_up, 1U);
-        if (slot_of(place) != interior) return leave(v);
-        next_in_root[k] = geo::atomic_swap(mesh.note(triangle_of(place)), k + 1);
+        const VertexId v = level.new_vertex(k);
+        if (locator.is_in_mesh(uint32_t(v)) || geo::load(left_over.counts->long_walks) != 0) return;
+        const Location location = locator.locate(locator.geometry.site(v), step_limit);
+        if (location == no_edge) return geo::store(left_over.counts->long_walks, 1U);
+        if (slot_of(location) != interior) return left_over.add(v);
+        next_in_root[k] = geo::atomic_swap(locator.mesh.scratch(triangle_of(location)), k + 1);
     }
 };
 
-// One thread per root.
-struct SplitRoots : Sowing {
+// One thread per root. It inserts the points of its list, and links only the triangles it makes.
+struct InsertPerTriangle {
+    Roots roots;
+    Span<const uint32_t> next_in_root;
+    Locator locator;                  // its mesh is written
+    Span<Triple<HalfEdge>> new_names; // by a root's index in the level: what became of its edges
+    LeftOver left_over;
+
     GEO_HD void operator()(uint32_t i) const {
-        const TriangleId root = Sowing::root(i);
+        const Mesh mesh = locator.mesh;
+        const TriangleId root = roots[i];
         Triple<HalfEdge> names{{edge_of(root, 0), edge_of(root, 1), edge_of(root, 2)}, 0};
-        uint32_t entry = mesh.note(root);
-        if (entry != 0) mesh.note(root) = 0;
-        for (uint32_t tries = 0; entry != 0; entry = next_in_root[entry - 1], ++tries) {
-            const Site p = geometry.site(level.newcomer(entry - 1));
-            Place place = tries == 0 ? edge_of(root, interior) : no_edge;
-            if (tries > 0 && tries < points_per_root) place = walk_to(p, names.at[0]);
-            if (place == no_edge || slot_of(place) != interior) {
-                leave(p.v);
+        uint32_t item = mesh.scratch(root);
+        if (item != 0) mesh.scratch(root) = 0;
+        for (uint32_t tries = 0; item != 0; item = next_in_root[item - 1], ++tries) {
+            const Site p = locator.geometry.site(roots.level.new_vertex(item - 1));
+            Location location = tries == 0 ? edge_of(root, interior) : no_edge;
+            if (tries > 0 && tries < points_per_root) location = locator.walk_to(p, names.at[0]);
+            if (location == no_edge || slot_of(location) != interior) {
+                left_over.add(p.v);
                 continue;
             }
-            const Fork fork = split(mesh, p.v, place, no_edge, 0, 0);
+            const HistoryNode node = split(mesh, p.v, location, no_edge, 0, 0);
             for (uint32_t j = 1; j < 3; ++j) { // child 0 keeps its outer edge where it was
-                const HalfEdge old = fork.outer_edge(j), h = edge_of(fork.child(j), 0);
+                const HalfEdge old = node.outer_edge(j), h = edge_of(node.child(j), 0);
                 if (old == names.at[j]) {
                     names.at[j] = h;
                 } else {
@@ -1359,44 +1408,48 @@ struct SplitRoots : Sowing {
                 }
             }
         }
-        new_names[level.index_of(root)] = names;
+        new_names[roots.level.index_of(root)] = names;
     }
 };
 
-// One thread per root. It writes the outer links of its own triangles.
-struct RelinkRoots : Sowing {
+// One thread per root. Its outer links still name the neighbouring roots' old half-edges.
+struct RelinkRoots {
+    Roots roots;
+    Span<const Triple<HalfEdge>> new_names;
+    Mesh mesh;
+
     GEO_HD void operator()(uint32_t i) const {
-        const Triple<HalfEdge> names = new_names[level.index_of(root(i))];
+        const Triple<HalfEdge> names = new_names[roots.level.index_of(roots[i])];
         for (const HalfEdge h : names.at) {
             const HalfEdge old = mesh.twin(h);
             if (old == no_edge || slot_of(old) == 0) continue;
-            const HalfEdge g = new_names[level.index_of(triangle_of(old))].at[slot_of(old)];
+            const HalfEdge g = new_names[roots.level.index_of(triangle_of(old))].at[slot_of(old)];
             if (g != old) mesh.link(h) = link_to(g);
         }
     }
 };
 
-// Returns the newcomers that it leaves out, or nothing if a walk took `step_limit` steps.
+// Returns the new vertices that it leaves out, or nothing if a walk took `step_limit` steps.
 template <class Backend>
-std::optional<Buffer<VertexId>> split_roots(Backend& backend, const Locator& locator, Level level,
-                                            Span<const uint32_t> early, uint32_t step_limit) {
-    const uint32_t count = level.newcomer_count();
-    const Buffer<uint32_t> next_in_root(backend, count);
-    const Buffer<Sowing::Outcome> outcome(backend, 1, 0);
-    const Buffer<Triple<HalfEdge>> new_names(backend, level.triangle_count());
-    Buffer<VertexId> left_over(backend, count);
-    const Sowing state{locator,   {level, early}, step_limit,    next_in_root,
-                       new_names, left_over,      outcome.data()};
-    backend.for_each(count, ListByRoot{state});
-    backend.for_each(state.root_count(), SplitRoots{state});
-    backend.for_each(state.root_count(), RelinkRoots{state});
-    const auto [left_count, gave_up] = geo::read(backend, outcome.data());
-    if (gave_up != 0) return std::nullopt;
-    left_over.shrink(left_count);
-    return left_over;
+std::optional<Buffer<VertexId>> insert_per_triangle(Backend& backend, const Locator& locator,
+                                                    const Roots& roots, uint32_t step_limit) {
+    const uint32_t count = roots.level.new_vertex_count();
+    Buffer<uint32_t> next_in_root(backend, count);
+    Buffer<LeftOver::Counts> counts(backend, 1, 0);
+    Buffer<Triple<HalfEdge>> new_names(backend, roots.level.triangle_count());
+    Buffer<VertexId> points(backend, count);
+    const LeftOver left_over{points, counts.data()};
+    backend.for_each(count, ListByRoot{locator, roots.level, step_limit, next_in_root, left_over});
+    backend.for_each(roots.count(),
+                     InsertPerTriangle{roots, next_in_root, locator, new_names, left_over});
+    backend.for_each(roots.count(), RelinkRoots{roots, new_names, locator.mesh});
+    const LeftOver::Counts found = geo::read(backend, counts.data());
+    if (found.long_walks != 0) return std::nullopt;
+    points.shrink(found.points);
+    return points;
 }
 
-// ---- Flips that propagate ----------------------------------------------------------------------
+// ---- Lawson flips ------------------------------------------------------------------------------
 //
 //          c                   c          h runs a -> b, and its twin g runs b -> a. A flip turns
 //        /   \               / | \        ab into cd. The edges ca and db keep their slots; ad
@@ -1406,32 +1459,20 @@ std::optional<Buffer<VertexId>> split_roots(Backend& backend, const Locator& loc
 //        \   /               \ | /
 //          d                   d
 //
+// An edge is illegal if d is inside the circle of abc. Lawson (1977) showed that flipping illegal
+// edges, in any order, leads to the Delaunay triangulation.
+//
 // As in the paper, whoever flips an edge goes on to the four around it, from a private list. There
-// a thread has the list, and most threads of a warp soon have nothing to do. Here a warp shares
-// one, and tops it up from its run of triangles, which meanwhile stay in the cache. The four edges
-// are tested at once, while the quad is in registers, and only the illegal ones are listed. What
-// overflows the list, or stays on it long, waits for the next round and is shared out anew.
+// a thread has the list, and most threads of a warp soon have nothing to do. Here a warp has
+// one in shared memory, and tops it up from its run of triangles, which meanwhile stay in the
+// cache. The four edges are tested at once, while the quad is in registers, and only the illegal
+// ones are listed. What overflows the list, or stays on it long, waits for the next round and is
+// shared out anew.
 //
 // Invariant: an illegal edge is on a list under a slot that it occupies, or in a triangle that is
 // yet to be tested. Every flip tests the edges that it moves or exposes, so a stale entry or a torn
 // read costs only a test. Each flip lowers the mesh lifted to the paraboloid, so the flips end; the
 // result is unique.
-
-struct Flipping {
-    Mesh mesh;
-    Geometry geometry;
-    Level level;             // round 0 tests all its triangles
-    Queue<TriangleId> queue; // and the later rounds these
-
-    // A triangle's claim holds its lock, and a bit that keeps it from being queued twice: one for
-    // the even rounds and one for the odd.
-    GEO_HD static uint32_t queued_bit(uint32_t round) { return 2U << round % 2; }
-    GEO_HD void defer(HalfEdge h) const {
-        const uint32_t bit = queued_bit(queue.round + 1);
-        if ((geo::atomic_or(mesh.claim(triangle_of(h)), bit) & bit) == 0)
-            queue.defer(triangle_of(h));
-    }
-};
 
 // The edge h = ab of a triangle abc, and its link.
 struct Suspect {
@@ -1446,8 +1487,21 @@ struct Illegal {
 };
 
 // One warp per run of triangles. Lanes take an edge each from the list, whose size they all know.
-struct Propagate : Flipping {
-    uint32_t count, run_length;
+struct Propagate {
+    Geometry geometry;
+    Level level;                // round 0 tests all its triangles
+    uint32_t count, run_length; // triangles in this round, and for each warp
+    Mesh mesh;
+    Queue<TriangleId> queue; // the triangles of the later rounds
+
+    // A triangle's claim holds its lock, and a bit that keeps it from being queued twice: one for
+    // the even rounds and one for the odd.
+    GEO_HD static uint32_t queued_bit(uint32_t round) { return 2U << round % 2; }
+    GEO_HD void defer(HalfEdge h) const {
+        const uint32_t bit = queued_bit(queue.round + 1);
+        if ((geo::atomic_or(mesh.claim(triangle_of(h)), bit) & bit) == 0)
+            queue.defer(triangle_of(h));
+    }
 
     // The reads of all the suspects go out together.
     template <int n>
@@ -1564,7 +1618,7 @@ struct Propagate : Flipping {
 
     template <class Warp>
     GEO_HD void operator()(const Warp& warp, uint32_t run) const {
-        auto& list = geo::warp_scratch<HalfEdge[flip_list_size]>();
+        auto& list = geo::warp_shared<HalfEdge[flip_list_size]>();
         const uint32_t end = geo::lesser((run + 1) * run_length, count);
         for (uint32_t first = run * run_length, size = 0, steps = 0; first < end || size > 0;) {
             Illegal found;
@@ -1594,20 +1648,24 @@ struct Propagate : Flipping {
 
 struct FlipRounds {
     static constexpr uint32_t blocks_per_multiprocessor = 2; // with more, the quads spill
-    Flipping start;
+    Geometry geometry;
+    Level level;
     uint32_t first_count, round_limit;
+    Mesh mesh;
+    Queue<TriangleId> first_queue;
     uint32_t* left; // triangles still in the queue at the end
 
-    template <class Team>
-    GEO_HD void operator()(Team team) const {
-        Flipping state = start;
+    template <class ThreadGrid>
+    GEO_HD void operator()(ThreadGrid grid) const {
+        Queue<TriangleId> queue = first_queue;
         uint32_t count = first_count;
-        for (; count > 0 && state.queue.round != round_limit; count = state.queue.advance(team)) {
-            const uint32_t turns = (count - 1) / (team.warps() * longest_run) + 1; // for each warp
-            const uint32_t run_length = (count - 1) / (team.warps() * turns) + 1;
-            team.for_each_warp((count - 1) / run_length + 1, Propagate{state, count, run_length});
+        for (; count > 0 && queue.round != round_limit; count = queue.advance(grid)) {
+            const uint32_t turns = (count - 1) / (grid.warps() * longest_run) + 1; // for each warp
+            const uint32_t run_length = (count - 1) / (grid.warps() * turns) + 1;
+            grid.for_each_warp((count - 1) / run_length + 1,
+                               Propagate{geometry, level, count, run_length, mesh, queue});
         }
-        if (team.leads()) *left = count;
+        if (grid.leads()) *left = count;
     }
 };
 
@@ -1616,21 +1674,20 @@ struct FlipRounds {
 template <class Backend>
 bool flip_to_delaunay(Backend& backend, Mesh mesh, const Geometry& geometry, Level level,
                       Span<const uint32_t> suspects, uint32_t round_limit = UINT32_MAX) {
-    const Buffer<TriangleId> even(backend, level.triangle_count()),
-        odd(backend, level.triangle_count());
-    const Buffer<uint32_t> counts(backend, 3, 0), left(backend, 1);
+    Buffer<TriangleId> even(backend, level.triangle_count()), odd(backend, level.triangle_count());
+    Buffer<uint32_t> counts(backend, 3, 0), left(backend, 1);
     backend.copy(odd.data(), suspects.data, suspects.size * sizeof(TriangleId));
     const bool takes_all = suspects.size == 0;
-    const Flipping start{mesh, geometry, level, {even, odd, counts, takes_all ? 0U : 1U}};
+    const Queue<TriangleId> queue{even, odd, counts, takes_all ? 0U : 1U};
     const uint32_t threads =
         8 * std::min(level.triangle_count(), 1U << 24); // a warp for four triangles
     backend.run_rounds(
-        threads, FlipRounds{start, takes_all ? level.triangle_count() : suspects.size, round_limit,
-                            left.data()});
+        threads, FlipRounds{geometry, level, takes_all ? level.triangle_count() : suspects.size,
+                            round_limit, mesh, queue, left.data()});
     return geo::read(backend, left.data()) == 0;
 }
 
-// ---- Wide cavities -----------------------------------------------------------------------------
+// ---- Bowyer-Watson for wide cavities -----------------------------------------------------------
 //
 //      r1  r2  r3  r4  r5         The cavity of p is the triangles whose circles hold p. Where the
 //       \  \   |   /  /           points lie along lines and curves it can be most of the mesh: a
@@ -1645,26 +1702,29 @@ bool flip_to_delaunay(Backend& backend, Mesh mesh, const Geometry& geometry, Lev
 //
 // Before and after: a Delaunay mesh.
 
-// Whether newcomer k has a wide cavity. Its triangles form a tree, and this goes round the tree.
-// One that takes long to locate counts too, since a cavity is found without a walk.
-struct HasWideCavity : Locator {
+// Whether new vertex k has a wide cavity. A cavity has no interior vertex, so its dual graph is a
+// tree, which is traversed here without a stack. A vertex that takes long to locate counts too,
+// since the next step finds its cavity without a walk.
+struct HasWideCavity {
+    Locator locator;
     Level level;
-    Span<const uint32_t> suspects; // the newcomers to ask about, or empty for all
+    Span<const uint32_t> suspects; // the new vertices to ask about, or empty for all
     uint32_t least_size;           // in triangles
 
-    GEO_HD Site site_at(HalfEdge h) const { return geometry.site(mesh.origin(h)); }
+    GEO_HD Site site_at(HalfEdge h) const { return locator.geometry.site(locator.mesh.origin(h)); }
     GEO_HD bool operator()(uint32_t i) const {
-        const Site p = geometry.site(level.newcomer(suspects.size > 0 ? suspects[i] : i));
-        if (is_in_mesh(uint32_t(p.v))) return false;
+        const Site p = locator.geometry.site(level.new_vertex(suspects.size > 0 ? suspects[i] : i));
+        if (locator.is_in_mesh(uint32_t(p.v))) return false;
         const uint32_t step_limit = 3 * least_size;
-        const Place place = locate(p, step_limit);
-        if (place == no_edge) return true;
-        const HalfEdge start = edge_of(triangle_of(place), 0);
+        const Location location = locator.locate(p, step_limit);
+        if (location == no_edge) return true;
+        const HalfEdge start = edge_of(triangle_of(location), 0);
         HalfEdge h = start;
         for (uint32_t step = 0; step < step_limit; ++step) {
-            const HalfEdge g = mesh.twin(h);
-            const bool enters = g != no_edge && geometry.circle_holds(site_at(g), site_at(next(g)),
-                                                                      site_at(prev(g)), p);
+            const HalfEdge g = locator.mesh.twin(h);
+            const bool enters =
+                g != no_edge &&
+                locator.geometry.circle_holds(site_at(g), site_at(next(g)), site_at(prev(g)), p);
             h = next(enters ? g : h);
             if (h == start) return false;
         }
@@ -1672,31 +1732,35 @@ struct HasWideCavity : Locator {
     }
 };
 
-// Wide points go by their index j in the list. A triangle's note is j + 1 of the point that owns
-// it. `early` has the wide points too, so some roots do not exist yet.
-struct Digging : Locator, Roots {
-    Span<const uint32_t> wide; // newcomers
-    Span<uint32_t> has_lost;
+// The points of one round, known by their index j in `wide`. A triangle's scratch word is its
+// owner: j + 1 of the point in whose cavity it is, or 0.
+struct Cavities {
+    Locator locator;
+    Roots roots;               // they count the wide points as early, so some do not exist yet
+    Span<const uint32_t> wide; // new vertices
 
-    GEO_HD VertexId point(uint32_t j) const { return level.newcomer(wide[j]); }
+    GEO_HD VertexId point(uint32_t j) const { return roots.level.new_vertex(wide[j]); }
     GEO_HD bool exists(TriangleId t) const {
-        return uint32_t(t) / 2 == edge_at.size || is_in_mesh(uint32_t(t) / 2);
-    }
-    // The note of the point that keeps its chance, of two that are in each other's way.
-    GEO_HD uint32_t settle(uint32_t note, uint32_t rival) const {
-        if (note == 0 || rival == 0 || note == rival) return note | rival;
-        const bool wins = priority(note) > priority(rival);
-        uint32_t& loser = has_lost[(wins ? rival : note) - 1];
-        if (geo::load(loser) == 0) geo::store(loser, 1U); // stores to one word would queue up
-        return wins ? note : rival;
-    }
-    GEO_HD bool is_won(TriangleId t) const {
-        return exists(t) && mesh.note(t) != 0 && has_lost[mesh.note(t) - 1] == 0;
+        return uint32_t(t) / 2 == locator.edge_at.size || locator.is_in_mesh(uint32_t(t) / 2);
     }
 };
 
-// One thread per root.
-struct OwnCavities : Digging {
+// Two cavities conflict if they share a triangle or an edge. Marks the point of lower priority as
+// lost for this round, and returns the other owner.
+GEO_HD uint32_t resolve_conflict(uint32_t owner, uint32_t rival, Span<uint32_t> has_lost) {
+    if (owner == 0 || rival == 0 || owner == rival) return owner | rival;
+    const bool wins = priority(owner) > priority(rival);
+    uint32_t& loser = has_lost[(wins ? rival : owner) - 1];
+    if (geo::load(loser) == 0) geo::store(loser, 1U); // stores to one word would queue up
+    return wins ? owner : rival;
+}
+
+// One thread per root. It tests its circle against every wide point.
+struct FindOwners {
+    Cavities cavities;
+    Mesh mesh; // its scratch words are written
+    Span<uint32_t> has_lost;
+
     // No less than the diameter of the triangle's circle. After an overflow it is infinite or NaN.
     GEO_HD static double diameter_bound(Point a, Point b, Point c) {
         const RoundedCross cross = rounded_cross(a, b, a, c);
@@ -1709,8 +1773,9 @@ struct OwnCavities : Digging {
                    : HUGE_VAL;
     }
     GEO_HD void operator()(uint32_t i) const {
-        const TriangleId t = root(i);
-        if (!exists(t)) return;
+        const Geometry& geometry = cavities.locator.geometry;
+        const TriangleId t = cavities.roots[i];
+        if (!cavities.exists(t)) return;
         const Triple<VertexId> corners = mesh.faces[t].corners;
         const Site a = geometry.site(corners.at[0]), b = geometry.site(corners.at[1]),
                    c = geometry.site(corners.at[2]);
@@ -1718,35 +1783,48 @@ struct OwnCavities : Digging {
         const bool is_finite = mesh.is_finite(t);
         const Point near = is_finite ? world[a.v] : Point{};
         const double reach = is_finite ? diameter_bound(near, world[b.v], world[c.v]) : HUGE_VAL;
-        uint32_t note = 0;
-        for (uint32_t j = 0; j < wide.size; ++j) {
-            const Point p = world[point(j)];
-            if (fabs(p.x - near.x) > reach || fabs(p.y - near.y) > reach) continue;
-            if (geometry.circle_holds(a, b, c, geometry.site(point(j)))) note = settle(note, j + 1);
+        uint32_t owner = 0;
+        for (uint32_t j = 0; j < cavities.wide.size; ++j) {
+            const VertexId v = cavities.point(j);
+            if (fabs(world[v].x - near.x) > reach || fabs(world[v].y - near.y) > reach) continue;
+            if (geometry.circle_holds(a, b, c, geometry.site(v)))
+                owner = resolve_conflict(owner, j + 1, has_lost);
         }
-        mesh.note(t) = note;
+        mesh.scratch(t) = owner;
     }
 };
 
 // One thread per root. The point of greatest priority never loses.
-struct PartCavities : Digging {
+struct SeparateCavities {
+    Cavities cavities;
+    Span<uint32_t> has_lost;
+
     GEO_HD void operator()(uint32_t i) const {
-        const TriangleId t = root(i);
-        for (uint32_t k = 0; k < 3 && exists(t); ++k) {
+        const Mesh mesh = cavities.locator.mesh;
+        const TriangleId t = cavities.roots[i];
+        for (uint32_t k = 0; k < 3 && cavities.exists(t); ++k) {
             const HalfEdge g = mesh.twin(edge_of(t, k));
-            if (g != no_edge) settle(mesh.note(t), mesh.note(triangle_of(g)));
+            if (g != no_edge)
+                resolve_conflict(mesh.scratch(t), mesh.scratch(triangle_of(g)), has_lost);
         }
     }
 };
 
-// Of the roots, those of the fans: the cavities', and two for each winner.
-struct IsInFan : Digging {
+// Whether a root's number goes to a fan: it is in a winner's cavity, or is one of a winner's two.
+struct IsInFan {
+    Cavities cavities;
+    Span<const uint32_t> has_lost;
+
     GEO_HD bool operator()(uint32_t i) const {
-        const TriangleId t = root(i);
-        if (exists(t)) return is_won(t);
-        const uint32_t j = geo::partition_point(
-            wide.size, [&](uint32_t k) { return uint32_t(point(k)) < uint32_t(t) / 2; });
-        return j < wide.size && uint32_t(point(j)) == uint32_t(t) / 2 && has_lost[j] == 0;
+        const TriangleId t = cavities.roots[i];
+        if (cavities.exists(t)) {
+            const uint32_t owner = cavities.locator.mesh.scratch(t);
+            return owner != 0 && has_lost[owner - 1] == 0;
+        }
+        const auto v = VertexId(uint32_t(t) / 2);
+        const uint32_t j = geo::partition_point(cavities.wide.size,
+                                                [&](uint32_t k) { return cavities.point(k) < v; });
+        return j < cavities.wide.size && cavities.point(j) == v && has_lost[j] == 0;
     }
 };
 
@@ -1757,39 +1835,45 @@ struct RimEdge {
 
 // One thread per triangle of the fans; there are as many edges on the rims. An edge's key is its
 // point and its origin.
-struct ListRims : Digging {
+struct ListRims {
+    Cavities cavities;
     Span<const uint32_t> fans;
     Span<uint64_t> keys;
     Span<RimEdge> rims;
     uint32_t* count;
 
     GEO_HD void operator()(uint32_t i) const {
-        const TriangleId t = root(fans[i]);
-        for (uint32_t k = 0; k < 3 && exists(t); ++k) {
+        const Mesh mesh = cavities.locator.mesh;
+        const TriangleId t = cavities.roots[fans[i]];
+        for (uint32_t k = 0; k < 3 && cavities.exists(t); ++k) {
             const HalfEdge h = edge_of(t, k), g = mesh.twin(h);
-            if (g != no_edge && mesh.note(triangle_of(g)) == mesh.note(t)) continue;
+            if (g != no_edge && mesh.scratch(triangle_of(g)) == mesh.scratch(t)) continue;
             const uint32_t e = geo::atomic_add(*count, 1U);
-            keys[e] = geo::pack(uint32_t(point(mesh.note(t) - 1)), uint32_t(mesh.origin(h)));
+            keys[e] =
+                geo::pack(uint32_t(cavities.point(mesh.scratch(t) - 1)), uint32_t(mesh.origin(h)));
             rims[e] = {mesh.origin(next(h)), g};
         }
     }
 };
 
 // One thread per rim edge, sorted. It makes its triangle, and joins it to the next of the fan.
-struct FillFans : Digging {
+struct FillFans {
+    Roots roots;
     Span<const uint32_t> fans;
     Span<const uint64_t> keys;
     Span<const RimEdge> rims;
+    Mesh mesh;
+    Table<VertexId, HalfEdge> edge_at;
 
     GEO_HD void operator()(uint32_t i) const {
-        const TriangleId t = root(fans[i]);
+        const TriangleId t = roots[fans[i]];
         const auto p = VertexId(geo::high_half(keys[i])), origin = VertexId(geo::low_half(keys[i]));
         const uint32_t following =
             geo::lower_bound(keys, geo::pack(uint32_t(p), uint32_t(rims[i].end)));
         mesh.faces[t].corners = {{origin, rims[i].end, p}, 0};
-        mesh.note(t) = 0;
+        mesh.scratch(t) = 0;
         mesh.join(edge_of(t, 0), rims[i].outer, false);
-        mesh.join(edge_of(t, 1), edge_of(root(fans[following]), 2), false);
+        mesh.join(edge_of(t, 1), edge_of(roots[fans[following]], 2), false);
         if (!is_infinite(origin)) geo::store(edge_at[origin], edge_of(t, 0));
         if (i == 0 || geo::high_half(keys[i - 1]) != uint32_t(p))
             geo::store(edge_at[p], edge_of(t, 2));
@@ -1797,81 +1881,86 @@ struct FillFans : Digging {
 };
 
 // One thread per root.
-struct ClearNotes : Digging {
-    GEO_HD void operator()(uint32_t i) const { mesh.note(root(i)) = 0; }
+struct ClearOwners {
+    Roots roots;
+    Mesh mesh;
+
+    GEO_HD void operator()(uint32_t i) const { mesh.scratch(roots[i]) = 0; }
 };
 
+// One round: inserts those of the wide points whose cavities are in no conflict that they lose.
 template <class Backend>
-void replace_cavities(Backend& backend, const Digging& state) {
-    const uint32_t count = state.root_count();
-    backend.for_each(count, OwnCavities{state});
-    backend.for_each(count, PartCavities{state});
-    const Buffer<uint32_t> fans = backend.select(count, IsInFan{state}), listed(backend, 1, 0);
+void replace_cavities(Backend& backend, const Cavities& cavities,
+                      Table<VertexId, HalfEdge> edge_at) {
+    const Mesh mesh = cavities.locator.mesh;
+    const uint32_t count = cavities.roots.count();
+    Buffer<uint32_t> has_lost(backend, cavities.wide.size, 0), listed(backend, 1, 0);
+    backend.for_each(count, FindOwners{cavities, mesh, has_lost});
+    backend.for_each(count, SeparateCavities{cavities, has_lost});
+    const Buffer<uint32_t> fans = geo::select(backend, count, IsInFan{cavities, has_lost});
     Buffer<uint64_t> keys(backend, fans.size());
     Buffer<RimEdge> rims(backend, fans.size());
-    backend.for_each(fans.size(), ListRims{state, fans, keys, rims, listed.data()});
+    backend.for_each(fans.size(), ListRims{cavities, fans, keys, rims, listed.data()});
     GEO_ASSERT(geo::read(backend, listed.data()) == fans.size());
     Buffer<uint32_t> order = geo::indices(backend, fans.size());
     backend.sort_by_key(keys, order, 64);
     rims = geo::pick(backend, rims, order);
-    backend.for_each(fans.size(), FillFans{state, fans, keys, rims});
+    backend.for_each(fans.size(), FillFans{cavities.roots, fans, keys, rims, mesh, edge_at});
 }
 
-struct IsEarly : Locator {
+struct IsInMesh {
+    Locator locator;
     Level level;
 
-    GEO_HD bool operator()(uint32_t k) const { return is_in_mesh(uint32_t(level.newcomer(k))); }
+    GEO_HD bool operator()(uint32_t k) const {
+        return locator.is_in_mesh(uint32_t(level.new_vertex(k)));
+    }
 };
 
-struct IsHardToFind : Locator {
+struct IsHardToFind {
+    Locator locator;
     Level level;
     uint32_t step_limit;
 
     GEO_HD bool operator()(uint32_t k) const {
-        const VertexId v = level.newcomer(k);
-        return !is_in_mesh(uint32_t(v)) && locate(geometry.site(v), step_limit) == no_edge;
+        const Site p = locator.geometry.site(level.new_vertex(k));
+        return !locator.is_in_mesh(uint32_t(p.v)) && locator.locate(p, step_limit) == no_edge;
     }
 };
 
-// Each point that goes in makes the cavities around it smaller, so the others are asked again,
-// though only briefly: a tour is one thread's work.
+// Returns the new vertices that it inserted. Each that goes in makes the cavities around it
+// smaller, so the others are asked again after each round. A new fan may also lie across the walks
+// of vertices that were not wide, and then those go in too.
 template <class Backend>
-void insert_while_wide(Backend& backend, const Locator& locator, const Roots& roots,
-                       Buffer<uint32_t> wide) {
-    while (wide.size() > 0) {
-        const Buffer<uint32_t> has_lost(backend, wide.size(), 0);
-        replace_cavities(backend, {locator, roots, wide, has_lost});
-        const HasWideCavity is_still_wide{locator, roots.level, wide, least_wide};
-        wide =
-            geo::pick(backend, wide, geo::select_by_slow_test(backend, wide.size(), is_still_wide));
-    }
-    backend.for_each(roots.root_count(), ClearNotes{{locator, roots, {}, {}}});
-}
-
-// Returns the newcomers that it inserted. A new fan may lie across the walks of others, and then
-// those go in too.
-template <class Backend>
-Buffer<uint32_t> insert_wide(Backend& backend, const Locator& locator, Level level) {
+Buffer<uint32_t> bowyer_watson(Backend& backend, Mesh mesh, const Geometry& geometry, Level level,
+                               Table<VertexId, HalfEdge> edge_at) {
+    const Locator locator{mesh, geometry, edge_at};
     const uint32_t least_size = std::max(level.seed().triangle_count() / wide_share, least_wide),
-                   count = level.newcomer_count();
-    const HasWideCavity is_wide{locator, level, {}, least_size};
-    const IsHardToFind is_hard_to_find{locator, level, 12 * least_size}; // four times a tour
-    Buffer<uint32_t> early, wide = geo::select_by_slow_test(backend, count, is_wide);
+                   count = level.new_vertex_count();
+    Buffer<uint32_t> early,
+        wide = geo::select(backend, count, HasWideCavity{locator, level, {}, least_size});
     while (wide.size() > 0) {
         early = geo::pick(backend, wide, geo::indices(backend, wide.size()), early);
-        insert_while_wide(backend, locator, {level, early}, std::move(wide));
-        early = backend.select(count, IsEarly{locator, level});
-        wide = geo::select_by_slow_test(backend, count, is_hard_to_find);
+        const Roots roots{level, early};
+        while (wide.size() > 0) {
+            replace_cavities(backend, {locator, roots, wide}, edge_at);
+            const HasWideCavity is_still_wide{locator, level, wide, least_wide};
+            wide = geo::pick(backend, wide, geo::select(backend, wide.size(), is_still_wide));
+        }
+        backend.for_each(roots.count(), ClearOwners{roots, mesh});
+        early = geo::select(backend, count, IsInMesh{locator, level});
+        wide = geo::select(backend, count, IsHardToFind{locator, level, 12 * least_size});
     }
     return early;
 }
 
-// ---- Seeding -----------------------------------------------------------------------------------
+// ---- Levels ------------------------------------------------------------------------------------
 //
 // Splits without flips leave slivers, and the more points share a root, the more flips it takes to
 // undo them. The paper makes a small seed Delaunay first. We do so level after level, each a
 // regular sample of the Morton order, so that the seed follows the density of the points. That
-// leaves under two flips for each point.
+// leaves under two flips for each point. It is the parallel form of a biased randomized insertion
+// order (Amenta, Choi and Rote 2003).
 
 // One thread. Vertex 0 splits the enclosing triangle.
 struct StartMesh {
@@ -1893,32 +1982,33 @@ struct StartMesh {
 // chains of flips.
 template <class Backend>
 bool insert_levels(Backend& backend, Mesh mesh, const Geometry& geometry, bool careful,
-                   Watcher<Backend>& watcher) {
-    const Buffer<HalfEdge> edge_at(backend, geometry.grid.size, 0xff);
+                   StageMonitor<Backend>& monitor) {
+    Buffer<HalfEdge, VertexId> edge_at(backend, geometry.grid.size, 0xff);
     const Locator locator{mesh, geometry, edge_at};
     Level level{geometry.grid.size, 1};
     while (level.vertex_count() > 1) level = level.seed();
     backend.for_each(1, StartMesh{mesh, level});
     while (level.stride > 1) {
-        backend.for_each(level.triangle_count(), NoteEdges{mesh, level, edge_at});
+        backend.for_each(level.triangle_count(), FindVertexEdges{mesh, level, edge_at});
         level.stride /= seed_ratio;
         const Buffer<uint32_t> early =
-            careful ? insert_wide(backend, locator, level) : Buffer<uint32_t>();
+            careful ? bowyer_watson(backend, mesh, geometry, level, edge_at) : Buffer<uint32_t>();
         // A walk across a whole even mesh is about this long.
         const uint32_t step_limit =
             careful ? UINT32_MAX : 64 + 2 * uint32_t(std::sqrt(level.vertex_count()));
-        if (const auto left_over = split_roots(backend, locator, level, early, step_limit)) {
+        if (const auto left_over =
+                insert_per_triangle(backend, locator, {level, early}, step_limit)) {
             insert_in_rounds(backend, locator, *left_over);
         } else {
             return false;
         }
-        watcher.see("insert", mesh, geometry, level);
-        watcher.book("insert");
+        monitor.show("insert", mesh, geometry, level);
+        monitor.record("insert");
         // Starting over costs about as much as this many rounds.
         const uint32_t round_limit = careful ? UINT32_MAX : 8 + level.vertex_count() / 32768;
         const bool finished = flip_to_delaunay(backend, mesh, geometry, level, {}, round_limit);
-        watcher.see("flip", mesh, geometry, level);
-        watcher.book("flip");
+        monitor.show("flip", mesh, geometry, level);
+        monitor.record("flip");
         if (!finished) return false;
     }
     return true;
@@ -1965,53 +2055,55 @@ struct UnshuffleCorners {
 // and leaves more flips, so the first attempt does without both.
 template <class Backend>
 void build_delaunay(Backend& backend, Mesh mesh, const Geometry& geometry,
-                    Watcher<Backend>& watcher) {
-    if (insert_levels(backend, mesh, geometry, false, watcher)) return;
+                    StageMonitor<Backend>& monitor) {
+    if (insert_levels(backend, mesh, geometry, false, monitor)) return;
     const uint32_t count = geometry.grid.size;
-    const Buffer<GridPoint> grid(backend, count);
-    const Buffer<Point> world(backend, count);
+    Buffer<GridPoint, VertexId> grid(backend, count);
+    Buffer<Point, VertexId> world(backend, count);
     backend.for_each(count, ShuffleVertices{geometry, grid, world});
-    insert_levels(backend, mesh, {grid, world, geometry.on_grid}, true, watcher);
+    insert_levels(backend, mesh, {grid, world, geometry.on_grid}, true, monitor);
     backend.for_each(mesh.faces.size, UnshuffleCorners{mesh, count});
 }
 
 // ---- Constraints: find the strips --------------------------------------------------------------
 //
-//        +-----+-----+-----+          A segment's strip is the list of stations that it passes:
-//       / \   / \   / \   / \         edges that it crosses, and vertices that it meets. A vertex
-//      a---x-x---w-----x-x---b        ends a piece, the part that becomes one edge; here they are
-//       \   +   / \     +   /         aw and wb. A crossed half-edge starts on the segment's right.
+//        +-----+-----+-----+          A segment's strip is the list of what it passes. An entry is
+//       / \   / \   / \   / \         an edge that it crosses (x), or a vertex that it meets. Such
+//      a---x-x---w-----x-x---b        a vertex ends a subsegment, the part that becomes one edge:
+//       \   +   / \     +   /         here aw and wb. A crossed half-edge starts on the right.
 //
-// As in the paper, a long segment is shared among threads at dividing points, which are never
-// inserted. The paper inserts constraints before the last flips, and locates those points in the
-// history tree. We flip first, which voids the tree, and walk from a vertex near in Morton order:
-// in a Delaunay mesh most segments of an outline are edges already, and need no strip at all.
+// A strip is found by walking along the segment. As in the paper, a long segment is shared among
+// threads, whose walks start at dividing points that are never inserted. The paper inserts
+// constraints before the last flips, and locates those points in the history tree. We flip first,
+// which voids the tree, and walk from a vertex near in Morton order: in a Delaunay mesh most
+// segments of an outline are edges already, and need no strip at all.
 //
 // Length is a poor guide where a segment crosses a fan of thin triangles: one thread may have most
-// of the stations. Such walks are cut short, and triangles drawn by lot give them more anchors.
+// of the entries. So walks stop after `long_walk` steps. Each triangle then tests up to four random
+// unfinished segments, and a hit starts a new walk.
 
-struct Piece {
+struct VertexPair {
     VertexId from, to;
 };
 
-// The side of `line` on which `piece` lies, or 0 if it has ends on both sides or is on it. Of two
-// pieces that do not cross, one lies wholly on one side of the other's line.
-GEO_HD int side_of(const Geometry& geometry, Piece line, Piece piece) {
-    return geo::sign(geometry.orient(line.from, line.to, piece.from) +
-                     geometry.orient(line.from, line.to, piece.to));
+// The side of `line` on which `other` lies, or 0 if it has ends on both sides or is on it. Of two
+// segments that do not cross, one lies wholly on one side of the other's line.
+GEO_HD int side_of(const Geometry& geometry, VertexPair line, VertexPair other) {
+    return geo::sign(geometry.orient2d(line.from, line.to, other.from) +
+                     geometry.orient2d(line.from, line.to, other.to));
 }
 
-// A piece as a sort key, the same in both directions.
+// Two vertices as a sort key, the same in both directions.
 GEO_HD uint64_t key_of(VertexId a, VertexId b) {
     return geo::pack_unordered(uint32_t(a), uint32_t(b));
 }
-GEO_HD Piece piece_with(uint64_t key) {
+GEO_HD VertexPair pair_with(uint64_t key) {
     return {VertexId(geo::high_half(key)), VertexId(geo::low_half(key))};
 }
 
-// A half-edge that is crossed, or if the link is flagged, one that leaves the vertex that is met.
-// Its triangle is the one through which the segment came.
-struct alignas(8) Station {
+// If the link is flagged, the segment meets the origin of its half-edge; if not, it crosses that
+// half-edge. Either way it came through the half-edge's triangle.
+struct alignas(8) StripEntry {
     Link link;
     uint32_t segment; // in the batch
 
@@ -2019,8 +2111,8 @@ struct alignas(8) Station {
     GEO_HD bool is_vertex() const { return is_flagged(link); }
 };
 
-// A walk's starting point for any place on the grid.
-struct Starts {
+// Finds a half-edge near any point of the grid, by a binary search in Morton order.
+struct NearbyEdges {
     Geometry geometry;
     Table<VertexId, const HalfEdge> edge_at; // [n] each in a finite triangle
 
@@ -2057,30 +2149,31 @@ struct Batch {
     }
 };
 
-struct Directing {
-    Table<VertexId, const uint32_t> degree;
-    Table<VertexId, uint32_t> first_at_hub; // lists of the segments that start there, ended by none
-    Span<uint32_t> next_at_hub;
-    Span<Piece> ends;
-};
-
 // One thread per segment. A strip starts with a turn around a vertex, so it starts at the end of
 // lower degree: otherwise the spokes of a wheel would take quadratic time.
-struct DirectSegments : Directing {
+struct DirectSegments {
     Batch batch;
+    Table<VertexId, const uint32_t> degree;
+    Span<VertexPair> ends;
+    Table<VertexId, uint32_t> first_at_hub; // linked lists of the segments that start at each hub
+    Span<uint32_t> next_at_hub;
 
     GEO_HD void operator()(uint32_t i) const {
-        const auto [a, b] = piece_with(batch.segments[batch.source(i)]);
-        ends[i] = degree[a] <= degree[b] ? Piece{a, b} : Piece{b, a};
+        const auto [a, b] = pair_with(batch.segments[batch.source(i)]);
+        ends[i] = degree[a] <= degree[b] ? VertexPair{a, b} : VertexPair{b, a};
         if (degree[ends[i].from] > hub_degree)
             next_at_hub[i] = geo::atomic_swap(first_at_hub[ends[i].from], i);
     }
 };
 
-// One thread per triangle. Where both ends are hubs, each triangle does its step of the turn.
-struct TurnAtHubs : Directing {
+// One thread per triangle. Where both ends of a segment are hubs, no thread turns around either.
+// Instead each triangle at the hub asks whether the segment leaves through it.
+struct TurnAtHubs {
     Mesh mesh;
     Geometry geometry;
+    Span<const VertexPair> ends;
+    Table<VertexId, const uint32_t> first_at_hub;
+    Span<const uint32_t> next_at_hub;
     Span<HalfEdge> first_edges; // by segment: in the triangle through which it leaves its hub
 
     GEO_HD void operator()(uint32_t t) const {
@@ -2088,8 +2181,8 @@ struct TurnAtHubs : Directing {
             const HalfEdge h = edge_of(TriangleId(t), k);
             if (is_infinite(mesh.origin(h))) continue;
             for (uint32_t s = first_at_hub[mesh.origin(h)]; s != none; s = next_at_hub[s]) {
-                if (geometry.orient(ends[s].from, ends[s].to, mesh.origin(next(h))) <= 0 &&
-                    geometry.orient(ends[s].from, ends[s].to, mesh.origin(prev(h))) > 0)
+                if (geometry.orient2d(ends[s].from, ends[s].to, mesh.origin(next(h))) <= 0 &&
+                    geometry.orient2d(ends[s].from, ends[s].to, mesh.origin(prev(h))) > 0)
                     first_edges[s] = h;
             }
         }
@@ -2097,61 +2190,61 @@ struct TurnAtHubs : Directing {
 };
 
 struct Directions {
-    Buffer<Piece> ends;
+    Buffer<VertexPair> ends;
     Buffer<HalfEdge> first_edges; // none, unless the segment starts at a hub
 };
 
+// One thread per segment. Lengths are in cells, along the axes.
 struct MeasureSegments {
     Geometry geometry;
-    Span<const Piece> ends;
-
-    GEO_HD uint64_t operator()(uint32_t i) const {
-        const GridPoint p = geometry.grid[ends[i].from], q = geometry.grid[ends[i].to];
-        return uint64_t(geo::magnitude(p.x - q.x)) + geo::magnitude(p.y - q.y);
-    }
-    GEO_HD static uint64_t combine(uint64_t a, uint64_t b) { return a + b; }
-};
-
-// One thread per segment.
-struct ShareThreads {
-    MeasureSegments length;
-    uint64_t length_per_thread;
-    Span<uint32_t> threads;
+    Span<const VertexPair> ends;
+    Span<uint32_t> lengths;
 
     GEO_HD void operator()(uint32_t i) const {
-        threads[i] = 1 + uint32_t(length(i) / length_per_thread);
+        const GridPoint p = geometry.grid[ends[i].from], q = geometry.grid[ends[i].to];
+        lengths[i] = uint32_t(geo::magnitude(p.x - q.x)) + geo::magnitude(p.y - q.y);
     }
 };
 
-// One thread per sub-segment. Its anchor is the first station at or after its dividing point. If
-// the walk there is too long it has none, and the thread before it does its part.
-struct AnchorSubsegments {
+// One thread per segment. It replaces the length by the number of threads for it.
+struct ShareThreads {
+    uint64_t length_per_thread;
+    Span<uint32_t> counts;
+
+    GEO_HD void operator()(uint32_t i) const {
+        counts[i] = 1 + uint32_t(counts[i] / length_per_thread);
+    }
+};
+
+// One thread per dividing point. Its walk starts at the first strip entry at or after that point.
+// If locating the point takes too long it starts no walk, and the walk before it goes on instead.
+struct StartWalks {
     Mesh mesh;
-    Starts starts;
-    Span<const Piece> ends;
+    NearbyEdges nearby;
+    Span<const VertexPair> ends;
     Span<const HalfEdge> first_edges;
     Span<const uint32_t> first_thread; // [batch size + 1]
-    Span<Station> anchors;
+    Span<StripEntry> walk_starts;
 
-    GEO_HD Place locate(VertexId a, VertexId b, double a_weight, double b_weight) const {
-        const Geometry& g = starts.geometry;
+    GEO_HD Location locate(VertexId a, VertexId b, double a_weight, double b_weight) const {
+        const Geometry& g = nearby.geometry;
         const double t = b_weight / (a_weight + b_weight);
         const GridPoint rounded{g.grid[a].x + int32_t(t * (g.grid[b].x - g.grid[a].x)),
                                 g.grid[a].y + int32_t(t * (g.grid[b].y - g.grid[a].y))};
         const auto side = [&](Site u, Site v) {
-            const int a_side = g.orient(u, v, g.site(a)), b_side = g.orient(u, v, g.site(b));
+            const int a_side = g.orient2d(u, v, g.site(a)), b_side = g.orient2d(u, v, g.site(b));
             if (a_side * b_side >= 0) return geo::sign(a_side + b_side);
             return dividing_point_side(g.world[u.v], g.world[v.v], g.world[a], a_weight, g.world[b],
                                        b_weight);
         };
-        return walk(mesh, g, starts.near(rounded), anchor_walk_limit, side,
+        return walk(mesh, g, nearby.near(rounded), short_walk, side,
                     [](TriangleId) { return true; });
     }
     // Where the line ab leaves triangle t, which it is known to touch.
     GEO_HD Link exit_from(TriangleId t, VertexId a, VertexId b) const {
         int side[3];
         for (uint32_t k = 0; k < 3; ++k) {
-            side[k] = starts.geometry.orient(a, b, mesh.origin(edge_of(t, k)));
+            side[k] = nearby.geometry.orient2d(a, b, mesh.origin(edge_of(t, k)));
         }
         Link exit{};
         for (uint32_t k = 0; k < 3; ++k) {
@@ -2168,132 +2261,113 @@ struct AnchorSubsegments {
         const uint32_t segment = geo::partition_point(ends.size, is_earlier);
         const auto [a, b] = ends[segment];
         const HalfEdge first = first_edges[segment];
-        Link anchor = link_to(first != HalfEdge(none) ? first : starts.edge_at[a], true);
+        Link start = link_to(first != HalfEdge(none) ? first : nearby.edge_at[a], true);
         if (i > first_thread[segment]) {
-            const Place place =
+            const Location location =
                 locate(a, b, first_thread[segment + 1] - i, i - first_thread[segment]);
-            anchor = place == no_edge ? link_to(no_edge) : exit_from(triangle_of(place), a, b);
+            start = location == no_edge ? link_to(no_edge) : exit_from(triangle_of(location), a, b);
         }
-        anchors[i] = {anchor, segment};
+        walk_starts[i] = {start, segment};
     }
 };
 
-struct Tally {
-    uint64_t stations, walks_cut_short;
-};
-
-// One thread per sub-segment: it passes the stations after its anchor, up to and with the next
-// anchor. The step runs twice, to count and then to fill. Counting stops once it is over the limit.
+// One thread per walk. It emits the entries after its start, up to and with the next walk's start.
 struct WalkStrips {
     Mesh mesh;
     Geometry geometry;
-    Span<const Piece> ends;
-    Span<const Station> anchors;
-    Span<uint32_t> offsets; // [thread count + 1] counts, in the first run
-    Tally* tally;
-    uint64_t limit;
+    Span<const VertexPair> ends;
+    Span<const StripEntry> walk_starts;
     uint32_t step_limit;
-    Span<Station> stations; // empty in the first run
 
-    GEO_HD Link leave_vertex(HalfEdge h, Piece line) const {
-        int right = geometry.orient(line.from, line.to, mesh.origin(next(h)));
+    GEO_HD Link leave_vertex(HalfEdge h, VertexPair line) const {
+        int right = geometry.orient2d(line.from, line.to, mesh.origin(next(h)));
         for (;; h = mesh.twin(prev(h))) { // one triangle around the vertex holds the direction
-            const int left = geometry.orient(line.from, line.to, mesh.origin(prev(h)));
+            const int left = geometry.orient2d(line.from, line.to, mesh.origin(prev(h)));
             if (right <= 0 && left > 0) return link_to(next(h), right == 0);
             right = left;
         }
     }
-    GEO_HD Link cross_edge(HalfEdge h, Piece line) const {
+    GEO_HD Link cross_edge(HalfEdge h, VertexPair line) const {
         const HalfEdge g = mesh.twin(h);
-        const int side = geometry.orient(line.from, line.to, mesh.origin(prev(g)));
+        const int side = geometry.orient2d(line.from, line.to, mesh.origin(prev(g)));
         return link_to(side > 0 ? next(g) : prev(g), side == 0);
     }
-    GEO_HD void operator()(uint32_t i) const {
-        const bool counting = stations.size == 0;
-        Station at = anchors[i];
-        if (at.edge() == no_edge || (counting && geo::load(tally->stations) > limit)) return;
-        const Piece line = ends[at.segment];
+    GEO_HD void operator()(uint32_t i, geo::Emitter<StripEntry>& emit) const {
+        StripEntry at = walk_starts[i];
+        if (at.edge() == no_edge) return;
+        const VertexPair line = ends[at.segment];
         VertexId last_vertex = line.to;
         Link last_edge = link_to(no_edge);
-        for (uint32_t j = i + 1; j < anchors.size && anchors[j].segment == at.segment; ++j) {
-            if (anchors[j].edge() == no_edge) continue;
-            last_edge = anchors[j].link;
-            if (anchors[j].is_vertex()) last_vertex = mesh.origin(anchors[j].edge());
+        for (uint32_t j = i + 1; j < walk_starts.size && walk_starts[j].segment == at.segment;
+             ++j) {
+            if (walk_starts[j].edge() == no_edge) continue;
+            last_edge = walk_starts[j].link;
+            if (walk_starts[j].is_vertex()) last_vertex = mesh.origin(walk_starts[j].edge());
             break;
         }
         const auto has_arrived = [&] {
             return at.is_vertex() ? mesh.origin(at.edge()) == last_vertex : at.link == last_edge;
         };
-        uint32_t count = 0;
-        for (; count < step_limit && !has_arrived(); ++count) {
+        for (uint32_t step = 0; step < step_limit && !has_arrived(); ++step) {
             at.link = at.is_vertex() ? leave_vertex(at.edge(), line) : cross_edge(at.edge(), line);
-            if (!counting) stations[offsets[i] + count] = at;
+            emit(at);
         }
-        if (!counting) return;
-        offsets[i] = count;
-        geo::atomic_add(tally->stations, uint64_t(count));
-        if (count == step_limit) geo::atomic_add(tally->walks_cut_short, uint64_t(1));
     }
 };
 
 struct IsLongWalk {
-    Span<const uint32_t> counts;
+    Span<const uint32_t> offsets;
 
-    GEO_HD bool operator()(uint32_t i) const { return counts[i] == long_walk; }
+    GEO_HD bool operator()(uint32_t i) const { return offsets[i + 1] - offsets[i] == long_walk; }
 };
 
-// The entries are the anchors so far, and then the triangles. A triangle draws a few of the long
-// walks, and gives an anchor if the segment of one crosses it. So the work is linear, and the fewer
-// the long walks, the shorter their parts.
-struct Lottery {
-    static constexpr uint32_t draws = 4, least_tickets = 128; // so 1 station in 32 at most wins
+// The candidates are the walk starts so far, and then the triangles. A triangle draws a few of the
+// long walks at random, and gives a start if the segment of one crosses it. So the work is linear,
+// and the fewer the long walks, the more parts each is cut into.
+struct SampleWalkStarts {
+    static constexpr uint32_t draws = 4, least_range = 128; // so 1 entry in 32 at most is a hit
     Mesh mesh;
     Geometry geometry;
-    Span<const Piece> ends;
-    Span<const Station> anchors;
+    Span<const VertexPair> ends;
+    Span<const StripEntry> walk_starts;
     Span<const uint32_t> long_walks;
 
-    GEO_HD Station anchor_of(uint32_t entry) const {
-        if (entry < anchors.size) return anchors[entry];
+    GEO_HD StripEntry start_of(uint32_t candidate) const {
+        if (candidate < walk_starts.size) return walk_starts[candidate];
         for (uint32_t draw = 0; draw < draws; ++draw) {
-            const uint32_t ticket =
-                geo::scramble(entry * draws + draw) % geo::greater(long_walks.size, least_tickets);
-            if (ticket >= long_walks.size) continue;
-            const uint32_t segment = anchors[long_walks[ticket]].segment;
-            const Piece line = ends[segment];
+            const uint32_t drawn = geo::scramble(candidate * draws + draw) %
+                                   geo::greater(long_walks.size, least_range);
+            if (drawn >= long_walks.size) continue;
+            const uint32_t segment = walk_starts[long_walks[drawn]].segment;
+            const VertexPair line = ends[segment];
             for (uint32_t k = 0; k < 3; ++k) {
-                const HalfEdge h = edge_of(TriangleId(entry - anchors.size), k);
-                const Piece edge{mesh.origin(h), mesh.origin(next(h))};
-                if (geometry.orient(line.from, line.to, edge.from) < 0 &&
-                    geometry.orient(line.from, line.to, edge.to) > 0 &&
+                const HalfEdge h = edge_of(TriangleId(candidate - walk_starts.size), k);
+                const VertexPair edge{mesh.origin(h), mesh.origin(next(h))};
+                if (geometry.orient2d(line.from, line.to, edge.from) < 0 &&
+                    geometry.orient2d(line.from, line.to, edge.to) > 0 &&
                     side_of(geometry, edge, line) == 0)
                     return {link_to(h), segment};
             }
         }
         return {link_to(no_edge), none};
     }
+    GEO_HD void operator()(uint32_t candidate, geo::Emitter<StripEntry>& emit) const {
+        if (const StripEntry start = start_of(candidate); start.edge() != no_edge) emit(start);
+    }
 };
 
-struct HasAnchor : Lottery {
-    GEO_HD bool operator()(uint32_t entry) const { return anchor_of(entry).edge() != no_edge; }
-};
+// The order of strip entries. A segment passes from the left of a crossed half-edge to its right.
+struct IsPassedEarlier {
+    Mesh mesh;
+    Geometry geometry;
+    Span<const VertexPair> ends;
 
-// One thread per entry that has an anchor.
-struct ListAnchors : Lottery {
-    Span<const uint32_t> entries;
-    Span<Station> listed;
-
-    GEO_HD void operator()(uint32_t j) const { listed[j] = anchor_of(entries[j]); }
-};
-
-// The order of stations. A segment passes from the left of a crossed half-edge to its right.
-struct IsPassedEarlier : Lottery {
-    GEO_HD Piece piece_at(Station at) const {
+    GEO_HD VertexPair ends_of(StripEntry at) const {
         return {mesh.origin(at.edge()), mesh.origin(at.is_vertex() ? at.edge() : next(at.edge()))};
     }
-    GEO_OUT_OF_LINE bool operator()(Station s, Station t) const {
+    GEO_OUT_OF_LINE bool operator()(StripEntry s, StripEntry t) const {
         if (s.segment != t.segment) return s.segment < t.segment;
-        const Piece p = piece_at(s), q = piece_at(t), line = ends[s.segment];
+        const VertexPair p = ends_of(s), q = ends_of(t), line = ends[s.segment];
         if (const int side = side_of(geometry, q, p)) return side > 0;
         if (const int side = side_of(geometry, p, q)) return side < 0;
         const auto precedes = [&](VertexId u, VertexId v) {
@@ -2303,174 +2377,174 @@ struct IsPassedEarlier : Lottery {
     }
 };
 
-// One thread per station.
-struct FlagVertexStations {
-    Span<const Station> stations;
+// One thread per strip entry.
+struct FlagVertexEntries {
+    Span<const StripEntry> entries;
     Span<uint32_t> flags;
 
-    GEO_HD void operator()(uint32_t i) const { flags[i] = uint32_t(stations[i].is_vertex()); }
+    GEO_HD void operator()(uint32_t i) const { flags[i] = uint32_t(entries[i].is_vertex()); }
 };
 
-// One thread per station. Each vertex station names the end of its piece and the start of the next.
-struct MakePieces {
+// One thread per strip entry. One at a vertex names the end of its subsegment and the start of the
+// next.
+struct MakeSubsegments {
     Mesh mesh;
-    Span<const Piece> ends;
-    Span<const Station> stations;
-    Span<const uint32_t> piece_of;
-    Span<Piece> pieces;
+    Span<const VertexPair> ends;
+    Span<const StripEntry> entries;
+    Span<const uint32_t> subsegment_of;
+    Span<VertexPair> subsegments;
 
     GEO_HD void operator()(uint32_t i) const {
-        const Station at = stations[i];
-        const bool starts_piece = i == 0 || stations[i - 1].is_vertex();
-        if (starts_piece) {
-            const bool starts_segment = i == 0 || stations[i - 1].segment != at.segment;
-            pieces[piece_of[i]].from =
-                starts_segment ? ends[at.segment].from : mesh.origin(stations[i - 1].edge());
+        const StripEntry at = entries[i];
+        const bool starts_subsegment = i == 0 || entries[i - 1].is_vertex();
+        if (starts_subsegment) {
+            const bool starts_segment = i == 0 || entries[i - 1].segment != at.segment;
+            subsegments[subsegment_of[i]].from =
+                starts_segment ? ends[at.segment].from : mesh.origin(entries[i - 1].edge());
         }
-        if (at.is_vertex()) pieces[piece_of[i]].to = mesh.origin(at.edge());
+        if (at.is_vertex()) subsegments[subsegment_of[i]].to = mesh.origin(at.edge());
+    }
+};
+
+struct StripView {
+    Span<const StripEntry> entries;
+    Span<const uint32_t> subsegment_of; // by entry
+    Span<const VertexPair> subsegments;
+
+    GEO_HD VertexPair subsegment_at(uint32_t i) const { return subsegments[subsegment_of[i]]; }
+    // Whether entry i has a crossed edge of its own subsegment before it.
+    GEO_HD bool follows_edge(uint32_t i) const { return i > 0 && !entries[i - 1].is_vertex(); }
+    // The crossed half-edge of entry i that starts on the segment's left (side 0) or right (1).
+    GEO_HD HalfEdge spoke(Mesh mesh, uint32_t i, uint32_t side) const {
+        return side == 0 ? mesh.twin(entries[i].edge()) : entries[i].edge();
     }
 };
 
 struct Strips {
-    Buffer<Station> stations;  // segment after segment, each from its start to its end
-    Buffer<uint32_t> piece_of; // [station count + 1]
-    Buffer<Piece> pieces;
+    Buffer<StripEntry> entries;     // segment after segment, each from its start to its end
+    Buffer<uint32_t> subsegment_of; // [entry count + 1]
+    Buffer<VertexPair> subsegments;
+
+    StripView view() const { return {entries, subsegment_of, subsegments}; }
 };
 
 template <class Backend>
-Buffer<HalfEdge> note_finite_edges(Backend& backend, Mesh mesh, uint32_t vertex_count) {
-    Buffer<HalfEdge> edge_at(backend, vertex_count, 0xff);
-    backend.for_each(mesh.faces.size, NoteEdges{mesh, {vertex_count, 1}, edge_at});
+Buffer<HalfEdge, VertexId> find_vertex_edges(Backend& backend, Mesh mesh, uint32_t vertex_count) {
+    Buffer<HalfEdge, VertexId> edge_at(backend, vertex_count, 0xff);
+    backend.for_each(mesh.faces.size, FindVertexEdges{mesh, {vertex_count, 1}, edge_at});
     return edge_at;
 }
 
 template <class Backend>
 Directions direct_segments(Backend& backend, Mesh mesh, const Geometry& geometry,
                            const Batch& batch) {
-    const Buffer<uint32_t> degree(backend, geometry.grid.size, 0),
-        first_at_hub(backend, geometry.grid.size, 0xff), next_at_hub(backend, batch.size);
+    Buffer<uint32_t, VertexId> degree(backend, geometry.grid.size, 0),
+        first_at_hub(backend, geometry.grid.size, 0xff);
+    Buffer<uint32_t> next_at_hub(backend, batch.size);
     Directions found{{backend, batch.size}, {backend, batch.size, 0xff}};
-    const Directing state{degree, first_at_hub, next_at_hub, found.ends};
     backend.for_each(mesh.faces.size, CountDegrees{mesh, degree});
-    backend.for_each(batch.size, DirectSegments{state, batch});
-    backend.for_each(mesh.faces.size, TurnAtHubs{state, mesh, geometry, found.first_edges});
+    backend.for_each(batch.size,
+                     DirectSegments{batch, degree, found.ends, first_at_hub, next_at_hub});
+    backend.for_each(mesh.faces.size, TurnAtHubs{mesh, geometry, found.ends, first_at_hub,
+                                                 next_at_hub, found.first_edges});
     return found;
 }
 
 template <class Backend>
-Buffer<Station> anchor_by_length(Backend& backend, Mesh mesh, const Geometry& geometry,
-                                 const Directions& directions) {
+Buffer<StripEntry> divide_by_length(Backend& backend, Mesh mesh, const Geometry& geometry,
+                                    const Directions& directions) {
     const auto& [ends, first_edges] = directions;
-    const MeasureSegments length{geometry, ends};
+    Buffer<uint32_t> first_thread(backend, ends.size() + 1, 0); // at first lengths, then counts
+    backend.for_each(ends.size(), MeasureSegments{geometry, ends, first_thread});
     const auto spacing = uint64_t((1 << grid_bits) / std::sqrt(double(geometry.grid.size)));
     const uint64_t length_per_thread =
-        std::max(backend.reduce(ends.size(), length, uint64_t(0)) / strip_threads,
-                 spacings_per_thread * spacing);
-    Buffer<uint32_t> first_thread(backend, ends.size() + 1, 0);
-    backend.for_each(ends.size(), ShareThreads{length, length_per_thread, first_thread});
-    Buffer<Station> anchors(backend, geo::counts_to_offsets(backend, first_thread));
-    const Buffer<HalfEdge> edge_at = note_finite_edges(backend, mesh, geometry.grid.size);
+        std::max(geo::sum(backend, first_thread) / strip_threads, spacings_per_thread * spacing);
+    backend.for_each(ends.size(), ShareThreads{length_per_thread, first_thread});
+    Buffer<StripEntry> walk_starts(backend, geo::counts_to_offsets(backend, first_thread));
+    const auto edge_at = find_vertex_edges(backend, mesh, geometry.grid.size);
     backend.for_each(
-        anchors.size(),
-        AnchorSubsegments{mesh, {geometry, edge_at}, ends, first_edges, first_thread, anchors});
-    return anchors;
+        walk_starts.size(),
+        StartWalks{mesh, {geometry, edge_at}, ends, first_edges, first_thread, walk_starts});
+    return walk_starts;
 }
 
-template <class Backend>
-Buffer<Station> anchor_by_lot(Backend& backend, const WalkStrips& counted) {
-    const Buffer<uint32_t> long_walks =
-        backend.select(counted.anchors.size, IsLongWalk{counted.offsets});
-    const Lottery lottery{counted.mesh, counted.geometry, counted.ends, counted.anchors,
-                          long_walks};
-    const Buffer<uint32_t> entries = geo::select_by_slow_test(
-        backend, counted.anchors.size + counted.mesh.faces.size, HasAnchor{lottery});
-    Buffer<Station> anchors(backend, entries.size());
-    backend.for_each(entries.size(), ListAnchors{lottery, entries, anchors});
-    backend.sort(anchors, IsPassedEarlier{lottery});
-    return anchors;
-}
-
-// Returns nothing if there are more than `limit` stations.
+// Returns nothing if there are more than `limit` entries.
 template <class Backend>
 std::optional<Strips> find_strips(Backend& backend, Mesh mesh, const Geometry& geometry,
                                   const Batch& batch, uint64_t limit) {
     const Directions directions = direct_segments(backend, mesh, geometry, batch);
-    const Buffer<Piece>& ends = directions.ends;
-    Buffer<Station> anchors = anchor_by_length(backend, mesh, geometry, directions);
-    const Buffer<Tally> tally(backend, 1);
-    Buffer<uint32_t> offsets;
-    WalkStrips walk_strips{};
-    uint64_t count = 0;
-    for (const uint32_t step_limit : {long_walk, UINT32_MAX}) {
-        backend.fill(tally.data(), 0, sizeof(Tally));
-        offsets = {backend, anchors.size() + 1, 0};
-        walk_strips = {mesh, geometry, ends, anchors, offsets, tally.data(), limit, step_limit, {}};
-        backend.for_each(anchors.size(), walk_strips);
-        const Tally found = geo::read(backend, tally.data());
-        count = found.stations;
-        if (count > limit) return std::nullopt;
-        if (found.walks_cut_short == 0) break;
-        anchors = anchor_by_lot(backend, walk_strips);
+    const Buffer<VertexPair>& ends = directions.ends;
+    Buffer<StripEntry> walk_starts = divide_by_length(backend, mesh, geometry, directions);
+    const auto walk_all = [&](uint32_t step_limit) {
+        return geo::count_scan_fill<StripEntry>(
+            backend, walk_starts.size(), WalkStrips{mesh, geometry, ends, walk_starts, step_limit},
+            limit);
+    };
+    auto walked = walk_all(long_walk);
+    if (!walked) return std::nullopt;
+    const Buffer<uint32_t> long_walks =
+        geo::select(backend, walk_starts.size(), IsLongWalk{walked->offsets});
+    if (long_walks.size() > 0) {
+        walked.reset();
+        walk_starts = std::move(geo::count_scan_fill<StripEntry>(
+                                    backend, walk_starts.size() + mesh.faces.size,
+                                    SampleWalkStarts{mesh, geometry, ends, walk_starts, long_walks})
+                                    ->items);
+        backend.sort(walk_starts, IsPassedEarlier{mesh, geometry, ends});
+        walked = walk_all(UINT32_MAX);
+        if (!walked) return std::nullopt;
     }
-    Strips strips{{backend, count}, {backend, count + 1, 0}, {}};
-    if (count == 0) return strips;
-    backend.exclusive_scan(offsets);
-    walk_strips.stations = strips.stations;
-    backend.for_each(anchors.size(), walk_strips);
-
-    backend.for_each(uint32_t(count), FlagVertexStations{strips.stations, strips.piece_of});
-    strips.pieces = {backend, geo::counts_to_offsets(backend, strips.piece_of)};
-    backend.for_each(uint32_t(count),
-                     MakePieces{mesh, ends, strips.stations, strips.piece_of, strips.pieces});
+    const uint32_t count = walked->items.size();
+    Strips strips{std::move(walked->items), {backend, size_t(count) + 1, 0}, {}};
+    backend.for_each(count, FlagVertexEntries{strips.entries, strips.subsegment_of});
+    strips.subsegments = {backend, geo::counts_to_offsets(backend, strips.subsegment_of)};
+    backend.for_each(count, MakeSubsegments{mesh, ends, strips.entries, strips.subsegment_of,
+                                            strips.subsegments});
     return strips;
 }
 
 // ---- Constraints: prune by visibility ----------------------------------------------------------
 //
-//          u            Several pieces may cross one edge uv. Only the nearest, p, sees u along it,
-//    p ----+----        and only the farthest, q, sees v. So each crossed half-edge keeps the piece
-//      ----+----        nearest to its origin, and a piece's side polygon has just the vertices
-//    q ----+----        that it sees. The polygons then do not overlap, and are all filled at once.
-//          v            Of two equal pieces the first sees everything and the second nothing.
+//          u          Several subsegments may cross one edge uv. Only the nearest, p, sees u along
+//    p ----+----      it, and only the farthest, q, sees v. So each crossed half-edge, or spoke,
+//      ----+----      keeps the subsegment nearest to its origin, and a subsegment's side polygon
+//    q ----+----      has just the vertices that it sees. The polygons then do not overlap, and
+//          v          are all filled at once. Of two equal subsegments the first sees everything.
+//
+// From here on the steps assume that no two subsegments cross. One that meets proof of the opposite
+// sets a flag, and the pipeline then splits them and starts again.
 
-// The state of one pass over the strips.
-struct Pass {
-    Mesh mesh;
-    Geometry geometry;
-    Span<const Station> stations;
-    Span<const uint32_t> piece_of;
-    Span<const Piece> pieces;
-    Table<HalfEdge, uint32_t> nearest; // [4 (2n + 1)] a piece, or none if the edge is not crossed
-    uint32_t* tangled;                 // set when it turns out that two pieces cross
+struct CrossingFlag {
+    uint32_t* is_set;
 
-    GEO_HD void give_up() const { geo::store(*tangled, 1U); }
-    // The crossed half-edge of station i that starts on the piece's left (side 0) or right (1).
-    GEO_HD HalfEdge spoke(uint32_t i, uint32_t side) const {
-        return side == 0 ? mesh.twin(stations[i].edge()) : stations[i].edge();
-    }
-    GEO_HD bool is_crossed(TriangleId t) const {
-        return (nearest[edge_of(t, 0)] & nearest[edge_of(t, 1)] & nearest[edge_of(t, 2)]) != none;
-    }
+    GEO_HD void set() const { geo::store(*is_set, 1U); }
 };
 
-// One thread per station. "Nearer" orders the pieces on an edge, so the swaps end at its minimum.
-struct ClaimSpokes : Pass {
+// One thread per strip entry. "Nearer" orders the subsegments on an edge, so the compare-and-swap
+// loop ends at their minimum, whatever the order of the threads.
+struct ClaimSpokes {
+    Mesh mesh;
+    Geometry geometry;
+    StripView strips;
+    Table<HalfEdge, uint32_t> nearest; // [4 (2n + 1)] none if the edge is not crossed
+    CrossingFlag crossing;
+
     GEO_HD bool is_nearer(uint32_t mine, uint32_t other, VertexId u) const {
-        const Piece p = pieces[mine], q = pieces[other];
+        const VertexPair p = strips.subsegments[mine], q = strips.subsegments[other];
         if (const int side = side_of(geometry, q, p))
-            return side == geometry.orient(q.from, q.to, u);
+            return side == geometry.orient2d(q.from, q.to, u);
         if (const int side = side_of(geometry, p, q))
-            return side != geometry.orient(p.from, p.to, u);
+            return side != geometry.orient2d(p.from, p.to, u);
         return mine < other;
     }
     GEO_HD void operator()(uint32_t i) const {
-        if (stations[i].is_vertex()) return;
-        if (mesh.is_constrained(stations[i].edge())) give_up();
+        if (strips.entries[i].is_vertex()) return;
+        if (mesh.is_constrained(strips.entries[i].edge())) crossing.set();
         for (uint32_t side = 0; side < 2; ++side) {
-            const HalfEdge h = spoke(i, side);
+            const HalfEdge h = strips.spoke(mesh, i, side);
             uint32_t holder = geo::load(nearest[h]);
-            while (holder == none || is_nearer(piece_of[i], holder, mesh.origin(h))) {
-                const uint32_t found = geo::atomic_cas(nearest[h], holder, piece_of[i]);
+            while (holder == none || is_nearer(strips.subsegment_of[i], holder, mesh.origin(h))) {
+                const uint32_t found = geo::atomic_cas(nearest[h], holder, strips.subsegment_of[i]);
                 if (found == holder) break;
                 holder = found;
             }
@@ -2478,86 +2552,96 @@ struct ClaimSpokes : Pass {
     }
 };
 
-struct IsCrossed : Pass {
-    GEO_HD bool operator()(uint32_t t) const { return is_crossed(TriangleId(t)); }
+struct IsCrossed {
+    Table<HalfEdge, const uint32_t> nearest;
+
+    GEO_HD bool operator()(uint32_t i) const {
+        const auto t = TriangleId(i);
+        return (nearest[edge_of(t, 0)] & nearest[edge_of(t, 1)] & nearest[edge_of(t, 2)]) != none;
+    }
 };
 
-// Entry i is the left side of station i, and the right sides follow. Kept are the vertices that a
-// piece sees, once for each run of spokes, and the station that ends the piece.
-struct IsOnSidePolygon : Pass {
+// The candidates are the left sides of all strip entries, and then their right sides. Kept are the
+// vertices that a subsegment sees, once for each run of spokes, and the entry that ends it.
+struct IsOnSidePolygon {
+    Mesh mesh;
+    StripView strips;
+    Table<HalfEdge, const uint32_t> nearest;
+
     GEO_HD bool sees(uint32_t i, uint32_t side) const {
-        return nearest[spoke(i, side)] == piece_of[i];
+        return nearest[strips.spoke(mesh, i, side)] == strips.subsegment_of[i];
     }
-    GEO_HD bool operator()(uint32_t entry) const {
-        const uint32_t i = entry % stations.size, side = entry / stations.size;
-        const bool follows_edge = i > 0 && !stations[i - 1].is_vertex();
-        if (stations[i].is_vertex()) return follows_edge;
+    GEO_HD bool operator()(uint32_t candidate) const {
+        const uint32_t i = candidate % strips.entries.size, side = candidate / strips.entries.size;
+        if (strips.entries[i].is_vertex()) return strips.follows_edge(i);
         if (!sees(i, side)) return false;
-        return !follows_edge || !sees(i - 1, side) ||
-               mesh.origin(spoke(i - 1, side)) != mesh.origin(spoke(i, side));
+        return !strips.follows_edge(i) || !sees(i - 1, side) ||
+               mesh.origin(strips.spoke(mesh, i - 1, side)) !=
+                   mesh.origin(strips.spoke(mesh, i, side));
     }
 };
 
 // ---- Constraints: retriangulate the sides ------------------------------------------------------
 //
-//           v2                  Let d_i be the distance of v_i from the piece, p the last place
-//     v1   /  \                 before i with d_p < d_i, and q the first after it with d_q <= d_i.
-//     /  \/    v3               The triangles (v_p, v_q, v_i) tile the side polygon: this is "all
-//    /          \               nearest smaller values", and each vertex makes its own triangle.
-//  from -------- to             A polygon may pass a vertex twice, so all goes by place.
+//           v2              Let d_i be the distance of v_i from the subsegment, p the last position
+//     v1   /  \             before i with d_p < d_i, and q the first after it with d_q <= d_i. The
+//     /  \/    v3           triangles (v_p, v_q, v_i) tile the side polygon. This is the problem of
+//    /          \           "all nearest smaller values", and each vertex makes its own triangle.
+//  from -------- to         A polygon may pass a vertex twice, so all goes by position.
 //
 // That is the paper's rule. Flips then make the triangles Delaunay, and the next two sections take
 // from it the polygons for which they would be slow.
 //
 // The crossed triangles give their numbers to the new ones. New triangles find their neighbours in
-// a table of seams, which also holds the pieces and the rim of the crossed region.
+// a hash table of edges, which also holds the subsegments and the rim of the crossed region.
 
-// A place on a side polygon. The polygons stand end to end, each closed by a place with no vertex.
-struct Corner {
+// The side polygons stand end to end in one array, each closed by a position with no vertex.
+struct SideVertex {
     VertexId vertex;
-    Piece base;    // directed so that the polygon is on its left
-    bool reversed; // the places run from base.to to base.from
+    VertexPair base; // the subsegment, directed so that the polygon is on its left
+    bool reversed;   // the positions run from base.to to base.from
 };
 
-// One thread per place.
-struct MakeCorners : Pass {
-    Span<const uint32_t> entries;
-    Span<Corner> corners;
+// One thread per position.
+struct MakeSidePolygons {
+    Mesh mesh;
+    StripView strips;
+    Span<const uint32_t> kept; // candidates
+    Span<SideVertex> sides;
 
     GEO_HD void operator()(uint32_t j) const {
-        const uint32_t i = entries[j] % stations.size, side = entries[j] / stations.size;
-        const Piece piece = pieces[piece_of[i]];
-        corners[j] = {stations[i].is_vertex() ? no_vertex : mesh.origin(spoke(i, side)),
-                      side == 0 ? piece : Piece{piece.to, piece.from}, side == 1};
+        const uint32_t i = kept[j] % strips.entries.size, side = kept[j] / strips.entries.size;
+        const VertexPair base = strips.subsegment_at(i);
+        sides[j] = {
+            strips.entries[i].is_vertex() ? no_vertex : mesh.origin(strips.spoke(mesh, i, side)),
+            side == 0 ? base : VertexPair{base.to, base.from}, side == 1};
     }
 };
 
-// A binary tree over the places, in heap order, with the lowest place below each node. The end of a
-// polygon is lower than anything, so no two polygons are ever compared.
+// A tournament tree over the positions, in heap order: each node has the lowest position below it.
+// The end of a polygon is lower than anything, so no two polygons are ever compared.
 struct LowestTree {
     Geometry geometry;
-    Span<const Corner> corners;
-    Span<uint32_t> lowest; // [a power of two] node 1 is the root; the leaves are not stored
+    Span<const SideVertex> sides;
+    Span<const uint32_t> lowest; // [a power of two] node 1 is the root; the leaves are not stored
 
-    GEO_HD uint32_t place_at(uint32_t node) const {
+    GEO_HD uint32_t position_at(uint32_t node) const {
         return node < lowest.size ? lowest[node] : node - lowest.size;
     }
-    GEO_HD bool is_end(uint32_t j) const {
-        return j >= corners.size || corners[j].vertex == no_vertex;
-    }
+    GEO_HD bool is_end(uint32_t j) const { return j >= sides.size || sides[j].vertex == no_vertex; }
     // The sign of d_j - d_i, where i is no end.
     GEO_HD int compare(uint32_t j, uint32_t i) const {
         if (is_end(j)) return -1;
-        if (corners[j].vertex == corners[i].vertex) return 0;
-        const Piece base = corners[i].base;
+        if (sides[j].vertex == sides[i].vertex) return 0;
+        const VertexPair base = sides[i].base;
         return geometry.cross(geometry.site(base.from), geometry.site(base.to),
-                              geometry.site(corners[i].vertex), geometry.site(corners[j].vertex));
+                              geometry.site(sides[i].vertex), geometry.site(sides[j].vertex));
     }
     // The vertex at p (direction 0) or at q (direction 1): up the tree to the first sibling on that
-    // side which holds a low enough place, and down it along the near side.
+    // side which holds a low enough position, and down it along the near side.
     GEO_HD VertexId nearest_lower(uint32_t i, uint32_t direction) const {
         const auto is_low = [&](uint32_t node) {
-            return compare(place_at(node), i) < int(direction);
+            return compare(position_at(node), i) < int(direction);
         };
         uint32_t node = lowest.size + i;
         while (node > 1 && (node % 2 == direction || !is_low(node ^ 1))) node /= 2;
@@ -2566,219 +2650,232 @@ struct LowestTree {
                 node = 2 * node + 1 - direction;
                 if (!is_low(node)) node ^= 1;
             }
-            if (!is_end(place_at(node))) return corners[place_at(node)].vertex;
+            if (!is_end(position_at(node))) return sides[position_at(node)].vertex;
         }
-        return corners[i].reversed == (direction == 0) ? corners[i].base.to : corners[i].base.from;
+        return sides[i].reversed == (direction == 0) ? sides[i].base.to : sides[i].base.from;
     }
 };
 
 // One thread per node of one row of the tree.
-struct BuildLowestRow : LowestTree {
+struct BuildLowestRow {
+    LowestTree tree;
     uint32_t first_node;
+    Span<uint32_t> lowest;
 
     GEO_HD void operator()(uint32_t k) const {
         const uint32_t node = first_node + k;
-        const uint32_t left = place_at(2 * node), right = place_at(2 * node + 1);
-        lowest[node] = is_end(left) || compare(right, left) >= 0 ? left : right;
+        const uint32_t left = tree.position_at(2 * node), right = tree.position_at(2 * node + 1);
+        lowest[node] = tree.is_end(left) || tree.compare(right, left) >= 0 ? left : right;
     }
 };
 
 // An edge of the new triangles, and the half-edges on its two sides. All bits start set.
-struct Seam {
+struct EdgeRecord {
     uint64_t ends;    // the lower vertex, then the higher
     uint32_t side[2]; // [0] runs from the lower to the higher
-    uint32_t holder;  // 0 if constrained; else the first thinning to make an ear on it, or none
+    uint32_t held_by; // 0 if constrained; else the first round of ears that has it, or none
 };
 
-struct Sewing : Pass {
-    Span<Seam> seams;             // a hash table that can never fill up
+// Where the steps put their new triangles. Any number of threads may call it at once.
+struct Retriangulation {
+    Geometry geometry;
     Span<const uint32_t> crossed; // the triangles whose numbers are reused
     uint32_t* made;               // how many of them have been
+    Mesh mesh;
+    Span<EdgeRecord> edge_table; // open addressing with linear probing; it can never fill up
+    CrossingFlag crossing;
 
-    GEO_HD Seam& seam(VertexId u, VertexId v) const {
+    // Finds it, or else adds it.
+    GEO_HD EdgeRecord& edge(VertexId u, VertexId v) const {
         const uint64_t ends = key_of(u, v);
-        for (uint32_t k = geo::scramble(geo::scramble(geo::high_half(ends)) + geo::low_half(ends)) %
-                          seams.size;
-             ;) {
-            const uint64_t found = geo::atomic_cas(seams[k].ends, UINT64_MAX, ends);
-            if (found == UINT64_MAX || found == ends) return seams[k];
-            k = k + 1 == seams.size ? 0 : k + 1;
+        const uint32_t hash =
+            geo::scramble(geo::scramble(geo::high_half(ends)) + geo::low_half(ends));
+        for (uint32_t k = hash % edge_table.size;; k = k + 1 == edge_table.size ? 0 : k + 1) {
+            const uint64_t found = geo::atomic_cas(edge_table[k].ends, UINT64_MAX, ends);
+            if (found == UINT64_MAX || found == ends) return edge_table[k];
         }
     }
-    GEO_HD void constrain(VertexId u, VertexId v) const { geo::store(seam(u, v).holder, 0U); }
+    GEO_HD void constrain(VertexId u, VertexId v) const { geo::store(edge(u, v).held_by, 0U); }
     GEO_HD void attach(HalfEdge h, VertexId from, VertexId to) const {
-        uint32_t& side = seam(from, to).side[from < to ? 0 : 1];
-        if (geo::atomic_swap(side, uint32_t(h)) != none) give_up();
+        uint32_t& side = edge(from, to).side[from < to ? 0 : 1];
+        if (geo::atomic_swap(side, uint32_t(h)) != none) crossing.set();
     }
     GEO_HD void make_triangle(VertexId a, VertexId b, VertexId c) const {
         const uint32_t k = geo::atomic_add(*made, 1U);
-        if (k >= crossed.size || geometry.orient(a, b, c) <= 0) return give_up();
+        if (k >= crossed.size || geometry.orient2d(a, b, c) <= 0) return crossing.set();
         const auto t = TriangleId(crossed[k]);
         mesh.faces[t].corners = {{a, b, c}, 0};
-
         attach(edge_of(t, 0), a, b);
         attach(edge_of(t, 1), b, c);
         attach(edge_of(t, 2), c, a);
     }
-    // The triangle of a corner, an earlier vertex p of its polygon, and a later one q.
-    GEO_HD void fill(Corner corner, VertexId p, VertexId q) const {
-        make_triangle(corner.reversed ? q : p, corner.reversed ? p : q, corner.vertex);
+    // The triangle of v, an earlier vertex p of its polygon, and a later one q.
+    GEO_HD void fill(SideVertex v, VertexId p, VertexId q) const {
+        make_triangle(v.reversed ? q : p, v.reversed ? p : q, v.vertex);
     }
 };
 
-// One thread per crossed triangle. It notes the edges that stay: the rim, and earlier constraints.
-struct NoteRim : Sewing {
+// One thread per crossed triangle. It enters the edges that stay: the rim, and earlier constraints.
+struct EnterRim {
+    Mesh mesh;
+    IsCrossed is_crossed;
+    Retriangulation out;
+
     GEO_HD void operator()(uint32_t i) const {
         for (uint32_t k = 0; k < 3; ++k) {
-            const HalfEdge h = edge_of(TriangleId(crossed[i]), k), g = mesh.twin(h);
+            const HalfEdge h = edge_of(TriangleId(out.crossed[i]), k), g = mesh.twin(h);
             const VertexId from = mesh.origin(h), to = mesh.origin(next(h));
-            if (mesh.is_constrained(h)) constrain(from, to);
-            if (!is_crossed(triangle_of(g))) attach(g, to, from);
+            if (mesh.is_constrained(h)) out.constrain(from, to);
+            if (!is_crossed(uint32_t(triangle_of(g)))) out.attach(g, to, from);
         }
     }
 };
 
-// One thread per place.
-struct FillSides : Sewing {
+// One thread per position.
+struct FillSides {
     LowestTree tree;
+    Retriangulation out;
 
     GEO_HD void operator()(uint32_t i) const {
-        const Corner corner = tree.corners[i];
-        if (corner.vertex == no_vertex) return constrain(corner.base.from, corner.base.to);
-        fill(corner, tree.nearest_lower(i, 0), tree.nearest_lower(i, 1));
+        const SideVertex v = tree.sides[i];
+        if (v.vertex == no_vertex) return out.constrain(v.base.from, v.base.to);
+        out.fill(v, tree.nearest_lower(i, 0), tree.nearest_lower(i, 1));
     }
 };
 
-// ---- Constraints: thin the arcs -----------------------------------------------------------------
+// ---- Constraints: thin the arcs ----------------------------------------------------------------
 //
 //       . o .          Across a convex arc of k vertices the rule makes a zigzag, which can take
-//     o ----- o        k^2 flips to undo. So arcs are first thinned, every other vertex at a time,
-//    . /     \ .       and the ears nest like a balanced tree. Flipped all at once, they would
-//    o ------- o       form fans that take each other over, one flip after another. So their
-//                      edges are held like constraints, and let go from the widest ears down.
+//     o ----- o        k^2 flips to undo. So arcs are first thinned by ear clipping, every other
+//    . /     \ .       vertex in each round, and the ears nest like a balanced tree. Flipped all at
+//    o ------- o       once, they would form fans that take each other over, one flip after
+//    another.
+//
+// So the ears' edges are constrained for the time being, and then released and flipped round by
+// round, the coarsest first.
 
-// Whether the kth run of places is an arc: all its corners are convex.
+// Whether the kth run of positions is an arc: all its corners are convex.
 struct IsArc {
     Geometry geometry;
-    Span<const Corner> corners;
+    Span<const SideVertex> sides;
 
     GEO_HD bool operator()(uint32_t k) const {
-        for (uint32_t j = k * arc_places; j < (k + 1) * arc_places; ++j) {
-            if (j == 0 || corners[j].vertex == no_vertex) return false;
-            const VertexId p = corners[j - 1].vertex, q = corners[j + 1].vertex;
+        for (uint32_t j = k * arc_length; j < (k + 1) * arc_length; ++j) {
+            if (j == 0 || sides[j].vertex == no_vertex) return false;
+            const VertexId p = sides[j - 1].vertex, q = sides[j + 1].vertex;
             if (p == no_vertex || q == no_vertex) return false;
-            if (geometry.orient(p, q, corners[j].vertex) != (corners[j].reversed ? -1 : 1))
+            if (geometry.orient2d(p, q, sides[j].vertex) != (sides[j].reversed ? -1 : 1))
                 return false;
         }
         return true;
     }
 };
 
-// One thread per place. An odd place of an arc makes its triangle, and the others close up. Every
-// vertex sees the piece, so a convex corner is an ear, and the rest still see the piece without it.
-struct ClipArcs : Sewing {
-    Span<const Corner> corners;
+// One thread per position. An odd one in an arc makes its triangle, and the others close up. Every
+// vertex sees the base, so a convex corner is an ear, and the rest still see the base without it.
+struct ClipArcs {
+    Span<const SideVertex> sides;
     Span<const uint32_t> arcs; // runs, in order
-    Span<Corner> kept;
-    uint32_t thinning; // from 1
+    uint32_t round;            // from 1
+    Span<SideVertex> kept;
+    Retriangulation out;
 
     GEO_HD void operator()(uint32_t j) const {
-        const uint32_t run = j / arc_places;
-        const uint32_t before =
+        const uint32_t run = j / arc_length;
+        const uint32_t arcs_before =
             geo::partition_point(arcs.size, [&](uint32_t k) { return arcs[k] < run; });
-        const bool is_in_arc = before < arcs.size && arcs[before] == run;
+        const bool is_in_arc = arcs_before < arcs.size && arcs[arcs_before] == run;
         if (is_in_arc && j % 2 == 1) {
-            const VertexId ear[3] = {corners[j - 1].vertex, corners[j].vertex,
-                                     corners[j + 1].vertex};
-            fill(corners[j], ear[0], ear[2]);
+            const VertexId ear[3] = {sides[j - 1].vertex, sides[j].vertex, sides[j + 1].vertex};
+            out.fill(sides[j], ear[0], ear[2]);
             for (int k = 0; k < 3; ++k)
-                geo::atomic_min(seam(ear[k], ear[(k + 1) % 3]).holder, thinning);
+                geo::atomic_min(out.edge(ear[k], ear[(k + 1) % 3]).held_by, round);
         } else {
-            kept[j - (before * arc_places + (is_in_arc ? j % arc_places : 0)) / 2] = corners[j];
+            const uint32_t ears_before =
+                (arcs_before * arc_length + (is_in_arc ? j % arc_length : 0)) / 2;
+            kept[j - ears_before] = sides[j];
         }
     }
 };
 
-// The triangles that each thinning made. They are runs of `Sewing::crossed`.
+// The triangles that each round made. They are runs of `Retriangulation::crossed`.
 using Ears = std::vector<Span<const uint32_t>>;
 
 template <class Backend>
-Ears thin_arcs(Backend& backend, const Sewing& sewing, Buffer<Corner>& corners) {
+Ears thin_arcs(Backend& backend, const Retriangulation& out, Buffer<SideVertex>& sides) {
     Ears ears;
     for (uint32_t made = 0;;) {
-        const Buffer<uint32_t> arcs = geo::select_by_slow_test(backend, corners.size() / arc_places,
-                                                               IsArc{sewing.geometry, corners});
-        const uint32_t count = arcs.size() * arc_places / 2;
-        const bool pieces_cross = count > sewing.crossed.size - made;
-        if (count == 0 || pieces_cross) return ears;
-        ears.push_back({sewing.crossed.data + std::exchange(made, made + count), count});
-        Buffer<Corner> kept(backend, corners.size() - count);
-        backend.for_each(corners.size(),
-                         ClipArcs{sewing, corners, arcs, kept, uint32_t(ears.size())});
-        corners = std::move(kept);
+        const Buffer<uint32_t> arcs =
+            geo::select(backend, sides.size() / arc_length, IsArc{out.geometry, sides});
+        const uint32_t count = arcs.size() * arc_length / 2;
+        const bool segments_cross = count > out.crossed.size - made;
+        if (count == 0 || segments_cross) return ears;
+        ears.push_back({out.crossed.data + std::exchange(made, made + count), count});
+        Buffer<SideVertex> kept(backend, sides.size() - count);
+        backend.for_each(sides.size(), ClipArcs{sides, arcs, uint32_t(ears.size()), kept, out});
+        sides = std::move(kept);
     }
 }
 
-// One thread per ear of one thinning. All its edges were held, so no flip has touched it.
-struct ReleaseEars : Sewing {
+// One thread per ear of one round. All its edges were constrained, so no flip has touched it.
+struct ReleaseEars {
     Span<const uint32_t> ears;
-    uint32_t thinning;
+    uint32_t round;
+    Retriangulation out;
 
     GEO_HD void operator()(uint32_t i) const {
+        const Mesh mesh = out.mesh;
         for (uint32_t k = 0; k < 3; ++k) {
             const HalfEdge h = edge_of(TriangleId(ears[i]), k);
-            if (seam(mesh.origin(h), mesh.origin(next(h))).holder == thinning)
+            if (out.edge(mesh.origin(h), mesh.origin(next(h))).held_by == round)
                 mesh.join(h, target(geo::load(mesh.link(h))), false);
         }
     }
 };
 
-// ---- Constraints: large polygons ----------------------------------------------------------------
+// ---- Constraints: large polygons ---------------------------------------------------------------
 //
-// Straight rows have no ears, and between two of them the rule's ladder can be k^2 flips from the
-// right one too. So a polygon that is still very large becomes an input of its own. Its piece is
-// then on the hull, and its other edges are mostly Delaunay, so there is little to constrain.
+// Straight rows have no ears, and between two of them the rule's triangles can be k^2 flips from
+// the right ones too. So a polygon that is still very large becomes an input of its own. Its base
+// is then on the hull, and its other edges are mostly Delaunay, so there is little to constrain.
 
 struct EndsPolygon {
-    Span<const Corner> corners;
+    Span<const SideVertex> sides;
 
-    GEO_HD bool operator()(uint32_t j) const { return corners[j].vertex == no_vertex; }
+    GEO_HD bool operator()(uint32_t j) const { return sides[j].vertex == no_vertex; }
 };
 
-struct Polygons {
-    Span<Corner> corners;
-    Span<const uint32_t> ends;
+// The first position of polygon k.
+GEO_HD uint32_t polygon_start(Span<const uint32_t> ends, uint32_t k) {
+    return k == 0 ? 0 : ends[k - 1] + 1;
+}
 
-    // The places of polygon k, with its end.
-    GEO_HD Span<Corner> places(uint32_t k) const {
-        const uint32_t first = k == 0 ? 0 : ends[k - 1] + 1;
-        return {corners.data + first, ends[k] + 1 - first};
+struct IsLarge {
+    Span<const uint32_t> ends;
+    uint32_t least_size;
+
+    GEO_HD bool operator()(uint32_t k) const {
+        return ends[k] - polygon_start(ends, k) >= least_size;
     }
 };
 
-struct IsLarge : Polygons {
-    uint32_t least_size;
-
-    GEO_HD bool operator()(uint32_t k) const { return places(k).size > least_size; }
-};
-
-// One thread per vertex of a polygon; the last two are the ends of its piece. It leaves an end in
-// each place.
+// One thread per vertex of a polygon; the last two are the ends of its base. It marks each position
+// as an end, so that the rule passes over it.
 struct TakeOutline {
     Geometry geometry;
-    Span<Corner> places;
+    Span<SideVertex> polygon;
     Span<VertexId> vertices;
     Span<Point> points;
     Span<Segment> segments;
 
     GEO_HD void operator()(uint32_t i) const {
-        const uint32_t end = places.size - 1;
+        const uint32_t end = polygon.size - 1;
         if (i < end) {
-            vertices[i] = places[i].vertex;
-            places[i].vertex = no_vertex;
+            vertices[i] = polygon[i].vertex;
+            polygon[i].vertex = no_vertex;
         } else {
             vertices[i] =
-                (i == end) == places[end].reversed ? places[end].base.from : places[end].base.to;
+                (i == end) == polygon[end].reversed ? polygon[end].base.from : polygon[end].base.to;
         }
         points[i] = geometry.world[vertices[i]];
         segments[i] = {i, (i + 1) % vertices.size};
@@ -2786,12 +2883,14 @@ struct TakeOutline {
 };
 
 // One thread per triangle of an outline.
-struct AdoptTriangles : Sewing {
+struct AdoptTriangles {
     Span<const VertexId> vertices;
     const Triangle* triangles;
+    Retriangulation out;
 
     GEO_HD void operator()(uint32_t t) const {
-        make_triangle(vertices[triangles[t].a], vertices[triangles[t].b], vertices[triangles[t].c]);
+        out.make_triangle(vertices[triangles[t].a], vertices[triangles[t].b],
+                          vertices[triangles[t].c]);
     }
 };
 
@@ -2800,183 +2899,190 @@ template <class Backend>
 geo::Output<Triangle> triangulate_ring(Backend& backend, const Input& ring);
 
 template <class Backend>
-void fill_large_polygons(Backend& backend, const Sewing& sewing, const Buffer<Corner>& corners) {
-    const auto least_size = uint32_t(large_polygon * std::sqrt(sewing.geometry.grid.size));
-    if (corners.size() <= least_size) return;
-    const Buffer<uint32_t> ends = backend.select(corners.size(), EndsPolygon{corners});
-    const Buffer<uint32_t> large =
-        backend.select(ends.size(), IsLarge{{corners, ends}, least_size});
+void fill_large_polygons(Backend& backend, const Retriangulation& out, Buffer<SideVertex>& sides) {
+    const auto least_size = uint32_t(large_polygon * std::sqrt(out.geometry.grid.size));
+    if (sides.size() <= least_size) return;
+    const Buffer<uint32_t> ends = geo::select(backend, sides.size(), EndsPolygon{sides});
+    const Buffer<uint32_t> large = geo::select(backend, ends.size(), IsLarge{ends, least_size});
     if (large.size() == 0) return;
     const std::vector<uint32_t> host_ends = geo::download(backend, ends.data(), ends.size());
-    const Polygons polygons{corners, {host_ends.data(), ends.size()}};
     for (const uint32_t k : geo::download(backend, large.data(), large.size())) {
-        const uint32_t count = polygons.places(k).size + 1;
-        const Buffer<VertexId> vertices(backend, count);
-        const Buffer<Point> points(backend, count);
-        const Buffer<Segment> segments(backend, count);
-        backend.for_each(
-            count, TakeOutline{sewing.geometry, polygons.places(k), vertices, points, segments});
+        const uint32_t first = polygon_start({host_ends.data(), ends.size()}, k);
+        const Span<SideVertex> polygon{sides.data() + first, host_ends[k] + 1 - first};
+        const uint32_t count = polygon.size + 1;
+        Buffer<VertexId> vertices(backend, count);
+        Buffer<Point> points(backend, count);
+        Buffer<Segment> segments(backend, count);
+        backend.for_each(count, TakeOutline{out.geometry, polygon, vertices, points, segments});
         const auto triangles =
             triangulate_ring(backend, {points.data(), count, segments.data(), count});
-        if (triangles.size() == 0) return backend.fill(sewing.tangled, 1, sizeof(uint32_t));
+        if (triangles.size() == 0) return backend.fill(out.crossing.is_set, 1, sizeof(uint32_t));
         backend.for_each(uint32_t(triangles.size()),
-                         AdoptTriangles{sewing, vertices, triangles.data()});
+                         AdoptTriangles{vertices, triangles.data(), out});
     }
 }
 
 // ---- Constraints: patch holes and stitch -------------------------------------------------------
 //
-// Where three or more pieces face each other, pruning leaves a hole between their side polygons. It
-// is convex, because spokes and pieces cut the crossed region into convex cells, and it is spanned
-// by the vertices of one cell. Its edges are the seams that lack a side, the gaps.
+// Where three or more subsegments face each other, pruning leaves a hole between their side
+// polygons. It is convex, because spokes and subsegments cut the crossed region into convex cells,
+// and it is spanned by the vertices of one cell. Its edges, the gaps, are those that lack a side in
+// the edge table.
 
+// For side k % 2 of record k / 2.
 struct IsGap {
-    Span<const Seam> seams;
+    Span<const EdgeRecord> edge_table;
 
     GEO_HD bool operator()(uint32_t k) const {
-        return seams[k / 2].ends != UINT64_MAX && seams[k / 2].side[k % 2] == none;
+        return edge_table[k / 2].ends != UINT64_MAX && edge_table[k / 2].side[k % 2] == none;
     }
 };
 
 // One thread per gap. It is directed so that its hole is on its left.
 struct KeyGaps {
-    Span<const Seam> seams;
+    Span<const EdgeRecord> edge_table;
     Span<const uint32_t> sides;
     Span<uint64_t> gaps;
 
     GEO_HD void operator()(uint32_t i) const {
-        const uint64_t ends = seams[sides[i] / 2].ends;
+        const uint64_t ends = edge_table[sides[i] / 2].ends;
         gaps[i] = sides[i] % 2 == 0 ? ends : geo::pack(geo::low_half(ends), geo::high_half(ends));
     }
 };
 
-struct Holes : Sewing {
+// One thread per gap. Several holes may meet at its end; the sharpest left turn stays in its own.
+struct ChainGaps {
+    Geometry geometry;
     Span<const uint64_t> gaps; // sorted
     Span<uint32_t> next_gap, previous_gap;
+    CrossingFlag crossing;
 
-    GEO_HD VertexId from(uint32_t i) const { return VertexId(geo::high_half(gaps[i])); }
-    GEO_HD VertexId to(uint32_t i) const { return VertexId(geo::low_half(gaps[i])); }
-};
-
-// One thread per gap. Several holes may meet at its end; the sharpest left turn stays in its own.
-struct ChainGaps : Holes {
     GEO_HD void operator()(uint32_t i) const {
+        const auto [from, to] = pair_with(gaps[i]);
         uint32_t best = none;
-        uint32_t j = geo::partition_point(gaps.size, [&](uint32_t k) { return from(k) < to(i); });
-        for (; j < gaps.size && from(j) == to(i); ++j) {
-            if (geometry.orient(from(i), to(i), to(j)) <= 0) continue;
-            if (best == none || geometry.orient(to(i), to(best), to(j)) > 0) best = j;
+        for (uint32_t j = geo::lower_bound(gaps, geo::pack(uint32_t(to), 0));
+             j < gaps.size && pair_with(gaps[j]).from == to; ++j) {
+            const VertexId end = pair_with(gaps[j]).to;
+            if (geometry.orient2d(from, to, end) <= 0) continue;
+            if (best == none || geometry.orient2d(to, pair_with(gaps[best]).to, end) > 0) best = j;
         }
         next_gap[i] = best;
-        if (best == none || geo::atomic_swap(previous_gap[best], i) != none) give_up();
+        if (best == none || geo::atomic_swap(previous_gap[best], i) != none) crossing.set();
     }
 };
 
 // One thread per gap; the gaps form loops. The one of least hash in each fills it with a fan.
-struct PatchHoles : Holes {
+struct PatchHoles {
+    Span<const uint64_t> gaps;
+    Span<const uint32_t> next_gap;
+    Retriangulation out;
+
     GEO_HD void operator()(uint32_t i) const {
-        if (geo::load(*tangled) != 0) return;
+        if (geo::load(*out.crossing.is_set) != 0) return;
         for (uint32_t j = next_gap[i]; j != i; j = next_gap[j]) {
             if (geo::scramble(j) < geo::scramble(i)) return;
         }
-        for (uint32_t j = next_gap[i]; next_gap[j] != i; j = next_gap[j]) {
-            make_triangle(from(i), from(j), to(j));
-        }
+        for (uint32_t j = next_gap[i]; next_gap[j] != i; j = next_gap[j])
+            out.make_triangle(pair_with(gaps[i]).from, pair_with(gaps[j]).from,
+                              pair_with(gaps[j]).to);
     }
 };
 
-// One thread per seam.
-struct Stitch : Sewing {
+// One thread per record of the edge table.
+struct Stitch {
+    Span<const EdgeRecord> edge_table;
+    Mesh mesh;
+    CrossingFlag crossing;
+
     GEO_HD void operator()(uint32_t k) const {
-        const Seam& s = seams[k];
-        if (s.ends == UINT64_MAX) return;
-        if (s.side[0] == none || s.side[1] == none) return give_up();
-        mesh.join(HalfEdge(s.side[0]), HalfEdge(s.side[1]), s.holder != none);
+        const EdgeRecord& edge = edge_table[k];
+        if (edge.ends == UINT64_MAX) return;
+        if (edge.side[0] == none || edge.side[1] == none) return crossing.set();
+        mesh.join(HalfEdge(edge.side[0]), HalfEdge(edge.side[1]), edge.held_by != none);
     }
 };
 
 // Returns whether the new triangles closed up. They are all positive, so if they did, they tile the
-// crossed region and have every piece as an edge. That proves, at no cost, that no pieces cross.
+// crossed region and have every subsegment as an edge. That proves, at no cost, that none cross.
 template <class Backend>
-bool patch_and_stitch(Backend& backend, const Sewing& sewing) {
-    if (geo::read(backend, sewing.made) < sewing.crossed.size) {
-        Buffer<uint32_t> sides = backend.select(2 * sewing.seams.size, IsGap{sewing.seams});
+bool patch_and_stitch(Backend& backend, const Retriangulation& out) {
+    if (geo::read(backend, out.made) < out.crossed.size) {
+        Buffer<uint32_t> sides =
+            geo::select(backend, 2 * out.edge_table.size, IsGap{out.edge_table});
         Buffer<uint64_t> gaps(backend, sides.size());
-        backend.for_each(sides.size(), KeyGaps{sewing.seams, sides, gaps});
+        backend.for_each(sides.size(), KeyGaps{out.edge_table, sides, gaps});
         backend.sort_by_key(gaps, sides, 64);
-        const Buffer<uint32_t> next_gap(backend, gaps.size()),
-            previous_gap(backend, gaps.size(), 0xff);
-        const Holes holes{sewing, gaps, next_gap, previous_gap};
-        backend.for_each(gaps.size(), ChainGaps{holes});
-        backend.for_each(gaps.size(), PatchHoles{holes});
+        Buffer<uint32_t> next_gap(backend, gaps.size()), previous_gap(backend, gaps.size(), 0xff);
+        backend.for_each(gaps.size(),
+                         ChainGaps{out.geometry, gaps, next_gap, previous_gap, out.crossing});
+        backend.for_each(gaps.size(), PatchHoles{gaps, next_gap, out});
     }
-    backend.for_each(sewing.seams.size, Stitch{sewing});
-    return geo::read(backend, sewing.tangled) == 0;
+    backend.for_each(out.edge_table.size, Stitch{out.edge_table, out.mesh, out.crossing});
+    return geo::read(backend, out.crossing.is_set) == 0;
 }
 
 // ---- Constraints: one pass ---------------------------------------------------------------------
 //
 // Before: the Delaunay mesh of all points.
-// After:  every piece is a constrained edge, and every other edge is locally Delaunay again.
+// After:  every subsegment is a constrained edge, and every other edge is locally Delaunay again.
 
-// One thread per station. A piece that crosses nothing is an edge already.
+// One thread per strip entry. A subsegment that crosses nothing is an edge already.
 struct ConstrainEdges {
     Mesh mesh;
-    Span<const Station> stations;
+    Span<const StripEntry> entries;
 
     GEO_HD void operator()(uint32_t i) const {
-        if (!stations[i].is_vertex() || (i > 0 && !stations[i - 1].is_vertex())) return;
-        const HalfEdge along = prev(stations[i].edge());
+        if (!entries[i].is_vertex() || (i > 0 && !entries[i - 1].is_vertex())) return;
+        const HalfEdge along = prev(entries[i].edge());
         mesh.join(along, target(geo::load(mesh.link(along))), true);
     }
 };
 
 template <class Backend>
-Ears retriangulate_sides(Backend& backend, const Sewing& sewing) {
-    const Buffer<uint32_t> entries =
-        geo::select_by_slow_test(backend, 2 * sewing.stations.size, IsOnSidePolygon{sewing});
-    Buffer<Corner> corners(backend, entries.size());
-    backend.for_each(entries.size(), MakeCorners{sewing, entries, corners});
-    backend.for_each(sewing.crossed.size, NoteRim{sewing});
-    Ears ears = thin_arcs(backend, sewing, corners);
-    fill_large_polygons(backend, sewing, corners);
-    const Buffer<uint32_t> lowest(backend, size_t(2) << geo::highest_bit(corners.size()));
-    const LowestTree tree{sewing.geometry, corners, lowest};
-    for (uint32_t row = lowest.size() / 2; row > 0; row /= 2) {
-        backend.for_each(row, BuildLowestRow{tree, row});
-    }
-    backend.for_each(corners.size(), FillSides{sewing, tree});
+Ears retriangulate_sides(Backend& backend, StripView strips,
+                         Table<HalfEdge, const uint32_t> nearest, const Retriangulation& out) {
+    const Buffer<uint32_t> kept =
+        geo::select(backend, 2 * strips.entries.size, IsOnSidePolygon{out.mesh, strips, nearest});
+    Buffer<SideVertex> sides(backend, kept.size());
+    backend.for_each(kept.size(), MakeSidePolygons{out.mesh, strips, kept, sides});
+    backend.for_each(out.crossed.size, EnterRim{out.mesh, {nearest}, out});
+    Ears ears = thin_arcs(backend, out, sides);
+    fill_large_polygons(backend, out, sides);
+    Buffer<uint32_t> lowest(backend, size_t(2) << geo::highest_bit(sides.size()));
+    const LowestTree tree{out.geometry, sides, lowest};
+    for (uint32_t row = lowest.size() / 2; row > 0; row /= 2)
+        backend.for_each(row, BuildLowestRow{tree, row, lowest});
+    backend.for_each(sides.size(), FillSides{tree, out});
     return ears;
 }
 
-// Returns false if two pieces cross.
+// Returns false if two subsegments cross.
 template <class Backend>
-bool replace_strips(Backend& backend, Mesh mesh, const Geometry& geometry, const Strips& strips,
-                    Watcher<Backend>& watcher) {
-    const Buffer<uint32_t> nearest(backend, 4 * size_t(mesh.faces.size), 0xff);
-    const Buffer<uint32_t> tangled(backend, 1, 0), made(backend, 1, 0);
-    const Pass pass{mesh,          geometry, strips.stations, strips.piece_of,
-                    strips.pieces, nearest,  tangled.data()};
-    backend.for_each(strips.stations.size(), ClaimSpokes{pass});
-    const Buffer<uint32_t> crossed = backend.select(mesh.faces.size, IsCrossed{pass});
-    // Old and new triangles bring three edges each, and every piece that crosses an edge one.
-    const size_t long_pieces =
-        std::min(strips.pieces.size(), strips.stations.size() - strips.pieces.size());
-    const Buffer<Seam> seams(backend, 6 * size_t(crossed.size()) + long_pieces, 0xff);
-    const Sewing sewing{pass, seams, crossed, made.data()};
-    const Ears ears = retriangulate_sides(backend, sewing);
-    if (!patch_and_stitch(backend, sewing)) return false;
+bool replace_strips(Backend& backend, Mesh mesh, const Geometry& geometry, StripView strips,
+                    StageMonitor<Backend>& monitor) {
+    Buffer<uint32_t, HalfEdge> nearest(backend, 4 * size_t(mesh.faces.size), 0xff);
+    Buffer<uint32_t> flag(backend, 1, 0), made(backend, 1, 0);
+    backend.for_each(strips.entries.size,
+                     ClaimSpokes{mesh, geometry, strips, nearest, {flag.data()}});
+    const Buffer<uint32_t> crossed = geo::select(backend, mesh.faces.size, IsCrossed{nearest});
+    // Old and new triangles bring three edges each, and every subsegment that crosses an edge one.
+    const size_t crossing_count =
+        std::min(strips.subsegments.size, strips.entries.size - strips.subsegments.size);
+    Buffer<EdgeRecord> edge_table(backend, 6 * size_t(crossed.size()) + crossing_count, 0xff);
+    const Retriangulation out{geometry, crossed, made.data(), mesh, edge_table, {flag.data()}};
+    const Ears ears = retriangulate_sides(backend, strips, nearest, out);
+    if (!patch_and_stitch(backend, out)) return false;
     GEO_ASSERT(geo::read(backend, made.data()) == crossed.size());
 
     const Level whole{geometry.grid.size, 1};
-    watcher.see("refill", mesh, geometry, whole);
+    monitor.show("refill", mesh, geometry, whole);
     flip_to_delaunay(backend, mesh, geometry, whole, crossed);
-    for (auto thinning = uint32_t(ears.size()); thinning > 0; --thinning) {
-        const Span<const uint32_t> released = ears[thinning - 1];
-        backend.for_each(released.size, ReleaseEars{sewing, released, thinning});
+    for (auto round = uint32_t(ears.size()); round > 0; --round) {
+        const Span<const uint32_t> released = ears[round - 1];
+        backend.for_each(released.size, ReleaseEars{released, round, out});
         flip_to_delaunay(backend, mesh, geometry, whole, released);
     }
-    watcher.see("flip", mesh, geometry, whole);
+    monitor.show("flip", mesh, geometry, whole);
     return true;
 }
 
@@ -2985,8 +3091,8 @@ std::set<TriangleId> crossed_triangles(Backend& backend, Mesh mesh, const Strips
     std::vector<Face> faces = geo::download(backend, mesh.faces.data, mesh.faces.size);
     const Mesh copy{{faces.data(), mesh.faces.size}};
     std::set<TriangleId> crossed;
-    for (const Station& at :
-         geo::download(backend, strips.stations.data(), strips.stations.size())) {
+    for (const StripEntry& at :
+         geo::download(backend, strips.entries.data(), strips.entries.size())) {
         if (!at.is_vertex())
             crossed.insert({triangle_of(at.edge()), triangle_of(copy.twin(at.edge()))});
     }
@@ -2995,28 +3101,29 @@ std::set<TriangleId> crossed_triangles(Backend& backend, Mesh mesh, const Strips
 
 template <class Backend>
 bool insert_strips(Backend& backend, Mesh mesh, const Geometry& geometry, const Strips& strips,
-                   Watcher<Backend>& watcher) {
-    backend.for_each(strips.stations.size(), ConstrainEdges{mesh, strips.stations});
-    watcher.see("strips", mesh, geometry, {geometry.grid.size, 1},
-                [&] { return crossed_triangles(backend, mesh, strips); });
-    return strips.stations.size() == strips.pieces.size() ||
-           replace_strips(backend, mesh, geometry, strips, watcher);
+                   StageMonitor<Backend>& monitor) {
+    backend.for_each(strips.entries.size(), ConstrainEdges{mesh, strips.entries});
+    monitor.show("strips", mesh, geometry, {geometry.grid.size, 1},
+                 [&] { return crossed_triangles(backend, mesh, strips); });
+    return strips.entries.size() == strips.subsegments.size() ||
+           replace_strips(backend, mesh, geometry, strips.view(), monitor);
 }
 
 // Returns false, and leaves the mesh in ruins, if two segments cross.
 // All segments go in one pass if they fit. If not, batches take them in a scattered order: each
-// batch then walls the mesh in, and leaves far less for the later ones to cross.
+// batch then replaces long edges by constraints that no later segment can cross, and so leaves far
+// less for those to do.
 template <class Backend>
 bool insert_constraints(Backend& backend, Mesh mesh, const Geometry& geometry,
                         Span<const uint64_t> segments, uint32_t crossings_per_batch,
-                        Watcher<Backend>& watcher) {
+                        StageMonitor<Backend>& monitor) {
     Batch batch{segments, 0, segments.size, 1};
     while (batch.size > 0) {
         const uint64_t limit =
             batch.size == 1 ? UINT64_MAX : uint64_t(crossings_per_batch) + batch.size;
         if (const std::optional<Strips> strips =
                 find_strips(backend, mesh, geometry, batch, limit)) {
-            if (!insert_strips(backend, mesh, geometry, *strips, watcher)) return false;
+            if (!insert_strips(backend, mesh, geometry, *strips, monitor)) return false;
             batch.first += batch.size;
             batch.size = std::min(4 * batch.size, segments.size - batch.first);
             continue;
@@ -3045,19 +3152,19 @@ Strips find_all_strips(Backend& backend, Mesh mesh, const Geometry& geometry,
 // ---- Crossing segments -------------------------------------------------------------------------
 //
 // The paper assumes that segments do not cross. We try that first, and come here only if it fails.
-// Two pieces that cross share a triangle of the Delaunay mesh, so the strips find all such pairs.
+// Two subsegments that cross share a triangle of the Delaunay mesh, so the strips find all pairs.
 //
-// 1. Each pair gets a new point, the double nearest to its crossing, and both pieces bend to it.
-// 2. Bent pieces may cross again, but only within rounding of one of their ends. These get no new
-//    point: one piece is led through an end of the other.
+// 1. Each pair gets a new point, the double nearest to its crossing, and both bend to it.
+// 2. Bent parts may cross again, but only within rounding of one of their ends. These get no new
+//    point: one is led through an end of the other.
 //
-//          c              Of the four ends of two crossing pieces, one at least, here c, sees the
-//    a ---/------- b      other piece under a right angle or more. Then ac and cb are both shorter
-//        /                than ab. There are only so many lengths between the points, so step 2,
-//       d                 repeated, ends.
+//          c              Of the four ends of two that cross, one at least, here c, sees the other
+//    a ---/------- b      under a right angle or more. Then ac and cb are both shorter than ab.
+//        /                There are only so many lengths between the points, so step 2, repeated,
+//       d                 ends.
 
-// The parts of the caller's segments. Each segment is a chain of them.
-struct Strands {
+// Each of the caller's segments is a chain of straight parts; at first it is one.
+struct SegmentParts {
     Buffer<uint64_t> keys;
     Buffer<uint32_t> segments;
 };
@@ -3073,8 +3180,9 @@ struct CrossingAbscissa {
 
     GEO_OUT_OF_LINE double rounded() const {
         if (a.x == b.x || c.x == d.x) return a.x == b.x ? a.x : c.x;
-        const Twofold area = twofold_cross(c, d, a), span = area - twofold_cross(c, d, b);
-        const Twofold width = Twofold::sum(b.x, -a.x), x = Twofold{a.x} + area / span * width;
+        const DoubleDouble area = precise_cross(c, d, a), span = area - precise_cross(c, d, b);
+        const DoubleDouble width = DoubleDouble::sum(b.x, -a.x),
+                           x = DoubleDouble{a.x} + area / span * width;
         const double size =
             rounded_cross(c, d, c, a).size + rounded_cross(c, d, c, b).size + 0x1p-900;
         const double error =
@@ -3094,11 +3202,11 @@ private:
             return geo::int128(x[3] - x[2]) * (y[k] - y[2]) -
                    geo::int128(y[3] - y[2]) * (x[k] - x[2]);
         };
-        const Wide numerator = Wide::from(area(0) * geo::sign(x[1])) * geo::magnitude(x[1]) +
-                               Wide::from(-area(1) * geo::sign(x[0])) * geo::magnitude(x[0]);
+        const Int256 numerator = Int256::from(area(0) * geo::sign(x[1])) * geo::magnitude(x[1]) +
+                                 Int256::from(-area(1) * geo::sign(x[0])) * geo::magnitude(x[0]);
         if (numerator.sign() == 0) return 0;
-        const Twofold quotient =
-            Twofold::from(numerator) / Twofold::from(Wide::from(area(0) - area(1)));
+        const DoubleDouble quotient =
+            DoubleDouble::from(numerator) / DoubleDouble::from(Int256::from(area(0) - area(1)));
         guess = ldexp(quotient.head, unit);
         return fabs(guess) > DBL_MIN && quotient.is_settled(0x1p-96 * fabs(quotient.head))
                    ? guess
@@ -3140,347 +3248,339 @@ GEO_HD Point nearest_to_crossing(Point a, Point b, Point c, Point d) {
             CrossingAbscissa{mirrored(a), mirrored(b), mirrored(c), mirrored(d)}.rounded()};
 }
 
-GEO_HD bool cross_properly(const Geometry& geometry, Piece p, Piece q) {
-    const auto straddles = [&](Piece line, Piece piece) {
-        return geometry.orient(line.from, line.to, piece.from) *
-                   geometry.orient(line.from, line.to, piece.to) <
+GEO_HD bool cross_properly(const Geometry& geometry, VertexPair p, VertexPair q) {
+    const auto straddles = [&](VertexPair line, VertexPair other) {
+        return geometry.orient2d(line.from, line.to, other.from) *
+                   geometry.orient2d(line.from, line.to, other.to) <
                0;
     };
     return straddles(p, q) && straddles(q, p);
 }
 
-// One thread per run of pairs of lines, which counts those that cross. The pairs are random, or
-// else all of them: each line with the next, then each with the next but one, and so on.
+// One thread per run of pairs of segments, which counts those that cross. The pairs are random, or
+// else all of them: each segment with the next, then each with the next but one, and so on.
 struct SampleCrossings {
     static constexpr uint32_t run = 64;
     Geometry geometry;
-    Span<const uint64_t> lines;
+    Span<const uint64_t> unique_segments;
     uint32_t samples;
     bool takes_all;
     uint32_t* hits;
 
     GEO_HD uint32_t drawn(uint32_t k) const {
-        return uint32_t(uint64_t(geo::scramble(geo::scramble(k))) * lines.size >> 32);
+        return uint32_t(uint64_t(geo::scramble(geo::scramble(k))) * unique_segments.size >> 32);
     }
     GEO_HD void operator()(uint32_t i) const {
         uint32_t count = 0;
         for (uint32_t k = i * run; k < geo::lesser((i + 1) * run, samples); ++k) {
-            const uint32_t p = takes_all ? k % lines.size : drawn(2 * k);
-            const uint32_t q = takes_all ? (p + 1 + k / lines.size) % lines.size : drawn(2 * k + 1);
-            count += uint32_t(cross_properly(geometry, piece_with(lines[p]), piece_with(lines[q])));
+            const uint32_t p = takes_all ? k % unique_segments.size : drawn(2 * k);
+            const uint32_t q = takes_all ? (p + 1 + k / unique_segments.size) % unique_segments.size
+                                         : drawn(2 * k + 1);
+            count += uint32_t(cross_properly(geometry, pair_with(unique_segments[p]),
+                                             pair_with(unique_segments[q])));
         }
         if (count > 0) geo::atomic_add(*hits, count);
     }
 };
 
-inline void vet_crossing_count(double count, size_t limit) {
-    if (count > double(limit))
-        throw geo::Error(
-            geo::join("the segments cross more than ", limit, " times, which is the limit"));
+inline geo::Error too_many_crossings(size_t limit) {
+    return geo::Error(
+        geo::join("the segments cross more than ", limit, " times, which is the limit"));
 }
 
 // Refuses what is over the limit before its strips fill the memory. A refusal needs a count, or a
 // margin of ten standard deviations. The sample grows until the limit is three of them above it.
 template <class Backend>
-void vet_crossing_sample(Backend& backend, const Geometry& geometry, const Buffer<uint64_t>& lines,
-                         size_t limit) {
-    const double pairs = 0.5 * lines.size() * (lines.size() - 1.0);
+void validate_crossing_count(Backend& backend, const Geometry& geometry,
+                             const Buffer<uint64_t>& unique_segments, size_t limit) {
+    const double pairs = 0.5 * unique_segments.size() * (unique_segments.size() - 1.0);
     if (pairs <= double(limit)) return;
     for (const uint32_t most : {1U << 20, 1U << 25, 1U << 30}) {
         const bool takes_all = pairs <= most;
         const uint32_t samples = takes_all ? uint32_t(pairs) : most;
-        const Buffer<uint32_t> count(backend, 1, 0);
-        backend.for_each(samples / SampleCrossings::run + 1,
-                         SampleCrossings{geometry, lines, samples, takes_all, count.data()});
+        Buffer<uint32_t> count(backend, 1, 0);
+        backend.for_each(
+            samples / SampleCrossings::run + 1,
+            SampleCrossings{geometry, unique_segments, samples, takes_all, count.data()});
         const double hits = geo::read(backend, count.data()), weight = pairs / samples;
         const double deviation = takes_all ? 0 : std::sqrt(hits);
-        vet_crossing_count((hits - 10 * deviation) * weight, limit);
+        if ((hits - 10 * deviation) * weight > double(limit)) throw too_many_crossings(limit);
         if ((hits + 3 * deviation) * weight <= double(limit)) return;
     }
 }
 
-// One thread per station.
+// One thread per strip entry.
 struct KeyByTriangle {
-    Span<const Station> stations;
+    Span<const StripEntry> entries;
     Span<uint64_t> triangles;
 
     GEO_HD void operator()(uint32_t i) const {
-        triangles[i] = uint32_t(triangle_of(stations[i].edge()));
+        triangles[i] = uint32_t(triangle_of(entries[i].edge()));
     }
 };
 
-// One thread per station, sorted by triangle. It runs twice, to count and then to list the later
-// pieces in its triangle that cross its own.
-struct PairPieces : Pass {
+// One thread per strip entry, sorted by triangle. It emits the later subsegments in its triangle
+// that cross its own, each packed with its own.
+struct PairSubsegments {
+    Mesh mesh;
+    Geometry geometry;
+    StripView strips;
     Span<const uint64_t> triangles;
     Span<const uint32_t> order;
-    uint32_t most; // for one station
-    Span<uint32_t> offsets;
-    uint64_t* total;
-    Span<uint64_t> pairs; // empty in the first run
+    uint32_t most; // for one entry
 
-    GEO_HD HalfEdge entry(uint32_t i) const {
-        return i > 0 && !stations[i - 1].is_vertex() ? mesh.twin(stations[i - 1].edge()) : no_edge;
+    // The half-edge through which the segment came into the triangle of entry i.
+    GEO_HD HalfEdge way_in(uint32_t i) const {
+        return strips.follows_edge(i) ? mesh.twin(strips.entries[i - 1].edge()) : no_edge;
     }
-    GEO_HD void operator()(uint32_t k) const {
-        const bool counting = pairs.size == 0;
-        if (counting && geo::load(*total) > max_crossings) return;
+    GEO_HD void operator()(uint32_t k, geo::Emitter<uint64_t>& emit) const {
         const uint32_t i = order[k];
-        const HalfEdge came_by = entry(i);
-        uint32_t count = 0;
-        for (uint32_t later = k + 1;
+        const HalfEdge came_by = way_in(i);
+        for (uint32_t later = k + 1, count = 0;
              later < order.size && triangles[later] == triangles[k] && count < most; ++later) {
             const uint32_t j = order[later];
-            // Pieces that cross the same edge have met in the triangle before.
-            if (came_by != no_edge && (came_by == entry(j) || link_to(came_by) == stations[j].link))
+            // Two that cross the same edge have met in the triangle before.
+            if (came_by != no_edge &&
+                (came_by == way_in(j) || link_to(came_by) == strips.entries[j].link))
                 continue;
-            if (!cross_properly(geometry, pieces[piece_of[i]], pieces[piece_of[j]])) continue;
-            if (!counting) pairs[offsets[k] + count] = geo::pack(piece_of[i], piece_of[j]);
+            if (!cross_properly(geometry, strips.subsegment_at(i), strips.subsegment_at(j)))
+                continue;
+            emit(geo::pack(strips.subsegment_of[i], strips.subsegment_of[j]));
             ++count;
         }
-        if (!counting) return;
-        offsets[k] = count;
-        if (count > 0) geo::atomic_add(*total, uint64_t(count));
     }
 };
 
 template <class Backend>
 Buffer<uint64_t> without_repeats(Backend& backend, const Buffer<uint64_t>& sorted) {
-    return geo::pick(backend, sorted, backend.select(sorted.size(), geo::StartsRun{sorted}));
+    return geo::pick(backend, sorted, geo::select(backend, sorted.size(), geo::StartsRun{sorted}));
 }
 
-// Strands with equal ends are one line, and are walked once. Sorts the strands.
+// Sorts the parts, and returns their keys without repeats, so that equal ones are walked once.
 template <class Backend>
-Buffer<uint64_t> lines_of(Backend& backend, Strands& strands) {
-    backend.sort_by_key(strands.keys, strands.segments, 64);
-    return without_repeats(backend, strands.keys);
+Buffer<uint64_t> sort_unique(Backend& backend, SegmentParts& parts) {
+    backend.sort_by_key(parts.keys, parts.segments, 64);
+    return without_repeats(backend, parts.keys);
 }
 
-struct Tangle {
-    Buffer<uint64_t> lines;
+struct Intersections {
+    Buffer<uint64_t> unique_segments;
     Strips strips;
-    Buffer<uint64_t> pairs; // of pieces that cross, each once
+    Buffer<uint64_t> pairs; // of subsegments that cross, each once
 };
 
 // Leaves the mesh as it is.
 template <class Backend>
-Tangle find_crossings(Backend& backend, Mesh mesh, const Geometry& geometry, Buffer<uint64_t> lines,
-                      uint32_t most_per_station) {
-    Tangle tangle;
-    tangle.lines = std::move(lines);
-    tangle.strips = find_all_strips(backend, mesh, geometry, tangle.lines);
-    const Strips& strips = tangle.strips;
-    const uint32_t count = strips.stations.size();
+Intersections find_crossings(Backend& backend, Mesh mesh, const Geometry& geometry,
+                             Buffer<uint64_t> unique_segments, uint32_t most_per_entry) {
+    Intersections intersections;
+    intersections.unique_segments = std::move(unique_segments);
+    intersections.strips = find_all_strips(backend, mesh, geometry, intersections.unique_segments);
+    const Strips& strips = intersections.strips;
+    const uint32_t count = strips.entries.size();
     Buffer<uint64_t> triangles(backend, count);
-    Buffer<uint32_t> order = geo::indices(backend, count), offsets(backend, count + 1, 0);
-    backend.for_each(count, KeyByTriangle{strips.stations, triangles});
+    Buffer<uint32_t> order = geo::indices(backend, count);
+    backend.for_each(count, KeyByTriangle{strips.entries, triangles});
     backend.sort_by_key(triangles, order, 32);
 
-    const Buffer<uint64_t> total(backend, 1, 0);
-    const Pass pass{mesh, geometry, strips.stations, strips.piece_of, strips.pieces, {}, nullptr};
-    backend.for_each(
-        count, PairPieces{pass, triangles, order, most_per_station, offsets, total.data(), {}});
-    vet_crossing_count(double(geo::read(backend, total.data())), max_crossings);
-    Buffer<uint64_t> pairs(backend, geo::counts_to_offsets(backend, offsets));
-    if (pairs.size() == 0) return tangle;
-    backend.for_each(
-        count, PairPieces{pass, triangles, order, most_per_station, offsets, total.data(), pairs});
+    auto found = geo::count_scan_fill<uint64_t>(
+        backend, count,
+        PairSubsegments{mesh, geometry, strips.view(), triangles, order, most_per_entry},
+        max_crossings);
+    if (!found) throw too_many_crossings(max_crossings);
+    Buffer<uint64_t>& pairs = found->items;
+    if (pairs.size() == 0) return intersections;
     order = geo::indices(backend, pairs.size());
     backend.sort_by_key(pairs, order, 64);
-    tangle.pairs = without_repeats(backend, pairs);
-    return tangle;
+    intersections.pairs = without_repeats(backend, pairs);
+    return intersections;
 }
 
-// A stop is a piece and a vertex that it is to pass, packed in that order.
+// A split point is a subsegment and a vertex that it is to pass, packed in that order.
 
-// One thread per stop. Three stable sorts put the stops in order along their pieces: by the slower
-// coordinate, by the faster, and by piece. Rounding keeps the order of each coordinate.
-struct KeyStops {
+// One thread per split point. Three stable sorts put them in order along their subsegments: by the
+// coordinate that changes less, by the other, and by subsegment. Rounding keeps the order of each
+// coordinate.
+struct KeySplitPoints {
     Geometry geometry;
-    Span<const Piece> pieces;
-    Span<const uint64_t> stops;
+    Span<const VertexPair> subsegments;
+    Span<const uint64_t> split_points;
     Span<const uint32_t> order;
     int pass;
     Span<uint64_t> keys;
 
     GEO_HD void operator()(uint32_t i) const {
-        const uint32_t piece = geo::high_half(stops[order[i]]);
-        const Point a = geometry.world[pieces[piece].from], b = geometry.world[pieces[piece].to];
-        const Point p = geometry.world[VertexId(geo::low_half(stops[order[i]]))];
+        const uint32_t subsegment = geo::high_half(split_points[order[i]]);
+        const Point a = geometry.world[subsegments[subsegment].from],
+                    b = geometry.world[subsegments[subsegment].to];
+        const Point p = geometry.world[VertexId(geo::low_half(split_points[order[i]]))];
         const bool by_x = (fabs(b.x - a.x) >= fabs(b.y - a.y)) == (pass == 1);
         keys[i] = pass == 2
-                      ? piece
+                      ? subsegment
                       : sortable(by_x ? (a.x <= b.x ? p.x : -p.x) : (a.y <= b.y ? p.y : -p.y));
     }
 };
 
-// One thread per strand. It runs twice, to count and then to list the strands that it becomes.
-struct DivideStrands {
-    Span<const uint64_t> keys, lines;
-    Span<const uint32_t> segments;
-    Span<const Station> stations;
-    Span<const uint32_t> piece_of;
-    Span<const Piece> pieces;
-    Span<const uint64_t> stops;
-    Span<uint32_t> offsets;
-    Span<uint64_t> new_keys; // empty in the first run
-    Span<uint32_t> new_segments;
+// One thread per part. It emits the keys of the parts that it becomes.
+struct DivideParts {
+    Span<const uint64_t> keys, unique_segments;
+    StripView strips; // of the unique segments
+    Span<const uint64_t> split_points;
 
-    GEO_HD uint32_t first_piece(uint32_t line) const {
-        return piece_of[geo::partition_point(
-            stations.size, [&](uint32_t i) { return stations[i].segment < line; })];
+    GEO_HD uint32_t first_subsegment(uint32_t unique) const {
+        const auto is_before = [&](uint32_t i) { return strips.entries[i].segment < unique; };
+        return strips.subsegment_of[geo::partition_point(strips.entries.size, is_before)];
     }
-    GEO_HD void operator()(uint32_t s) const {
-        const uint32_t line = geo::lower_bound(lines, keys[s]), first = first_piece(line),
-                       end = first_piece(line + 1);
-        uint32_t stop = geo::partition_point(
-            stops.size, [&](uint32_t i) { return geo::high_half(stops[i]) < first; });
-        uint32_t count = 0;
+    GEO_HD void operator()(uint32_t s, geo::Emitter<uint64_t>& emit) const {
+        const uint32_t unique = geo::lower_bound(unique_segments, keys[s]),
+                       first = first_subsegment(unique), end = first_subsegment(unique + 1);
+        uint32_t k = geo::lower_bound(split_points, geo::pack(first, 0));
         for (uint32_t p = first; p < end; ++p) {
-            VertexId at = pieces[p].from;
+            VertexId at = strips.subsegments[p].from;
             for (bool is_last = false; !is_last;) {
-                is_last = stop == stops.size || geo::high_half(stops[stop]) != p;
-                const VertexId to = is_last ? pieces[p].to : VertexId(geo::low_half(stops[stop++]));
-                if (to == at) continue;
-                if (new_keys.size > 0) {
-                    new_keys[offsets[s] + count] = key_of(at, to);
-                    new_segments[offsets[s] + count] = segments[s];
-                }
-                ++count;
+                is_last = k == split_points.size || geo::high_half(split_points[k]) != p;
+                const VertexId to =
+                    is_last ? strips.subsegments[p].to : VertexId(geo::low_half(split_points[k++]));
+                if (to != at) emit(key_of(at, to));
                 at = to;
             }
         }
-        if (new_keys.size == 0) offsets[s] = count;
+    }
+};
+
+// One thread per part that was divided.
+struct InheritSegments {
+    Span<const uint32_t> segments, offsets;
+    Span<uint32_t> new_segments;
+
+    GEO_HD void operator()(uint32_t s) const {
+        for (uint32_t k = offsets[s]; k < offsets[s + 1]; ++k) new_segments[k] = segments[s];
     }
 };
 
 template <class Backend>
-Strands divide_strands(Backend& backend, const Geometry& geometry, const Strands& strands,
-                       const Tangle& tangle, Buffer<uint64_t> stops) {
-    const Strips& strips = tangle.strips;
-    Buffer<uint32_t> order = geo::indices(backend, stops.size());
-    Buffer<uint64_t> keys(backend, stops.size());
+SegmentParts divide_parts(Backend& backend, const Geometry& geometry, const SegmentParts& parts,
+                          const Intersections& intersections, Buffer<uint64_t> split_points) {
+    const Strips& strips = intersections.strips;
+    Buffer<uint32_t> order = geo::indices(backend, split_points.size());
+    Buffer<uint64_t> keys(backend, split_points.size());
     for (int pass = 0; pass < 3; ++pass) {
-        backend.for_each(stops.size(), KeyStops{geometry, strips.pieces, stops, order, pass, keys});
+        backend.for_each(split_points.size(), KeySplitPoints{geometry, strips.subsegments,
+                                                             split_points, order, pass, keys});
         backend.sort_by_key(keys, order, pass == 2 ? 32 : 64);
     }
-    stops = geo::pick(backend, stops, order);
-    stops = without_repeats(backend, stops);
+    split_points = geo::pick(backend, split_points, order);
+    split_points = without_repeats(backend, split_points);
 
-    Buffer<uint32_t> offsets(backend, strands.keys.size() + 1, 0);
-    DivideStrands divide{strands.keys,
-                         tangle.lines,
-                         strands.segments,
-                         strips.stations,
-                         strips.piece_of,
-                         strips.pieces,
-                         stops,
-                         offsets,
-                         {},
-                         {}};
-    backend.for_each(strands.keys.size(), divide);
-    const uint64_t count = backend.reduce(offsets.size(), geo::SumCounts{offsets}, uint64_t(0));
-    Strands divided{{backend, count}, {backend, count}};
-    backend.exclusive_scan(offsets);
-    divide.new_keys = divided.keys;
-    divide.new_segments = divided.segments;
-    backend.for_each(strands.keys.size(), divide);
-    return divided;
+    auto divided = geo::count_scan_fill<uint64_t>(
+        backend, parts.keys.size(),
+        DivideParts{parts.keys, intersections.unique_segments, strips.view(), split_points});
+    Buffer<uint32_t> segments(backend, divided->items.size());
+    backend.for_each(parts.keys.size(),
+                     InheritSegments{parts.segments, divided->offsets, segments});
+    return {std::move(divided->items), std::move(segments)};
 }
 
 // One thread per pair.
 struct PlaceCrossings {
     Geometry geometry;
-    Span<const Piece> pieces;
+    Span<const VertexPair> subsegments;
     Span<const uint64_t> pairs;
     Span<Point> points; // the vertices so far, and then one for each pair
 
     GEO_HD void operator()(uint32_t i) const {
-        const Piece p = pieces[geo::high_half(pairs[i])], q = pieces[geo::low_half(pairs[i])];
+        const VertexPair p = subsegments[geo::high_half(pairs[i])],
+                         q = subsegments[geo::low_half(pairs[i])];
         const auto& at = geometry.world;
         points[at.size + i] = nearest_to_crossing(at[p.from], at[p.to], at[q.from], at[q.to]);
     }
 };
 
 // One thread per pair.
-struct StopAtCrossings {
+struct SplitAtCrossings {
     Span<const uint64_t> pairs;
     const VertexId* vertex_of; // by pair
-    Span<uint64_t> stops;
+    Span<uint64_t> split_points;
 
     GEO_HD void operator()(uint32_t i) const {
-        stops[2 * i] = geo::pack(geo::high_half(pairs[i]), uint32_t(vertex_of[i]));
-        stops[2 * i + 1] = geo::pack(geo::low_half(pairs[i]), uint32_t(vertex_of[i]));
+        split_points[2 * i] = geo::pack(geo::high_half(pairs[i]), uint32_t(vertex_of[i]));
+        split_points[2 * i + 1] = geo::pack(geo::low_half(pairs[i]), uint32_t(vertex_of[i]));
     }
 };
 
-// One thread per piece.
-struct RenamePieces {
+// One thread per subsegment.
+struct RenameSubsegments {
     Span<const VertexId> vertex_of;
-    Span<Piece> pieces;
+    Span<VertexPair> subsegments;
 
     GEO_HD void operator()(uint32_t i) const {
-        pieces[i] = {vertex_of[uint32_t(pieces[i].from)], vertex_of[uint32_t(pieces[i].to)]};
+        subsegments[i] = {vertex_of[uint32_t(subsegments[i].from)],
+                          vertex_of[uint32_t(subsegments[i].to)]};
     }
 };
 
-struct IsAtLeast {
-    Span<const uint32_t> values;
-    uint32_t least;
+struct IsNewVertex {
+    Table<VertexId, const uint32_t> point_of;
+    uint32_t old_count;
 
-    GEO_HD bool operator()(uint32_t i) const { return values[i] >= least; }
+    GEO_HD bool operator()(uint32_t v) const { return point_of[VertexId(v)] >= old_count; }
 };
 
 // One thread per vertex. Old ones get their numbers back, and new ones follow the caller's points.
 struct NumberVertices {
-    Span<const uint32_t> old_point_of, added;
+    Table<VertexId, const uint32_t> old_point_of;
+    Span<const uint32_t> added;
     uint32_t point_count;
-    Span<uint32_t> point_of;
+    Table<VertexId, uint32_t> point_of; // at first, of an old vertex, its old number
 
     GEO_HD void operator()(uint32_t v) const {
         const auto is_before = [&](uint32_t k) { return added[k] < v; };
-        point_of[v] = point_of[v] < old_point_of.size
-                          ? old_point_of[point_of[v]]
-                          : point_count + geo::partition_point(added.size, is_before);
+        uint32_t& number = point_of[VertexId(v)];
+        number = number < old_point_of.size
+                     ? old_point_of[VertexId(number)]
+                     : point_count + geo::partition_point(added.size, is_before);
     }
 };
 
-// Step 1. Replaces the vertices and the strands, and returns the vertices that are new.
+// Step 1. Replaces the vertices and the parts, and returns the vertices that are new.
 template <class Backend>
-Buffer<uint32_t> add_crossings(Backend& backend, Mesh mesh, Vertices& vertices, Strands& strands,
+Buffer<uint32_t> add_crossings(Backend& backend, Mesh mesh, Vertices& vertices, SegmentParts& parts,
                                uint32_t point_count) {
-    Buffer<uint64_t> lines = lines_of(backend, strands);
-    vet_crossing_sample(backend, vertices.geometry(), lines, max_crossings);
-    const Tangle tangle =
-        find_crossings(backend, mesh, vertices.geometry(), std::move(lines), UINT32_MAX);
-    const uint32_t old_count = vertices.count(), pair_count = tangle.pairs.size();
-    const Buffer<Point> points(backend, size_t(old_count) + pair_count);
+    Buffer<uint64_t> unique_segments = sort_unique(backend, parts);
+    validate_crossing_count(backend, vertices.geometry(), unique_segments, max_crossings);
+    Intersections intersections =
+        find_crossings(backend, mesh, vertices.geometry(), std::move(unique_segments), UINT32_MAX);
+    const uint32_t old_count = vertices.count(), pair_count = intersections.pairs.size();
+    Buffer<Point> points(backend, size_t(old_count) + pair_count);
     geo::refuse_bad_array(points.data(), points.size(), max_points, "points and crossings");
     backend.copy(points.data(), vertices.world.data(), old_count * sizeof(Point));
-    backend.for_each(pair_count, PlaceCrossings{vertices.geometry(), tangle.strips.pieces,
-                                                tangle.pairs, points});
+    backend.for_each(pair_count,
+                     PlaceCrossings{vertices.geometry(), intersections.strips.subsegments,
+                                    intersections.pairs, points});
 
     const Vertices old = std::exchange(vertices, sort_vertices(backend, points, true));
     Buffer<uint32_t> added =
-        backend.select(vertices.count(), IsAtLeast{vertices.point_of, old_count});
+        geo::select(backend, vertices.count(), IsNewVertex{vertices.point_of, old_count});
     backend.for_each(vertices.count(),
                      NumberVertices{old.point_of, added, point_count, vertices.point_of});
-    backend.for_each(tangle.strips.pieces.size(),
-                     RenamePieces{vertices.vertex_of, tangle.strips.pieces});
-    Buffer<uint64_t> stops(backend, 2 * size_t(pair_count));
-    backend.for_each(pair_count,
-                     StopAtCrossings{tangle.pairs, vertices.vertex_of.data() + old_count, stops});
-    strands = divide_strands(backend, vertices.geometry(), strands, tangle, std::move(stops));
+    backend.for_each(intersections.strips.subsegments.size(),
+                     RenameSubsegments{vertices.vertex_of, intersections.strips.subsegments});
+    Buffer<uint64_t> split_points(backend, 2 * size_t(pair_count));
+    backend.for_each(
+        pair_count,
+        SplitAtCrossings{intersections.pairs, vertices.vertex_of.data() + old_count, split_points});
+    parts =
+        divide_parts(backend, vertices.geometry(), parts, intersections, std::move(split_points));
     return added;
 }
 
-// One thread per pair. Of the ends that see the other piece under a right angle or more, it takes
-// the nearest to that piece.
-struct StopAtEnds {
+// One thread per pair. Of the ends that see the other subsegment under a right angle or more, it
+// takes the nearest to that subsegment.
+struct SplitAtEnds {
     Geometry geometry;
-    Span<const Piece> pieces;
+    Span<const VertexPair> subsegments;
     Span<const uint64_t> pairs;
-    Span<uint64_t> stops;
+    Span<uint64_t> split_points;
 
     // About the distance from c to the line ab, rounded alike on every back end.
     GEO_HD static double distance(Point a, Point b, Point c) {
@@ -3496,54 +3596,52 @@ struct StopAtEnds {
         double nearest = HUGE_VAL;
         for (int k = 0; k < 4; ++k) {
             const uint32_t own = k < 2 ? geo::high_half(pairs[i]) : geo::low_half(pairs[i]);
-            const Piece other = pieces[k < 2 ? geo::low_half(pairs[i]) : geo::high_half(pairs[i])];
+            const VertexPair other =
+                subsegments[k < 2 ? geo::low_half(pairs[i]) : geo::high_half(pairs[i])];
             const VertexId end = k % 2 == 0 ? other.from : other.to;
-            const Point a = geometry.world[pieces[own].from], b = geometry.world[pieces[own].to],
-                        c = geometry.world[end];
+            const Point a = geometry.world[subsegments[own].from],
+                        b = geometry.world[subsegments[own].to], c = geometry.world[end];
             const bool is_acute = cross_sign(c, a, {-c.y, c.x}, {-b.y, b.x}) > 0; // a dot product
             if (is_acute || distance(a, b, c) >= nearest) continue;
             nearest = distance(a, b, c);
-            stops[i] = geo::pack(own, uint32_t(end));
+            split_points[i] = geo::pack(own, uint32_t(end));
         }
     }
 };
 
-// Step 2. In a bundle of nearly parallel pieces all cross all, and mending a few pairs undoes the
-// rest, so each round takes one pair for each station.
+// Step 2. In a bundle of nearly parallel subsegments all cross all, and mending a few pairs undoes
+// the rest, so each round takes one pair for each strip entry.
 template <class Backend>
-void untangle(Backend& backend, Mesh mesh, const Geometry& geometry, Strands& strands) {
+void reroute_crossings(Backend& backend, Mesh mesh, const Geometry& geometry, SegmentParts& parts) {
     while (true) {
-        const Tangle tangle =
-            find_crossings(backend, mesh, geometry, lines_of(backend, strands), 1);
-        if (tangle.pairs.size() == 0) return;
-        Buffer<uint64_t> stops(backend, tangle.pairs.size());
-        backend.for_each(stops.size(),
-                         StopAtEnds{geometry, tangle.strips.pieces, tangle.pairs, stops});
-        strands = divide_strands(backend, geometry, strands, tangle, std::move(stops));
+        const Intersections intersections =
+            find_crossings(backend, mesh, geometry, sort_unique(backend, parts), 1);
+        if (intersections.pairs.size() == 0) return;
+        Buffer<uint64_t> split_points(backend, intersections.pairs.size());
+        backend.for_each(split_points.size(),
+                         SplitAtEnds{geometry, intersections.strips.subsegments,
+                                     intersections.pairs, split_points});
+        parts = divide_parts(backend, geometry, parts, intersections, std::move(split_points));
     }
 }
 
-// ---- Domains and regions -----------------------------------------------------------------------
+// ---- Regions -----------------------------------------------------------------------------------
 //
-// Triangles that meet at an edge which is not constrained are in one region. A region is carved
-// away if it holds a hole's seed, or lies outside the domain.
-//
-// To learn which polygons hold a region, we take one tour from the outside through all regions,
-// along a spanning tree, and number its steps. Each border of a polygon on the way switches it on
-// or off, so a polygon is a set of intervals of the tour. The work does not grow with the depth of
-// nesting.
+// Triangles that meet at an edge which is not constrained are in one region; union-find joins them.
+// Each region then gets a label, the greatest that anything offers it: its number, or `carved` if
+// it holds a hole's seed or lies outside the domain.
 
-// Each strand as edges of the finished mesh: there is one station for each.
-struct Trace {
+// The parts of the segments as edges of the finished mesh: there is one strip entry for each.
+struct ConstrainedEdges {
     Mesh mesh;
-    Span<const Station> stations;
-    Span<const uint32_t> segments; // by strand
+    Span<const StripEntry> entries;
+    Span<const uint32_t> segments; // by part
 
-    GEO_HD HalfEdge edge(uint32_t i) const { return prev(stations[i].edge()); }
+    GEO_HD HalfEdge edge(uint32_t i) const { return prev(entries[i].edge()); }
     GEO_HD HalfEdge lower_half(uint32_t i) const {
         return geo::lesser(edge(i), mesh.twin(edge(i)));
     }
-    GEO_HD uint32_t segment(uint32_t i) const { return segments[stations[i].segment]; }
+    GEO_HD uint32_t segment(uint32_t i) const { return segments[entries[i].segment]; }
 };
 
 // One thread per triangle.
@@ -3564,18 +3662,15 @@ struct UniteRegions {
     }
 };
 
-struct Labelling {
+struct Labels {
     static constexpr uint32_t carved = none; // above every region's number, so it wins
-    Mesh mesh;
-    geo::DisjointSets regions; // empty if the domain is the whole hull, in one region
-    Span<uint32_t> labels;     // [2n + 1] by the root of a region: its number, or `carved`
+    geo::DisjointSets regions;               // empty if the domain is the whole hull, in one region
+    Span<uint32_t> labels;                   // [2n + 1] by a region's representative
 
-    GEO_HD uint32_t region(HalfEdge h) const { return regions.find(uint32_t(triangle_of(h))); }
-    GEO_HD uint32_t label(TriangleId t) const {
-        return labels.size > 0 ? labels[regions.find(uint32_t(t))] : 0;
-    }
-    GEO_HD void raise(uint32_t triangle, uint32_t label) const {
-        geo::atomic_max(labels[regions.find(triangle)], label);
+    GEO_HD uint32_t region(TriangleId t) const { return regions.find(uint32_t(t)); }
+    GEO_HD uint32_t of(TriangleId t) const { return labels.size > 0 ? labels[region(t)] : 0; }
+    GEO_HD void offer(TriangleId t, uint32_t label) const {
+        geo::atomic_max(labels[region(t)], label);
     }
 };
 
@@ -3586,200 +3681,341 @@ struct IsInfinite {
 };
 
 // One thread. The infinite triangles are all in one region.
-struct CarveOutside : Labelling {
-    uint32_t outside;
+struct CarveOutside {
+    TriangleId outside;
+    Labels labels;
 
-    GEO_HD void operator()(uint32_t /*only*/) const { raise(outside, carved); }
+    GEO_HD void operator()(uint32_t /*only*/) const { labels.offer(outside, Labels::carved); }
 };
 
-// One thread per seed. A seed on an edge counts as moved right by a hair, and up by far less.
-struct SowSeeds : Labelling {
-    Starts starts;
-    Grid frame;
-    Span<const Point> seeds;
-    bool are_holes;
-
-    GEO_HD void operator()(uint32_t i) const {
-        const auto side = [&](Site from, Site to) {
-            const Point u = starts.geometry.world[from.v], v = starts.geometry.world[to.v];
-            if (const int sign = cross_sign(u, v, u, seeds[i])) return sign;
-            return u.y != v.y ? geo::compare(u.y, v.y) : geo::compare(v.x, u.x);
-        };
-        const Place place = walk(mesh, starts.geometry, starts.near(frame.snap(seeds[i])),
-                                 UINT32_MAX, side, [&](TriangleId t) { return mesh.is_finite(t); });
-        if (place != no_edge) raise(uint32_t(triangle_of(place)), are_holes ? carved : i + 1);
-    }
+// What marks the domain, in the back end's memory.
+struct DomainMarks {
+    Domain domain;
+    Buffer<Point> holes, region_seeds;
+    Buffer<uint32_t> polygons; // by segment
 };
 
-// One thread per edge of the trace. Any spanning tree will do. Its edge k is the arcs 2k and 2k
-// + 1.
-struct SpanRegions : Labelling {
-    Trace trace;
+// ---- Regions: polygons -------------------------------------------------------------------------
+//
+// Which polygons hold a region? Take a spanning tree of the regions, whose edges are borders, and
+// its Euler tour from the outside: down and back up every edge. Pointer jumping ranks the tour, so
+// that each step has a time. Each border of a polygon switches that polygon on or off, so a polygon
+// becomes a set of intervals of time, and a segment tree gives the last polygon over each region.
+// The work does not grow with the depth of nesting.
+
+// One thread per constrained edge. Any spanning tree will do. Its edge k gives the tour two arcs,
+// 2k and 2k + 1, one in each direction.
+struct SpanRegions {
+    ConstrainedEdges constrained;
+    Labels labels; // only read
     geo::DisjointSets tree;
     Table<HalfEdge, uint32_t> arc_at; // by the lower half of an edge; none if it is not in the tree
     Span<uint64_t> arc_starts;        // the region that each arc leaves
     uint32_t* arc_count;
 
     GEO_HD void operator()(uint32_t i) const {
-        const uint32_t left = region(trace.edge(i)), right = region(mesh.twin(trace.edge(i)));
+        const uint32_t left = labels.region(triangle_of(constrained.edge(i))),
+                       right =
+                           labels.region(triangle_of(constrained.mesh.twin(constrained.edge(i))));
         if (!tree.unite(left, right)) return;
-        const uint32_t arc = arc_at[trace.lower_half(i)] = geo::atomic_add(*arc_count, 2U);
+        const uint32_t arc = arc_at[constrained.lower_half(i)] = geo::atomic_add(*arc_count, 2U);
         arc_starts[arc] = left;
         arc_starts[arc + 1] = right;
     }
 };
 
-// An arc of the tour, a later one or none, and how many steps lie between them.
-struct alignas(8) Leap {
+// From an arc of the tour to a later one, or to none, and how many steps lie between them.
+struct alignas(8) Jump {
     uint32_t to, steps;
 };
 
 // One thread per arc, sorted by the region that it leaves. The tour enters a region against one
 // arc, and leaves it along the next. It ends before the first arc out of the outside.
-struct LinkTour : Labelling {
+struct LinkTour {
     Span<const uint64_t> starts;
     Span<const uint32_t> arcs;
-    uint32_t outside;
-    Span<Leap> leaps;
+    Labels labels; // only read
+    TriangleId outside;
+    Span<Jump> jumps;
 
     GEO_HD void operator()(uint32_t i) const {
         const bool wraps = i + 1 == starts.size || starts[i + 1] != starts[i];
-        const bool is_last = wraps && starts[i] == regions.find(outside);
-        leaps[arcs[i] ^ 1] =
-            is_last ? Leap{none, 0}
-                    : Leap{arcs[wraps ? geo::lower_bound(starts, starts[i]) : i + 1], 1};
+        const bool is_last = wraps && starts[i] == labels.region(outside);
+        jumps[arcs[i] ^ 1] =
+            is_last ? Jump{none, 0}
+                    : Jump{arcs[wraps ? geo::lower_bound(starts, starts[i]) : i + 1], 1};
     }
 };
 
-// One thread per arc.
-struct DoubleLeaps {
-    Span<const Leap> leaps;
-    Span<Leap> doubled;
+// One thread per arc. After log2(arcs) rounds every jump reaches the end (Wyllie's list ranking).
+struct DoubleJumps {
+    Span<const Jump> jumps;
+    Span<Jump> doubled;
 
     GEO_HD void operator()(uint32_t arc) const {
-        const Leap first = leaps[arc];
+        const Jump first = jumps[arc];
         doubled[arc] = first.to == none
                            ? first
-                           : Leap{leaps[first.to].to, first.steps + leaps[first.to].steps};
+                           : Jump{jumps[first.to].to, first.steps + jumps[first.to].steps};
     }
 };
 
-struct Tour {
-    Span<const Leap> leaps; // by arc, each to the end
-    Span<uint32_t> topmost; // [2 x arcs] a tree of intervals of time: the last polygon over each
+GEO_HD uint32_t time_of(Span<const Jump> jumps, uint32_t arc) {
+    return jumps.size - 1 - jumps[arc].steps;
+}
 
-    GEO_HD uint32_t time(uint32_t arc) const { return leaps.size - 1 - leaps[arc].steps; }
-};
+// A segment tree over `leaves` positions has node 1 as its root, and position i as node leaves + i.
+// Calls visit(node) for the fewest nodes that together span the positions from `low` up to `high`.
+// A position is then in the range if and only if one of them is on its way to the root.
+template <class Visit>
+GEO_HD void for_each_spanning_node(uint32_t leaves, uint32_t low, uint32_t high,
+                                   const Visit& visit) {
+    for (low += leaves, high += leaves; low < high; low /= 2, high /= 2) {
+        if (low % 2 == 1) visit(low++);
+        if (high % 2 == 1) visit(--high);
+    }
+}
 
-// One thread per edge of the trace. Switches are a polygon and a time.
-struct ListSwitches : Tour {
-    Trace trace;
+// One thread per constrained edge. An event is a polygon, and a time at which it is switched.
+struct ListEvents {
+    ConstrainedEdges constrained;
+    Span<const Jump> jumps;
     Table<HalfEdge, const uint32_t> arc_at;
     Span<const uint32_t> polygons;
-    Span<uint64_t> switches;
+    Span<uint64_t> events;
 
     GEO_HD void operator()(uint32_t i) const {
-        const uint32_t arc = arc_at[trace.lower_half(i)], polygon = polygons[trace.segment(i)];
+        const uint32_t arc = arc_at[constrained.lower_half(i)],
+                       polygon = polygons[constrained.segment(i)];
         for (uint32_t k = 0; k < 2; ++k)
-            switches[2 * i + k] = arc == none ? UINT64_MAX : geo::pack(polygon, time(arc + k));
+            events[2 * i + k] =
+                arc == none ? UINT64_MAX : geo::pack(polygon, time_of(jumps, arc + k));
     }
 };
 
-// One thread per two sorted switches: one turns a polygon on, and the next turns it off.
-struct CoverIntervals : Tour {
-    Span<const uint64_t> switches;
+// One thread per two sorted events: one switches a polygon on, and the next switches it off.
+struct CoverIntervals {
+    Span<const uint64_t> events;
+    Span<uint32_t> topmost; // [2 x arcs] a segment tree over time: the last polygon, plus 1
 
     GEO_HD void operator()(uint32_t i) const {
-        const uint32_t polygon = geo::high_half(switches[2 * i]);
+        const uint32_t polygon = geo::high_half(events[2 * i]);
         if (polygon == none) return;
-        uint32_t low = leaps.size + geo::low_half(switches[2 * i]),
-                 high = leaps.size + geo::low_half(switches[2 * i + 1]);
-        for (; low < high; low /= 2, high /= 2) {
-            if (low % 2 == 1) geo::atomic_max(topmost[low++], polygon + 1);
-            if (high % 2 == 1) geo::atomic_max(topmost[--high], polygon + 1);
-        }
+        for_each_spanning_node(topmost.size / 2, geo::low_half(events[2 * i]),
+                               geo::low_half(events[2 * i + 1]),
+                               [&](uint32_t node) { geo::atomic_max(topmost[node], polygon + 1); });
     }
 };
 
 // One thread per sorted arc. Its reverse enters the region that it leaves.
-struct LabelByPolygon : Labelling {
-    Tour tour;
+struct LabelByPolygon {
     Span<const uint64_t> starts;
-    Span<const uint32_t> arcs;
+    Span<const uint32_t> arcs, topmost;
+    Span<const Jump> jumps;
     bool numbers_regions;
+    Labels labels;
 
     GEO_HD void operator()(uint32_t i) const {
         uint32_t number = 0;
-        for (uint32_t node = arcs.size + tour.time(arcs[i] ^ 1); node > 0; node /= 2) {
-            number = geo::greater(number, tour.topmost[node]);
-        }
+        for (uint32_t node = arcs.size + time_of(jumps, arcs[i] ^ 1); node > 0; node /= 2)
+            number = geo::greater(number, topmost[node]);
         if (number == 0 || numbers_regions)
-            raise(uint32_t(starts[i]), number == 0 ? carved : number);
+            labels.offer(TriangleId(starts[i]), number == 0 ? Labels::carved : number);
     }
 };
 
-// What marks the domain, in the back end's memory.
-struct Marks {
-    Domain domain;
-    Buffer<Point> holes, region_seeds;
-    Buffer<uint32_t> polygons; // by segment
-};
-
 template <class Backend>
-void label_polygons(Backend& backend, const Labelling& labelling, const Trace& trace,
-                    const Marks& marks, uint32_t outside) {
-    const uint32_t edge_count = trace.stations.size, triangle_count = trace.mesh.faces.size;
-    const Buffer<uint32_t> tree = geo::indices(backend, triangle_count), arc_count(backend, 1, 0);
-    const Buffer<uint32_t> arc_at(backend, 4 * size_t(triangle_count), 0xff);
+void label_polygons(Backend& backend, const Labels& labels, const ConstrainedEdges& constrained,
+                    const DomainMarks& marks, TriangleId outside) {
+    const uint32_t edge_count = constrained.entries.size,
+                   triangle_count = constrained.mesh.faces.size;
+    Buffer<uint32_t> tree = geo::indices(backend, triangle_count), arc_count(backend, 1, 0);
+    Buffer<uint32_t, HalfEdge> arc_at(backend, 4 * size_t(triangle_count), 0xff);
     Buffer<uint64_t> starts(backend, 2 * size_t(edge_count));
     backend.for_each(edge_count,
-                     SpanRegions{labelling, trace, {tree}, arc_at, starts, arc_count.data()});
+                     SpanRegions{constrained, labels, {tree}, arc_at, starts, arc_count.data()});
     starts.shrink(geo::read(backend, arc_count.data()));
     if (starts.size() == 0) return;
     Buffer<uint32_t> arcs = geo::indices(backend, starts.size());
     backend.sort_by_key(starts, arcs, 32);
 
-    Buffer<Leap> leaps(backend, arcs.size()), doubled(backend, arcs.size());
-    backend.for_each(arcs.size(), LinkTour{labelling, starts, arcs, outside, leaps});
+    Buffer<Jump> jumps(backend, arcs.size()), doubled(backend, arcs.size());
+    backend.for_each(arcs.size(), LinkTour{starts, arcs, labels, outside, jumps});
     for (uint64_t reach = 1; reach < arcs.size(); reach *= 2) {
-        backend.for_each(arcs.size(), DoubleLeaps{leaps, doubled});
-        std::swap(leaps, doubled);
+        backend.for_each(arcs.size(), DoubleJumps{jumps, doubled});
+        std::swap(jumps, doubled);
     }
-    const Buffer<uint32_t> topmost(backend, 2 * size_t(arcs.size()), 0);
-    const Tour tour{leaps, topmost};
-    Buffer<uint64_t> switches(backend, 2 * size_t(edge_count));
-    backend.for_each(edge_count, ListSwitches{tour, trace, arc_at, marks.polygons, switches});
-    Buffer<uint32_t> order = geo::indices(backend, switches.size());
-    backend.sort_by_key(switches, order, 64);
-    backend.for_each(edge_count, CoverIntervals{tour, switches});
-    backend.for_each(arcs.size(),
-                     LabelByPolygon{labelling, tour, starts, arcs, marks.region_seeds.size() == 0});
+    Buffer<uint64_t> events(backend, 2 * size_t(edge_count));
+    backend.for_each(edge_count, ListEvents{constrained, jumps, arc_at, marks.polygons, events});
+    Buffer<uint32_t> order = geo::indices(backend, events.size()),
+                     topmost(backend, 2 * size_t(arcs.size()), 0);
+    backend.sort_by_key(events, order, 64);
+    backend.for_each(edge_count, CoverIntervals{events, topmost});
+    backend.for_each(arcs.size(), LabelByPolygon{starts, arcs, topmost, jumps,
+                                                 marks.region_seeds.size() == 0, labels});
+}
+
+// ---- Regions: seeds ----------------------------------------------------------------------------
+//
+// Most seeds are a short walk from a vertex. Among long, thin triangles no vertex need be near, and
+// walks would take quadratic time. Those seeds look for the border straight below them instead
+// (vertical ray shooting). A segment tree over their x holds each border in a few nodes. The
+// borders of one node all span its range and do not cross, so they can be sorted from the bottom up
+// and searched by bisection.
+//
+// A seed counts as moved right by a hair, and up by far less, so that it is on no edge.
+
+struct Seeds {
+    Geometry geometry;
+    Span<const Point> points;
+    bool are_holes;
+
+    GEO_HD uint32_t label(uint32_t i) const { return are_holes ? Labels::carved : i + 1; }
+    // Positive if seed i is left of the line through two finite vertices.
+    GEO_HD int side(uint32_t i, VertexId from, VertexId to) const {
+        const Point u = geometry.world[from], v = geometry.world[to];
+        if (const int sign = cross_sign(u, v, u, points[i])) return sign;
+        return u.y != v.y ? geo::compare(u.y, v.y) : geo::compare(v.x, u.x);
+    }
+};
+
+// One thread per seed. It labels its region, or else passes as one that the walk did not find.
+struct WalkToSeeds {
+    Mesh mesh;
+    NearbyEdges nearby;
+    Grid frame;
+    Seeds seeds;
+    Labels labels;
+
+    GEO_HD bool operator()(uint32_t i) const {
+        bool is_in_hull = true;
+        const Location location = walk(
+            mesh, seeds.geometry, nearby.near(frame.snap(seeds.points[i])), short_walk,
+            [&](Site from, Site to) { return seeds.side(i, from.v, to.v); },
+            [&](TriangleId t) { return is_in_hull = mesh.is_finite(t); });
+        if (location != no_edge) labels.offer(triangle_of(location), seeds.label(i));
+        return location == no_edge && is_in_hull;
+    }
+};
+
+// A half-edge from left to right between two regions, so that its triangle is above it.
+struct Border {
+    HalfEdge edge;
+    uint32_t node; // of the segment tree
+};
+
+// One thread per triangle. It emits its borders, once for each of their nodes.
+struct ListBorders {
+    Mesh mesh;
+    Geometry geometry;
+    Span<const uint64_t> seed_xs; // sorted
+    uint32_t leaves; // a power of two; an edge that passes the last seed spans the rest
+
+    GEO_HD uint32_t seeds_left_of(VertexId v) const {
+        const uint32_t count = geo::lower_bound(seed_xs, sortable(geometry.world[v].x));
+        return count == seed_xs.size ? leaves : count;
+    }
+    GEO_HD void operator()(uint32_t t, geo::Emitter<Border>& emit) const {
+        for (uint32_t k = 0; k < 3; ++k) {
+            const HalfEdge h = edge_of(TriangleId(t), k);
+            const VertexId from = mesh.origin(h), to = mesh.origin(next(h));
+            if (is_infinite(from) || is_infinite(to)) continue;
+            const bool is_on_hull =
+                is_infinite(mesh.origin(prev(h))) || is_infinite(mesh.origin(prev(mesh.twin(h))));
+            if (!is_on_hull && !mesh.is_constrained(h)) continue;
+            for_each_spanning_node(leaves, seeds_left_of(from), seeds_left_of(to),
+                                   [&](uint32_t node) {
+                                       emit({h, node});
+                                   });
+        }
+    }
+};
+
+// The order of borders: by node, and within one from the bottom up.
+struct IsLower {
+    Mesh mesh;
+    Geometry geometry;
+
+    GEO_HD VertexPair ends_of(HalfEdge h) const { return {mesh.origin(h), mesh.origin(next(h))}; }
+    // For two that span one x.
+    GEO_OUT_OF_LINE bool operator()(HalfEdge g, HalfEdge h) const {
+        const int side = side_of(geometry, ends_of(h), ends_of(g));
+        return side != 0 ? side < 0 : side_of(geometry, ends_of(g), ends_of(h)) > 0;
+    }
+    GEO_HD bool operator()(Border a, Border b) const {
+        return a.node != b.node ? a.node < b.node : (*this)(a.edge, b.edge);
+    }
+};
+
+// One thread per seed that the walk did not find, in the order of x.
+struct ShootRays {
+    Seeds seeds;
+    Span<const uint32_t> by_x;
+    Span<const Border> borders; // sorted
+    uint32_t leaves;
+    IsLower is_lower;
+    Labels labels;
+
+    GEO_HD void operator()(uint32_t k) const {
+        HalfEdge highest = no_edge;
+        for (uint32_t node = leaves + k; node > 0; node /= 2) {
+            const uint32_t above = geo::partition_point(borders.size, [&](uint32_t b) {
+                if (borders[b].node != node) return borders[b].node < node;
+                const auto [from, to] = is_lower.ends_of(borders[b].edge);
+                return seeds.side(by_x[k], from, to) > 0;
+            });
+            if (above == 0 || borders[above - 1].node != node) continue;
+            if (highest == no_edge || is_lower(highest, borders[above - 1].edge))
+                highest = borders[above - 1].edge;
+        }
+        if (highest != no_edge) labels.offer(triangle_of(highest), seeds.label(by_x[k]));
+    }
+};
+
+template <class Backend>
+void label_seeds(Backend& backend, Mesh mesh, const Vertices& vertices, const Buffer<Point>& points,
+                 bool are_holes, const Labels& labels) {
+    if (points.size() == 0) return;
+    const Seeds seeds{vertices.geometry(), points, are_holes};
+    const auto edge_at = find_vertex_edges(backend, mesh, vertices.count());
+    Buffer<uint32_t> far =
+        geo::select(backend, points.size(),
+                    WalkToSeeds{mesh, {seeds.geometry, edge_at}, vertices.frame, seeds, labels});
+    if (far.size() == 0) return;
+    Buffer<uint64_t> xs(backend, far.size());
+    backend.for_each(far.size(), KeyByCoordinate{geo::pick(backend, points, far), 0, xs});
+    backend.sort_by_key(xs, far, 64);
+    const uint32_t leaves = 2U << geo::highest_bit(far.size());
+    Buffer<Border> borders =
+        std::move(geo::count_scan_fill<Border>(backend, mesh.faces.size,
+                                               ListBorders{mesh, seeds.geometry, xs, leaves})
+                      ->items);
+    const IsLower is_lower{mesh, seeds.geometry};
+    backend.sort(borders, is_lower);
+    backend.for_each(far.size(), ShootRays{seeds, far, borders, leaves, is_lower, labels});
 }
 
 struct Regions {
     Buffer<uint32_t> parent, labels;
+
+    Labels view() { return {{parent}, labels}; }
 };
 
 template <class Backend>
-Regions find_regions(Backend& backend, const Vertices& vertices, const Trace& trace,
-                     const Marks& marks) {
-    const Mesh mesh = trace.mesh;
-    const bool has_seeds = marks.holes.size() + marks.region_seeds.size() > 0;
-    if (marks.domain == Domain::hull && !has_seeds) return {};
+Regions find_regions(Backend& backend, const Vertices& vertices,
+                     const ConstrainedEdges& constrained, const DomainMarks& marks) {
+    const Mesh mesh = constrained.mesh;
+    if (marks.domain == Domain::hull && marks.holes.size() + marks.region_seeds.size() == 0)
+        return {};
     Regions regions{geo::indices(backend, mesh.faces.size), {backend, mesh.faces.size, 0}};
-    const Labelling labelling{mesh, {regions.parent}, regions.labels};
-    backend.for_each(mesh.faces.size, UniteRegions{mesh, marks.domain, labelling.regions});
-    const uint32_t outside = geo::find_first(backend, mesh.faces.size, IsInfinite{mesh});
-    backend.for_each(1, CarveOutside{labelling, outside});
-    if (marks.domain == Domain::polygons) label_polygons(backend, labelling, trace, marks, outside);
-    if (has_seeds) {
-        const Buffer<HalfEdge> edge_at = note_finite_edges(backend, mesh, vertices.count());
-        const Starts starts{vertices.geometry(), edge_at};
-        for (const Buffer<Point>* seeds : {&marks.holes, &marks.region_seeds}) {
-            backend.for_each(seeds->size(), SowSeeds{labelling, starts, vertices.frame, *seeds,
-                                                     seeds == &marks.holes});
-        }
-    }
+    const Labels labels = regions.view();
+    backend.for_each(mesh.faces.size, UniteRegions{mesh, marks.domain, labels.regions});
+    const auto outside = TriangleId(geo::find_first(backend, mesh.faces.size, IsInfinite{mesh}));
+    backend.for_each(1, CarveOutside{outside, labels});
+    if (marks.domain == Domain::polygons)
+        label_polygons(backend, labels, constrained, marks, outside);
+    label_seeds(backend, mesh, vertices, marks.holes, true, labels);
+    label_seeds(backend, mesh, vertices, marks.region_seeds, false, labels);
     return regions;
 }
 
@@ -3787,15 +4023,18 @@ Regions find_regions(Backend& backend, const Vertices& vertices, const Trace& tr
 
 // One thread per triangle. A triangle's number depends on the order of the flips, so the output has
 // an order of its own, which needs no sort. Every triangle has a middle corner from left to right,
-// and lies straight above or straight below it; a vertex has at most one triangle of each kind.
-struct SeatTriangles : Labelling {
+// and lies straight above or straight below it. A vertex has at most one triangle of each kind, so
+// two output slots for each vertex hold them all.
+struct AssignSlots {
+    Mesh mesh;
     Geometry geometry;
+    Labels labels; // only read
     bool wants_carved;
-    Span<HalfEdge> seats; // [2n] the half-edge that leaves the middle corner
+    Span<HalfEdge> slots; // [2n] the half-edge that leaves the middle corner
 
     GEO_HD void operator()(uint32_t i) const {
         const auto t = TriangleId(i);
-        if (!mesh.is_finite(t) || (label(t) == carved) != wants_carved) return;
+        if (!mesh.is_finite(t) || (labels.of(t) == Labels::carved) != wants_carved) return;
         const Triple<VertexId> corners = mesh.faces[t].corners;
         bool rises[3];
         for (int k = 0; k < 3; ++k)
@@ -3803,36 +4042,39 @@ struct SeatTriangles : Labelling {
                                          geometry.site(corners.at[(k + 1) % 3]));
         for (uint32_t k = 0; k < 3; ++k) {
             if (rises[k] != rises[(k + 2) % 3]) continue;
-            seats[2 * uint32_t(corners.at[k]) + uint32_t(rises[k])] = edge_of(t, k);
+            slots[2 * uint32_t(corners.at[k]) + uint32_t(rises[k])] = edge_of(t, k);
         }
     }
 };
 
-struct IsSeated {
-    Span<const HalfEdge> seats;
+struct IsSlotTaken {
+    Span<const HalfEdge> slots;
 
-    GEO_HD bool operator()(uint32_t i) const { return seats[i] != HalfEdge(none); }
+    GEO_HD bool operator()(uint32_t i) const { return slots[i] != HalfEdge(none); }
 };
 
 // The triangles of the result in order, each by the half-edge that leaves its first corner.
 template <class Backend>
-Buffer<HalfEdge> list_triangles(Backend& backend, const Labelling& labelling,
-                                const Geometry& geometry, bool wants_carved) {
-    const Buffer<HalfEdge> seats(backend, 2 * size_t(geometry.grid.size), 0xff);
-    backend.for_each(labelling.mesh.faces.size,
-                     SeatTriangles{labelling, geometry, wants_carved, seats});
-    return geo::pick(backend, seats, backend.select(seats.size(), IsSeated{seats}));
+Buffer<HalfEdge> list_triangles(Backend& backend, Mesh mesh, const Geometry& geometry,
+                                const Labels& labels, bool wants_carved) {
+    Buffer<HalfEdge> slots(backend, 2 * size_t(geometry.grid.size), 0xff);
+    backend.for_each(mesh.faces.size, AssignSlots{mesh, geometry, labels, wants_carved, slots});
+    return geo::pick(backend, slots, geo::select(backend, slots.size(), IsSlotTaken{slots}));
 }
 
-struct Listing : Labelling {
-    Span<const HalfEdge> firsts;
+// The caller's number of the origin of a half-edge.
+struct PointNumbers {
+    Mesh mesh;
     Table<VertexId, const uint32_t> point_of;
 
-    GEO_HD uint32_t point(HalfEdge h) const { return point_of[mesh.origin(h)]; }
+    GEO_HD uint32_t operator()(HalfEdge h) const { return point_of[mesh.origin(h)]; }
 };
 
 // One thread per triangle of the result. It fills those arrays that are not empty.
-struct WriteTriangles : Listing {
+struct WriteTriangles {
+    Span<const HalfEdge> firsts;
+    PointNumbers point;
+    Labels labels; // only read
     Span<Triangle> triangles;
     Span<uint32_t> region_numbers;
     Table<TriangleId, uint32_t> number_of;
@@ -3840,62 +4082,59 @@ struct WriteTriangles : Listing {
     GEO_HD void operator()(uint32_t i) const {
         const HalfEdge h = firsts[i];
         triangles[i] = {point(h), point(next(h)), point(prev(h))};
-        if (region_numbers.size > 0) region_numbers[i] = label(triangle_of(h));
+        if (region_numbers.size > 0) region_numbers[i] = labels.of(triangle_of(h));
         if (number_of.size > 0) number_of[triangle_of(h)] = i;
     }
 };
 
-// One thread per triangle of the result. It runs twice, to count and then to list the edges that it
-// owns: those with a later triangle beyond them, or none.
-struct WriteTopology : Listing {
+// One thread per triangle of the result. It emits the edges that it owns: those with a later
+// triangle beyond them, or none.
+struct WriteTopology {
+    Span<const HalfEdge> firsts;
+    PointNumbers point;
     Table<TriangleId, const uint32_t> number_of;
     Span<Triangle> neighbours;
-    Span<uint32_t> offsets;
-    Span<Edge> edges;                      // empty in the first run
     Table<HalfEdge, uint32_t> edge_number; // by the lower half
 
-    GEO_HD uint32_t beyond(HalfEdge h) const { return number_of[triangle_of(mesh.twin(h))]; }
-    GEO_HD void operator()(uint32_t i) const {
+    GEO_HD uint32_t beyond(HalfEdge h) const { return number_of[triangle_of(point.mesh.twin(h))]; }
+    GEO_HD void operator()(uint32_t i, geo::Emitter<Edge>& emit) const {
         HalfEdge h = firsts[i];
         neighbours[i] = {beyond(next(h)), beyond(prev(h)), beyond(h)};
-        uint32_t count = 0;
         for (int k = 0; k < 3; ++k, h = next(h)) {
             if (beyond(h) < i) continue;
-            if (edges.size > 0) {
-                edges[offsets[i] + count] = {point(h), point(next(h)), i, beyond(h), none};
-                edge_number[geo::lesser(h, mesh.twin(h))] = offsets[i] + count;
-            }
-            ++count;
+            const uint32_t e = emit({point(h), point(next(h)), i, beyond(h), none});
+            if (e != none) edge_number[geo::lesser(h, point.mesh.twin(h))] = e;
         }
-        if (edges.size == 0) offsets[i] = count;
     }
 };
 
-// One thread per edge of the trace.
-struct WriteSubsegments : Listing {
-    Trace trace;
+// One thread per constrained edge.
+struct WriteSubsegments {
+    ConstrainedEdges constrained;
+    PointNumbers point;
     Table<HalfEdge, const uint32_t> edge_number; // empty if there are no edges
     Span<Edge> edges;
     Span<Subsegment> subsegments;
     Span<uint64_t> keys;
 
     GEO_HD void operator()(uint32_t i) const {
-        const uint32_t edge = edge_number.size > 0 ? edge_number[trace.lower_half(i)] : none;
-        subsegments[i] = {point(trace.edge(i)), point(next(trace.edge(i))), trace.segment(i), edge};
-        keys[i] = trace.segment(i);
-        if (edge != none) geo::atomic_min(edges[edge].segment, trace.segment(i));
+        const uint32_t edge = edge_number.size > 0 ? edge_number[constrained.lower_half(i)] : none;
+        subsegments[i] = {point(constrained.edge(i)), point(next(constrained.edge(i))),
+                          constrained.segment(i), edge};
+        keys[i] = constrained.segment(i);
+        if (edge != none) geo::atomic_min(edges[edge].segment, constrained.segment(i));
     }
 };
 
-// One thread per strand.
-struct NoteFirstSegments {
+// One thread per part of a segment.
+struct FindFirstSegments {
     Span<const uint64_t> keys;
     Span<const uint32_t> segments;
     Table<VertexId, uint32_t> first_segment;
 
     GEO_HD void operator()(uint32_t s) const {
-        geo::atomic_min(first_segment[piece_with(keys[s]).from], segments[s]);
-        geo::atomic_min(first_segment[piece_with(keys[s]).to], segments[s]);
+        geo::atomic_min(first_segment[pair_with(keys[s]).from], segments[s]);
+        geo::atomic_min(first_segment[pair_with(keys[s]).to], segments[s]);
     }
 };
 
@@ -3903,7 +4142,7 @@ struct NoteFirstSegments {
 struct WriteCrossings {
     Geometry geometry;
     Span<const uint32_t> added;
-    Span<const uint32_t> first_segment;
+    Table<VertexId, const uint32_t> first_segment;
     Span<const Point> points;
     Span<const Segment> segments;
     Span<Crossing> crossings;
@@ -3913,7 +4152,7 @@ struct WriteCrossings {
                                           : (at / 2 - from / 2) / (to / 2 - from / 2);
     }
     GEO_HD void operator()(uint32_t k) const {
-        const uint32_t s = first_segment[added[k]];
+        const uint32_t s = first_segment[VertexId(added[k])];
         const Point p = geometry.world[VertexId(added[k])], a = points[segments[s].a],
                     b = points[segments[s].b];
         const double t =
@@ -3934,7 +4173,7 @@ struct NamesNoPoint {
 };
 
 // One thread per segment.
-struct MakeStrands {
+struct MakeParts {
     Span<const Segment> segments;
     Span<const VertexId> vertex_of;
     Span<uint64_t> keys;
@@ -3944,15 +4183,16 @@ struct MakeStrands {
     }
 };
 
-// One thread per end of a segment. Rings are closed if each polygon has each vertex evenly often.
+// One thread per end of a segment. Rings are closed if, in each polygon, every vertex ends an even
+// number of segments. Sorted, these keys then pair up.
 struct KeyRingEnds {
-    Span<const uint64_t> strands;
+    Span<const uint64_t> parts;
     Span<const uint32_t> polygons;
     Span<uint64_t> keys;
 
     GEO_HD void operator()(uint32_t i) const {
         const uint32_t vertex =
-            i % 2 == 0 ? geo::high_half(strands[i / 2]) : geo::low_half(strands[i / 2]);
+            i % 2 == 0 ? geo::high_half(parts[i / 2]) : geo::low_half(parts[i / 2]);
         keys[i] = polygons[i / 2] == none ? UINT64_MAX : geo::pack(polygons[i / 2], vertex);
     }
 };
@@ -3968,7 +4208,7 @@ struct Turns {
     Geometry geometry;
 
     GEO_HD bool operator()(uint32_t i) const {
-        return i > 1 && geometry.orient(VertexId(0), VertexId(1), VertexId(i)) != 0;
+        return i > 1 && geometry.orient2d(VertexId(0), VertexId(1), VertexId(i)) != 0;
     }
 };
 
@@ -3976,31 +4216,31 @@ template <class Backend>
 class Pipeline {
 public:
     Pipeline(Backend& backend, const Options& options)
-        : backend_(backend), options_(options), watcher_(backend, options_) {}
+        : backend_(backend), options_(options), monitor_(backend, options_) {}
 
     // Unless it `splits` segments that cross, they give an empty result.
     Result run(const Input& input, bool splits) {
-        take_in(input);
-        watcher_.book_transfer();
+        upload(input);
+        monitor_.record_transfer();
         sort();
-        watcher_.book("sort");
+        monitor_.record("sort");
         if (!result_.collinear) {
             triangulate_points();
             const bool segments_cross = !constrain();
             if (segments_cross && !splits) return {};
             if (segments_cross) split_crossings();
-            watcher_.book("constrain");
-            hand_out();
+            monitor_.record("constrain");
+            write_result();
         }
-        result_.statistics = watcher_.finish();
+        result_.statistics = monitor_.finish();
         return std::move(result_);
     }
 
 private:
-    Mesh mesh() const { return {faces_}; }
+    Mesh mesh() { return {faces_}; }
     Geometry geometry() const { return vertices_.geometry(); }
 
-    void take_in(const Input& input) {
+    void upload(const Input& input) {
         geo::refuse_bad_array(input.points, input.point_count, max_points, "points");
         geo::refuse_bad_array(input.segments, input.segment_count, max_segments, "segments");
         geo::refuse_bad_array(input.holes, input.hole_count, max_points, "holes");
@@ -4033,9 +4273,8 @@ private:
         if (marks_.region_seeds.size() > 0) measure(backend_, marks_.region_seeds, "region seed");
         vertices_ = sort_vertices(backend_, points_, segments_.size() > 0);
         if (segments_.size() == 0) points_ = {}; // only crossings need them again
-        strands_ = {{backend_, segments_.size()}, geo::indices(backend_, segments_.size())};
-        backend_.for_each(segments_.size(),
-                          MakeStrands{segments_, vertices_.vertex_of, strands_.keys});
+        parts_ = {{backend_, segments_.size()}, geo::indices(backend_, segments_.size())};
+        backend_.for_each(segments_.size(), MakeParts{segments_, vertices_.vertex_of, parts_.keys});
         if (marks_.polygons.size() > 0) refuse_open_rings();
         result_.distinct_points = vertices_.count();
         result_.collinear = geo::find_first(backend_, vertices_.count(), Turns{geometry()}) == none;
@@ -4044,7 +4283,7 @@ private:
     void refuse_open_rings() {
         Buffer<uint64_t> keys(backend_, 2 * size_t(segments_.size()));
         Buffer<uint32_t> ends = geo::indices(backend_, keys.size());
-        backend_.for_each(keys.size(), KeyRingEnds{strands_.keys, marks_.polygons, keys});
+        backend_.for_each(keys.size(), KeyRingEnds{parts_.keys, marks_.polygons, keys});
         backend_.sort_by_key(keys, ends, 64);
         const uint32_t i = geo::find_first(backend_, segments_.size(), IsUnpaired{keys});
         if (i == none) return;
@@ -4055,99 +4294,98 @@ private:
     void triangulate_points() {
         faces_ = {};
         faces_ = {backend_, 2 * size_t(vertices_.count()) + 1};
-        build_delaunay(backend_, mesh(), geometry(), watcher_);
+        build_delaunay(backend_, mesh(), geometry(), monitor_);
     }
 
     bool constrain() {
-        return insert_constraints(backend_, mesh(), geometry(), strands_.keys,
-                                  options_.crossings_per_batch, watcher_);
+        return insert_constraints(backend_, mesh(), geometry(), parts_.keys,
+                                  options_.crossings_per_batch, monitor_);
     }
 
     void split_crossings() {
         result_.segments_crossed = true;
-        watcher_.book("split");
+        monitor_.record("split");
         triangulate_points();
-        added_ = add_crossings(backend_, mesh(), vertices_, strands_, points_.size());
-        watcher_.book("split");
+        added_ = add_crossings(backend_, mesh(), vertices_, parts_, points_.size());
+        monitor_.record("split");
         triangulate_points();
-        untangle(backend_, mesh(), geometry(), strands_);
-        watcher_.book("split");
+        reroute_crossings(backend_, mesh(), geometry(), parts_);
+        monitor_.record("split");
         if (!constrain())
             throw geo::Error("a fault in gcdt: segments still cross after they were split");
     }
 
     Buffer<Crossing> describe_crossings() {
         if (added_.size() == 0) return {};
-        const Buffer<uint32_t> first_segment(backend_, vertices_.count(), 0xff);
+        Buffer<uint32_t, VertexId> first_segment(backend_, vertices_.count(), 0xff);
         Buffer<Crossing> crossings(backend_, added_.size());
-        backend_.for_each(strands_.keys.size(),
-                          NoteFirstSegments{strands_.keys, strands_.segments, first_segment});
+        backend_.for_each(parts_.keys.size(),
+                          FindFirstSegments{parts_.keys, parts_.segments, first_segment});
         backend_.for_each(added_.size(), WriteCrossings{geometry(), added_, first_segment, points_,
                                                         segments_, crossings});
         return crossings;
     }
 
-    // Books the work so far, so that the copy counts as a transfer.
+    // Records the work so far, so that the copy counts as a transfer.
     template <class T>
     void deliver(geo::Output<T>& output, Buffer<T> items) {
         if (items.size() == 0) return;
-        watcher_.book("output");
+        monitor_.record("output");
         output = {backend_, std::move(items), options_.output};
-        watcher_.book_transfer();
+        monitor_.record_transfer();
     }
 
-    void hand_out() {
-        const bool needs_trace =
+    void write_result() {
+        const bool needs_edges =
             options_.topology || options_.subsegments || options_.domain == Domain::polygons;
         const Strips strips =
-            needs_trace ? find_all_strips(backend_, mesh(), geometry(), strands_.keys) : Strips{};
-        const Trace trace{mesh(), strips.stations, strands_.segments};
-        const Regions regions = find_regions(backend_, vertices_, trace, marks_);
-        const Labelling labelling{mesh(), {regions.parent}, regions.labels};
-        const Buffer<HalfEdge> firsts = list_triangles(backend_, labelling, geometry(), false);
-        const Listing listing{labelling, firsts, vertices_.point_of};
+            needs_edges ? find_all_strips(backend_, mesh(), geometry(), parts_.keys) : Strips{};
+        const ConstrainedEdges constrained{mesh(), strips.entries, parts_.segments};
+        Regions regions = find_regions(backend_, vertices_, constrained, marks_);
+        const Labels labels = regions.view();
+        const Buffer<HalfEdge> firsts = list_triangles(backend_, mesh(), geometry(), labels, false);
+        const PointNumbers point{mesh(), vertices_.point_of};
 
         const bool has_regions =
             marks_.region_seeds.size() > 0 || options_.domain == Domain::polygons;
         Buffer<Triangle> triangles(backend_, firsts.size());
         Buffer<uint32_t> region_numbers(backend_, has_regions ? firsts.size() : 0);
-        const Buffer<uint32_t> number_of(backend_, options_.topology ? faces_.size() : 0, 0xff);
-        backend_.for_each(firsts.size(),
-                          WriteTriangles{listing, triangles, region_numbers, number_of});
+        Buffer<uint32_t, TriangleId> number_of(backend_, options_.topology ? faces_.size() : 0,
+                                               0xff);
+        backend_.for_each(firsts.size(), WriteTriangles{firsts, point, labels, triangles,
+                                                        region_numbers, number_of});
         deliver(result_.triangles, std::move(triangles));
         deliver(result_.regions, std::move(region_numbers));
         deliver(result_.crossings, describe_crossings());
-        if (options_.topology || options_.subsegments) hand_out_edges(listing, trace, number_of);
+        if (options_.topology || options_.subsegments) write_edges(firsts, constrained, number_of);
         if (options_.keep_carved) {
-            const Buffer<HalfEdge> rest = list_triangles(backend_, labelling, geometry(), true);
+            const Buffer<HalfEdge> rest =
+                list_triangles(backend_, mesh(), geometry(), labels, true);
             Buffer<Triangle> carved(backend_, rest.size());
-            backend_.for_each(
-                rest.size(), WriteTriangles{{labelling, rest, vertices_.point_of}, carved, {}, {}});
+            backend_.for_each(rest.size(), WriteTriangles{rest, point, labels, carved, {}, {}});
             deliver(result_.carved, std::move(carved));
         }
-        watcher_.book("output");
+        monitor_.record("output");
     }
 
-    void hand_out_edges(const Listing& listing, const Trace& trace,
-                        const Buffer<uint32_t>& number_of) {
-        const Buffer<uint32_t> edge_number(backend_, 4 * size_t(number_of.size()), 0xff);
+    void write_edges(Span<const HalfEdge> firsts, const ConstrainedEdges& constrained,
+                     Table<TriangleId, const uint32_t> number_of) {
+        const PointNumbers point{mesh(), vertices_.point_of};
+        Buffer<uint32_t, HalfEdge> edge_number(backend_, 4 * size_t(number_of.size), 0xff);
         Buffer<Edge> edges;
         if (options_.topology) {
-            const uint32_t count = listing.firsts.size;
-            Buffer<Triangle> neighbours(backend_, count);
-            Buffer<uint32_t> offsets(backend_, count + 1, 0);
-            backend_.for_each(
-                count, WriteTopology{listing, number_of, neighbours, offsets, {}, edge_number});
-            edges = {backend_, geo::counts_to_offsets(backend_, offsets)};
-            backend_.for_each(
-                count, WriteTopology{listing, number_of, neighbours, offsets, edges, edge_number});
+            Buffer<Triangle> neighbours(backend_, firsts.size);
+            edges = std::move(geo::count_scan_fill<Edge>(
+                                  backend_, firsts.size,
+                                  WriteTopology{firsts, point, number_of, neighbours, edge_number})
+                                  ->items);
             deliver(result_.neighbours, std::move(neighbours));
         }
-        const Buffer<Subsegment> subsegments(backend_, trace.stations.size);
+        Buffer<Subsegment> subsegments(backend_, constrained.entries.size);
         Buffer<uint64_t> keys(backend_, subsegments.size());
         Buffer<uint32_t> order = geo::indices(backend_, subsegments.size());
-        backend_.for_each(keys.size(),
-                          WriteSubsegments{listing, trace, edge_number, edges, subsegments, keys});
+        backend_.for_each(keys.size(), WriteSubsegments{constrained, point, edge_number, edges,
+                                                        subsegments, keys});
         deliver(result_.edges, std::move(edges));
         if (!options_.subsegments) return;
         backend_.sort_by_key(keys, order, 32);
@@ -4156,14 +4394,14 @@ private:
 
     Backend& backend_;
     Options options_;
-    Watcher<Backend> watcher_;
+    StageMonitor<Backend> monitor_;
     Buffer<Point> points_;
     Buffer<Segment> segments_;
-    Marks marks_{};
+    DomainMarks marks_{};
     Vertices vertices_{};
     Buffer<uint32_t> added_; // the vertices at crossings
-    Strands strands_;
-    Buffer<Face> faces_;
+    SegmentParts parts_;
+    Buffer<Face, TriangleId> faces_;
     Result result_;
 };
 
@@ -4199,7 +4437,7 @@ extern "C" {
 // Declarations
 /* A context serves one thread at a time. Arrays may be in host memory or in that of its GPU. A call
  * that fails returns null or 1, and leaves the context usable, unless its error says to start the
- * process again. In the child of a fork a CPU context works on, and a GPU context gives an error.
+ * process again. In the child of a node a CPU context works on, and a GPU context gives an error.
  */
 struct gcdt_context;
 
@@ -4368,7 +4606,8 @@ private:
         }
     }
 
-    // Every point on the boundary of the hull, counter-clockwise; nothing if all are on one line.
+    // Andrew's monotone chain: every point on the boundary of the hull, counter-clockwise; nothing
+    // if all are on one line.
     std::vector<uint32_t> hull_cycle() const {
         const auto is_on_line = [&](uint32_t i) {
             return turn(point(distinct_.front()), point(distinct_.back()), point(i)) == 0;
@@ -4445,17 +4684,19 @@ private:
                std::hypot(px - t * dx, py - t * dy) <= Long(largest) * 0x1p-46;
     }
 
-    // Edges lead from one end of a segment to the other if, with the segment, they meet evenly.
+    // The edges form a path between the ends of a segment if, with the segment itself counted as
+    // one more edge, every point has an even degree.
     void check_constraints() {
         first_segment_.assign(origin_.size(), none);
-        const Subsegment* piece = result_.subsegments.begin();
+        const Subsegment* subsegment = result_.subsegments.begin();
         std::vector<uint32_t> ends, visits(result_.crossings.size());
         for (uint32_t s = 0; s < input_.segment_count; ++s) {
             const Segment segment = input_.segments[s];
             ends = {first_equal_[segment.a], first_equal_[segment.b]};
-            for (; piece != result_.subsegments.end() && piece->segment == s; ++piece) {
-                constrain(*piece);
-                for (const uint32_t i : {piece->a, piece->b}) {
+            for (; subsegment != result_.subsegments.end() && subsegment->segment == s;
+                 ++subsegment) {
+                constrain(*subsegment);
+                for (const uint32_t i : {subsegment->a, subsegment->b}) {
                     require(is_on_segment(i, segment), "constraint: point ", i, " is off segment ",
                             s);
                     ends.push_back(i);
@@ -4467,20 +4708,23 @@ private:
                 require(ends[k] == ends[k + 1], "constraint: segment ", s, " is no chain of edges");
             }
         }
-        require(piece == result_.subsegments.end(), "constraint: a subsegment has no segment");
+        require(subsegment == result_.subsegments.end(), "constraint: a subsegment has no segment");
         require(
             std::all_of(visits.begin(), visits.end(), [](uint32_t count) { return count >= 4; }),
             "constraint: a new point is not on two segments");
     }
 
-    void constrain(const Subsegment& piece) {
-        require(std::max(piece.a, piece.b) < point_count_ &&
-                    (find_edge(piece.a, piece.b) & find_edge(piece.b, piece.a)) != none,
-                "constraint: segment ", piece.segment, " is no chain of edges");
-        const uint32_t polygon = input_.polygons != nullptr ? input_.polygons[piece.segment] : 0;
-        for (const uint32_t e : {find_edge(piece.a, piece.b), find_edge(piece.b, piece.a)}) {
+    void constrain(const Subsegment& subsegment) {
+        require(std::max(subsegment.a, subsegment.b) < point_count_ &&
+                    (find_edge(subsegment.a, subsegment.b) &
+                     find_edge(subsegment.b, subsegment.a)) != none,
+                "constraint: segment ", subsegment.segment, " is no chain of edges");
+        const uint32_t polygon =
+            input_.polygons != nullptr ? input_.polygons[subsegment.segment] : 0;
+        for (const uint32_t e :
+             {find_edge(subsegment.a, subsegment.b), find_edge(subsegment.b, subsegment.a)}) {
             if (e == none) continue;
-            first_segment_[e] = std::min(first_segment_[e], piece.segment);
+            first_segment_[e] = std::min(first_segment_[e], subsegment.segment);
             if (domain_ == Domain::polygons && polygon != none) borders_.emplace(e, polygon);
         }
     }
@@ -4495,90 +4739,125 @@ private:
         }
     }
 
-    // Calls found(triangle, seed, whether it is strictly inside) for each triangle that holds a
-    // seed.
-    template <class Found>
-    void find_seeds(const Point* seeds, size_t count, const Found& found) const {
-        std::vector<std::pair<double, uint32_t>> by_x;
-        for (uint32_t k = 0; k < count; ++k) by_x.emplace_back(seeds[k].x, k);
-        std::sort(by_x.begin(), by_x.end());
-        for (uint32_t e = 0; e < origin_.size() && count > 0; e += 3) {
-            const Point a = start(e), b = start(e + 1), c = start(e + 2);
-            const auto [left, right] = std::minmax({a.x, b.x, c.x});
-            auto seed = std::lower_bound(by_x.begin(), by_x.end(), std::pair(left, 0U));
-            for (; seed != by_x.end() && seed->first <= right; ++seed) {
-                const Point p = seeds[seed->second];
-                if (p.y < std::min({a.y, b.y, c.y}) || p.y > std::max({a.y, b.y, c.y})) continue;
-                const int inside = std::min({turn(a, b, p), turn(b, c, p), turn(c, a, p)});
-                if (inside >= 0) found(e / 3, seed->second, inside > 0);
-            }
+    bool is_border(uint32_t e) const { return is_constrained(e) || opposite_[e] == none; }
+
+    // The triangle of the region around each seed, or none outside the hull. A sweep line from left
+    // to right keeps the borders that it meets in order, each by its left and right end. A seed
+    // counts as moved right by a hair, and up by far less.
+    std::vector<uint32_t> locate(const Point* seeds, size_t count) const {
+        struct Border {
+            Point left, right;
+            uint32_t above;
+        };
+        const auto side = [](const Border& line, const Border& b) {
+            return turn(line.left, line.right, b.left) + turn(line.left, line.right, b.right);
+        };
+        const auto is_lower = [&](const Border& a, const Border& b) {
+            const int a_side = side(b, a);
+            if (a.left.x == a.right.x) return a_side < 0 || (a_side == 0 && b.right.y > b.left.y);
+            if (b.left.x == b.right.x)
+                return side(a, b) > 0 || (side(a, b) == 0 && a.right.y <= a.left.y);
+            return a_side != 0 ? a_side < 0 : side(a, b) > 0;
+        };
+        enum Event { leaves, enters, is_seed };
+        std::vector<std::tuple<double, Event, uint32_t>> events;
+        std::vector<Border> borders;
+        for (uint32_t e = 0; e < origin_.size() && count > 0; ++e) {
+            const Point a = start(e), b = point(end_of(e));
+            if (!is_border(e) || a.x == b.x || (a.x > b.x && opposite_[e] != none)) continue;
+            events.emplace_back(std::min(a.x, b.x), enters, borders.size());
+            events.emplace_back(std::max(a.x, b.x), leaves, borders.size());
+            borders.push_back(a.x < b.x ? Border{a, b, e / 3} : Border{b, a, none});
         }
+        for (uint32_t k = 0; k < count; ++k) events.emplace_back(seeds[k].x, is_seed, k);
+        std::sort(events.begin(), events.end());
+        std::set<Border, decltype(is_lower)> met(is_lower);
+        std::vector<uint32_t> triangles(count, none);
+        for (const auto& [x, event, k] : events) {
+            if (event == leaves) met.erase(borders[k]);
+            if (event == enters) met.insert(borders[k]);
+            if (event != is_seed) continue;
+            const auto over = met.lower_bound({seeds[k], seeds[k], none});
+            if (over != met.begin()) triangles[k] = std::prev(over)->above;
+        }
+        return triangles;
     }
 
-    // What is known of all the triangles that reach each other without crossing a constraint.
-    struct Patch {
-        std::set<uint32_t> polygons;
+    // All the triangles that reach each other without crossing a constraint.
+    struct Region {
+        uint32_t door;                          // the edge through which it was first entered
+        std::vector<uint32_t> children{};       // the regions that were entered from it
         bool is_open = false, has_hole = false; // to the outside
-        uint32_t seeded = 0;
+        uint32_t polygon = 0, seeded = 0;       // the last of each, counted from 1
     };
 
-    // Floods patch after patch, each through an edge whose far side is known.
-    std::vector<Patch> find_patches(std::vector<uint32_t>& patch_of) const {
-        std::vector<Patch> patches;
+    // Flood-fills region after region, each through an edge whose far side is known.
+    std::vector<Region> find_regions(std::vector<uint32_t>& region_of) const {
+        std::vector<Region> regions;
         std::vector<uint32_t> doors, pending;
         doors.push_back(
             uint32_t(std::find(opposite_.begin(), opposite_.end(), none) - opposite_.begin()));
         for (size_t k = 0; k < doors.size(); ++k) {
             const uint32_t door = doors[k];
-            if (patch_of[door / 3] != none) continue;
-            Patch patch;
-            if (opposite_[door] != none)
-                patch.polygons = patches[patch_of[opposite_[door] / 3]].polygons;
-            for (auto [border, end] = borders_.equal_range(door); border != end; ++border) {
-                if (patch.polygons.erase(border->second) == 0)
-                    patch.polygons.insert(border->second);
-            }
+            if (region_of[door / 3] != none) continue;
+            if (k > 0)
+                regions[region_of[opposite_[door] / 3]].children.push_back(
+                    uint32_t(regions.size()));
+            Region region{door};
             for (pending = {door}; !pending.empty();) {
                 const uint32_t t = pending.back() / 3;
                 pending.pop_back();
-                if (patch_of[t] != none) continue;
-                patch_of[t] = uint32_t(patches.size());
+                if (region_of[t] != none) continue;
+                region_of[t] = uint32_t(regions.size());
                 for (uint32_t e = 3 * t; e < 3 * t + 3; ++e) {
-                    patch.is_open = patch.is_open || (opposite_[e] == none && !is_constrained(e));
+                    region.is_open = region.is_open || (opposite_[e] == none && !is_constrained(e));
                     if (opposite_[e] != none)
                         (is_constrained(e) ? doors : pending).push_back(opposite_[e]);
                 }
             }
-            patches.push_back(std::move(patch));
+            regions.push_back(region);
         }
-        return patches;
+        return regions;
     }
 
-    // A seed on an edge may mark either side.
+    // Depth first, with one set of the polygons around it, which each door changes in and out.
+    void find_polygons(std::vector<Region>& regions) const {
+        std::set<uint32_t> around;
+        for (std::vector<std::pair<uint32_t, bool>> steps{{0, true}}; !steps.empty();) {
+            const auto [r, enters] = steps.back();
+            steps.pop_back();
+            for (auto [border, end] = borders_.equal_range(regions[r].door); border != end;
+                 ++border) {
+                if (around.erase(border->second) == 0) around.insert(border->second);
+            }
+            if (!enters) continue;
+            if (!around.empty()) regions[r].polygon = *around.rbegin() + 1;
+            steps.emplace_back(r, false);
+            for (const uint32_t child : regions[r].children) steps.emplace_back(child, true);
+        }
+    }
+
     void check_domain() const {
-        std::vector<uint32_t> patch_of(origin_.size() / 3, none);
-        std::vector<Patch> patches = find_patches(patch_of);
-        const auto region = [&](size_t t) {
-            return t < result_.regions.size() ? result_.regions[t] : 0;
-        };
-        find_seeds(input_.holes, input_.hole_count, [&](uint32_t t, uint32_t, bool is_inside) {
-            if (is_inside || t >= kept_count_) patches[patch_of[t]].has_hole = true;
-        });
-        find_seeds(input_.region_seeds, input_.region_seed_count,
-                   [&](uint32_t t, uint32_t k, bool is_inside) {
-                       uint32_t& seeded = patches[patch_of[t]].seeded;
-                       if (is_inside || region(t) == k + 1) seeded = std::max(seeded, k + 1);
-                   });
-        for (size_t t = 0; t < patch_of.size(); ++t) {
-            const Patch& patch = patches[patch_of[t]];
-            const bool is_carved = patch.has_hole ||
-                                   (domain_ == Domain::enclosed && patch.is_open) ||
-                                   (domain_ == Domain::polygons && patch.polygons.empty());
+        std::vector<uint32_t> region_of(origin_.size() / 3, none);
+        std::vector<Region> regions = find_regions(region_of);
+        find_polygons(regions);
+        for (const uint32_t t : locate(input_.holes, input_.hole_count)) {
+            if (t != none) regions[region_of[t]].has_hole = true;
+        }
+        uint32_t number = 0;
+        for (const uint32_t t : locate(input_.region_seeds, input_.region_seed_count)) {
+            ++number;
+            if (t != none) regions[region_of[t]].seeded = number;
+        }
+        for (size_t t = 0; t < region_of.size(); ++t) {
+            const Region& region = regions[region_of[t]];
+            const bool is_carved = region.has_hole ||
+                                   (domain_ == Domain::enclosed && region.is_open) ||
+                                   (domain_ == Domain::polygons && region.polygon == 0);
             require(is_carved == (t >= kept_count_), "domain: triangle ", t, " should be ",
                     is_carved ? "carved away" : "kept");
-            const bool by_polygon = input_.region_seed_count == 0 && !patch.polygons.empty();
-            require(is_carved ||
-                        region(t) == (by_polygon ? *patch.polygons.rbegin() + 1 : patch.seeded),
+            const uint32_t wanted = input_.region_seed_count > 0 ? region.seeded : region.polygon;
+            require(is_carved || (t < result_.regions.size() ? result_.regions[t] : 0) == wanted,
                     "domain: triangle ", t, " is in the wrong region");
         }
     }
@@ -4627,7 +4906,7 @@ inline void check(const Input& input, Domain domain, const Result& result) {
 
 // ---- The program -------------------------------------------------------------------------------
 
-#ifndef GCDT_NO_MAIN
+#if !defined(GCDT_NO_MAIN) && !defined(__CUDA_ARCH__) // nvcc's pass for the device has no use for it
 #include "io/gcdt_command.h"
 
 int main(int argc, char** argv) {

@@ -31,6 +31,7 @@
 #include <ucontext.h>
 #include <csetjmp>
 #include <future>
+#include <typeindex>
 
 namespace tests {
 
@@ -42,24 +43,21 @@ using namespace geo::vectors;
 // ---- The lock-step back end --------------------------------------------------------------------
 //
 // It runs the GPU's 32-lane logic on any machine. A lane is a fibre. Between two meetings they run
-// one after another in a shuffled order, and one warp runs on until the whole gang must meet, so
-// code that lacks a sync reads what is not yet written.
+// one after another in a shuffled order, and one warp runs on until the whole block is at a
+// barrier, so code that lacks a sync reads what is not yet written.
 
 class Fibres {
 public:
-    static constexpr uint32_t width = 32, most_warps = 2;
-    enum class Meeting { ballot, shuffle, sync, gang, end };
+    static constexpr uint32_t width = 32, most_warps = geo::max_block_warps;
+    enum class Meeting { ballot, shuffle, sync, barrier, end };
     using Offers = std::array<std::array<char, 32>, width>;
 
-    uint32_t votes = 0, last_votes = 0; // at the next meeting of the gang, and at the last
-
-    Fibres() : stacks_(count * stack_bytes) {
-        starting = this;
-        for (lane_ = 0; lane_ < count; ++lane_) start_fibre();
-    }
+    uint32_t votes = 0, last_votes = 0; // at the next meeting of the block, and at the last
 
     void run(Random& random, uint32_t warps, const std::function<void(uint32_t)>& body) {
         body_ = &body;
+        starting = this;
+        for (; started_ < warps * width; ++started_) start_fibre();
         do {
             for (uint32_t k = 0, first = random.below(warps); k < warps; ++k)
                 run_warp(random, (first + k) % warps);
@@ -88,7 +86,7 @@ private:
                 resume(warp * width + (first + k * stride) % width);
             require_agreement(warp * width, width);
             turn_ ^= 1;
-        } while (meeting_[size_t(warp) * width] < Meeting::gang);
+        } while (meeting_[size_t(warp) * width] < Meeting::barrier);
     }
     void require_agreement(uint32_t first, uint32_t lanes) const {
         if (std::count(&meeting_[first], &meeting_[first] + lanes, meeting_[first]) != lanes)
@@ -101,6 +99,7 @@ private:
     }
     // ucontext makes the stacks; the switches are jumps, which need no system call.
     __attribute__((noinline)) void start_fibre() {
+        lane_ = started_;
         ucontext_t context;
         getcontext(&context);
         context.uc_stack = {&stacks_[lane_ * stack_bytes], 0, stack_bytes};
@@ -112,15 +111,15 @@ private:
         if (_setjmp(scheduler_) == 0) _longjmp(lanes_[lane_], 1);
     }
 
-    std::vector<char> stacks_;
+    std::unique_ptr<char[]> stacks_{new char[count * stack_bytes]};
     std::jmp_buf scheduler_, lanes_[count];
     std::array<Meeting, count> meeting_{};
     Offers offers_[2]{};
     const std::function<void(uint32_t)>* body_ = nullptr;
-    uint32_t lane_ = 0, turn_ = 0;
+    uint32_t lane_ = 0, turn_ = 0, started_ = 0;
 };
 
-struct LockStepGang {
+struct LockStepBlock {
     static constexpr uint32_t width = Fibres::width;
     Fibres* fibres;
     uint32_t fibre, warps;
@@ -129,7 +128,7 @@ struct LockStepGang {
     GEO_HD uint32_t lane() const { return fibre % width; }
     GEO_HD uint32_t warp_index() const { return fibre / width; }
     GEO_HD uint32_t warp_count() const { return warps; }
-    GEO_HD Span<char> scratch() const { return {memory, geo::gang_scratch_bytes(warps)}; }
+    GEO_HD Span<char> shared_memory() const { return {memory, geo::shared_memory_bytes(warps)}; }
     GEO_HD uint32_t ballot([[maybe_unused]] bool vote) const {
         uint32_t votes = 0;
 #ifndef __CUDA_ARCH__
@@ -153,9 +152,9 @@ struct LockStepGang {
         fibres->meet(meeting, &fibre, 1);
 #endif
     }
-    GEO_HD bool meet(bool vote = false) const {
+    GEO_HD bool barrier(bool vote = false) const {
         fibres->votes += uint32_t(vote);
-        sync(Fibres::Meeting::gang);
+        sync(Fibres::Meeting::barrier);
         return fibres->last_votes > 0;
     }
 };
@@ -164,33 +163,56 @@ class LockStep : public geo::Cpu {
 public:
     static std::string name() { return "lock-step"; }
 
+    // Work counters: how often each kind of step was launched, and on how many items.
+    struct Work {
+        size_t launches = 0, items = 0;
+    };
+    std::map<std::type_index, Work> work;
+    uint32_t widest_block = 0;
+
     template <class Step>
     void for_each(uint32_t count, const Step& step) {
+        count_work<Step>(count);
+        shuffled(count, step);
+    }
+    template <class Job>
+    void for_each_warp(uint32_t count, const Job& job) {
+        count_work<Job>(count);
+        shuffled(count, [&](uint32_t i) { run(1, job, i); });
+    }
+    template <class Job>
+    void for_each_block(uint32_t count, const Job& job) {
+        // As on a GPU, the fewer the jobs, the more warps they may get.
+        const auto sizes = uint32_t(geo::highest_bit(Fibres::most_warps * 2 / (count + 1) | 2)) + 1;
+        shuffled(count, [&](uint32_t i) {
+            run(random_.below(count / 16 + 2) == 0 || count <= 4 ? 1U << random_.below(sizes) : 1,
+                job, i);
+        });
+    }
+    template <class Rounds>
+    void run_rounds(uint32_t /*count*/, const Rounds& rounds) {
+        rounds(geo::HostGrid<LockStep>{this});
+    }
+
+private:
+    template <class Step>
+    void count_work(uint32_t count) {
+        Work& done = work[typeid(Step)];
+        ++done.launches, done.items += count;
+    }
+    template <class Step>
+    void shuffled(uint32_t count, const Step& step) {
         std::vector<uint32_t> order(count);
         std::iota(order.begin(), order.end(), 0);
         for (uint32_t i = count; i > 1; --i) std::swap(order[i - 1], order[random_.below(i)]);
         for (const uint32_t i : order) step(i);
     }
     template <class Job>
-    void for_each_warp(uint32_t count, const Job& job) {
-        for_each(count, [&](uint32_t i) { run(1, job, i); });
-    }
-    template <class Job>
-    void for_each_gang(uint32_t count, const Job& job) {
-        for_each(count,
-                 [&](uint32_t i) { run(random_.below(count / 16 + 2) == 0 ? 2 : 1, job, i); });
-    }
-    template <class Rounds>
-    void run_rounds(uint32_t /*count*/, const Rounds& rounds) {
-        rounds(geo::HostTeam<LockStep>{this});
-    }
-
-private:
-    template <class Job>
     void run(uint32_t warps, const Job& job, uint32_t i) {
-        std::vector<char> scratch(geo::gang_scratch_bytes(warps), char(0xa5));
+        widest_block = std::max(widest_block, warps);
+        std::vector<char> scratch(geo::shared_memory_bytes(warps), char(0xa5));
         fibres_.run(random_, warps, [&](uint32_t fibre) {
-            job(LockStepGang{&fibres_, fibre, warps, scratch.data()}, i);
+            job(LockStepBlock{&fibres_, fibre, warps, scratch.data()}, i);
         });
     }
 
@@ -201,8 +223,8 @@ private:
 // ---- The harness -------------------------------------------------------------------------------
 
 // body(backend)
-template <class Body>
-void add_on_every_back_end(const std::string& name, const Body& body) {
+template <class PieceUnion>
+void add_on_every_back_end(const std::string& name, const PieceUnion& body) {
     add(name + " (cpu)", [=] {
         geo::Cpu backend;
         body(backend);
@@ -218,6 +240,18 @@ void add_on_every_back_end(const std::string& name, const Body& body) {
         body(backend);
 #endif
     });
+}
+
+// A result does not show which mechanism made it. In lock step, this expects that the step has run
+// on so many items since the last such expectation; the other back ends do not count.
+template <class Step, class Backend>
+void expect_work([[maybe_unused]] Backend& backend, [[maybe_unused]] size_t least,
+                 [[maybe_unused]] size_t most = SIZE_MAX) {
+    if constexpr (std::is_same_v<Backend, LockStep>) {
+        const size_t items = std::exchange(backend.work[typeid(Step)], {}).items;
+        EXPECT(items >= least);
+        EXPECT(items <= most);
+    }
 }
 
 template <class T>
@@ -362,7 +396,7 @@ const Group predicate_tests([] {
             const Point a = draw(), b = draw(), c = draw(), d = draw();
             EXPECT(gcdt::detail::cross_sign(a, b, a, c) == turn_sign(a, b, c));
             const int inside = side_of_circle(a, b, c, d);
-            EXPECT(gcdt::detail::circle_sign(a, b, c, d) == inside);
+            EXPECT(gcdt::detail::incircle_sign(a, b, c, d) == inside);
             EXPECT(gcdt::detail::dividing_point_side(a, b, c, 1, d, 3) ==
                    geo::exact_sign([&](auto n) {
                        return twice_area(n, a, b, c) + n(3) * twice_area(n, a, b, d);
@@ -381,12 +415,18 @@ const Group predicate_tests([] {
             };
             const Point a = draw(), b = draw(), c = trial % 2 == 0 ? draw() : Point{-a.x, a.y};
             const Point d{-b.x, trial % 3 == 0 ? b.y : std::nextafter(b.y, 0.0)};
-            EXPECT(gcdt::detail::circle_sign(a, b, c, d) == side_of_circle(a, b, c, d));
+            EXPECT(gcdt::detail::incircle_sign(a, b, c, d) == side_of_circle(a, b, c, d));
         }
     });
 });
 
 // ---- gcdt: the checker -------------------------------------------------------------------------
+
+gcdt::Options with_everything(gcdt::Domain domain) {
+    gcdt::Options options{domain};
+    options.topology = options.subsegments = options.keep_carved = true;
+    return options;
+}
 
 const Group gcdt_checker_tests([] {
     using Triangles = std::vector<gcdt::Triangle>;
@@ -433,7 +473,7 @@ const Group gcdt_checker_tests([] {
         add_ring(bow, {{0, 0}, {6, 4}, {6, 0}, {0, 4}});
         const auto corrupted = [&](auto member, const auto& corrupt) {
             gcdt::Result result = gcdt::triangulate(cpu_context(), bow.input(),
-                                                    {gcdt::Domain::polygons, true, true, true});
+                                                    with_everything(gcdt::Domain::polygons));
             auto items = items_of(result.*member);
             corrupt(items);
             result.*member = items;
@@ -596,18 +636,7 @@ const Group exactness_tests([] {
     });
 });
 
-struct CountsFlipRounds : LockStep {
-    size_t rounds = 0;
-
-    template <class Rounds>
-    void run_rounds(uint32_t /*count*/, const Rounds& loop) {
-        loop(geo::HostTeam<CountsFlipRounds>{this});
-    }
-    void for_each_warp(uint32_t count, const gcdt::detail::Propagate& job) {
-        ++rounds;
-        LockStep::for_each_warp(count, job);
-    }
-};
+namespace cdt = gcdt::detail;
 
 const Group family_tests([] {
     add_on_every_back_end("gcdt: every family of the benchmark", [](auto& backend) {
@@ -619,7 +648,9 @@ const Group family_tests([] {
             return i % 2 == 0 ? Point{double(i), 0} : Point{10001, 9000 + double(i)};
         });
         EXPECT(triangulated(backend, tee).triangles.size() == 29997);
+        expect_work<cdt::FillFans>(backend, 5000);
         EXPECT(triangulated(backend, shapes::lines(30000)).distinct_points == 30000);
+        expect_work<cdt::FillFans>(backend, 1000);
     });
     add_on_every_back_end("gcdt: an arc is refilled without a zigzag", [](auto& backend) {
         for (const double flip : {1.0, -1.0}) {
@@ -638,18 +669,20 @@ const Group family_tests([] {
             triangulated(backend, drawing, options);
             EXPECT(frames > 0);
             EXPECT(wide < 100);
+            expect_work<cdt::ClipArcs>(backend, 2000);
         }
     });
     add("gcdt: the flips after a refill form no long chain", [] {
         for (const Drawing& drawing : {shapes::arch(20000), shapes::box(20000)}) {
-            CountsFlipRounds backend;
+            LockStep backend;
+            size_t& rounds = backend.work[typeid(cdt::Propagate)].launches;
             gcdt::Options options;
             options.trace = [&](const gcdt::Snapshot& frame) {
-                if (std::string(frame.stage) == "refill") backend.rounds = 0;
+                if (std::string(frame.stage) == "refill") rounds = 0;
             };
             gcdt::detail::triangulate_on(backend, drawing.input(), options);
-            EXPECT(backend.rounds > 0);
-            EXPECT(backend.rounds < 50);
+            EXPECT(rounds > 0);
+            EXPECT(rounds < 50);
         }
     });
     add_on_every_back_end(
@@ -659,6 +692,7 @@ const Group family_tests([] {
             box.points.insert(box.points.end(), {{0.5, 0.6}, {0.6, 0.5}, {1, 0.7}});
             box.segments.push_back({8004, 8005});
             EXPECT(triangulated(backend, box).triangles.size() == 7998 + 2 * 7);
+            expect_work<cdt::TakeOutline>(backend, 3000, 9000);
             box.segments.push_back({2000, 6000});
             EXPECT(triangulated(backend, box).crossings.size() == 1);
         });
@@ -729,6 +763,7 @@ const Group constraint_tests([] {
     add_on_every_back_end("gcdt: long segments are shared among threads", [](auto& backend) {
         EXPECT(triangulated(backend, shapes::with_segments(shapes::uniform(20000), 600, 1))
                    .distinct_points == 21200);
+        expect_work<cdt::StartWalks>(backend, 8 * 600);
         for (const double spacing : {1.0, 0.1}) { // along edges and the hull, and through vertices
             Drawing grid = shapes::grid(129, spacing);
             grid.segments = {{0, 128},   {0, 16640}, {0, 8384},     {0, 8384},
@@ -736,7 +771,7 @@ const Group constraint_tests([] {
             EXPECT(triangulated(backend, grid).triangles.size() == 32768);
         }
     });
-    add_on_every_back_end("gcdt: segments through fans get anchors by lot", [](auto& backend) {
+    add_on_every_back_end("gcdt: long walks through fans get sampled starts", [](auto& backend) {
         Drawing combs =
             drawing_of({{-1e7, 0}, {1e7, 0}, {-1e7, 3}, {1e7, 9}}, {{0, 1}, {1, 0}, {3, 2}});
         for (const double x : {-1e6, -3e4, 0.0, 4e6}) {
@@ -744,6 +779,7 @@ const Group constraint_tests([] {
             for (int i = -700; i < 700; ++i) combs.points.push_back({x + i, 500});
         }
         EXPECT(triangulated(backend, combs).subsegments.size() == 9 + 9 + 1);
+        expect_work<geo::CountOrFill<cdt::StripEntry, cdt::SampleWalkStarts>>(backend, 1);
         combs.segments.push_back({0, 3});
         combs.segments.push_back({1, 2});
         EXPECT(triangulated(backend, combs).crossings.size() == 1);
@@ -756,6 +792,19 @@ const Group constraint_tests([] {
                 hubs.points.push_back({centre.x + p.y, centre.y + p.x});
         }
         EXPECT(triangulated(backend, hubs).subsegments.size() == 4);
+        const auto points = geo::upload(backend, hubs.points.data(), hubs.points.size());
+        const auto segments = geo::upload(backend, hubs.segments.data(), hubs.segments.size());
+        const cdt::Vertices vertices = cdt::sort_vertices(backend, points, true);
+        Buffer<cdt::Face, cdt::TriangleId> faces(backend, 2 * vertices.count() + 1);
+        Buffer<uint64_t> keys(backend, 4);
+        const gcdt::Options options;
+        cdt::StageMonitor monitor(backend, options);
+        cdt::build_delaunay(backend, {faces}, vertices.geometry(), monitor);
+        backend.for_each(4, cdt::MakeParts{segments, vertices.vertex_of, keys});
+        cdt::Directions found =
+            cdt::direct_segments(backend, {faces}, vertices.geometry(), {keys, 0, 4, 1});
+        for (const cdt::HalfEdge h : download(backend, std::move(found.first_edges)))
+            EXPECT(uint32_t(h) != geo::none);
     });
     add_on_every_back_end("gcdt: the spokes of a wheel", [](auto& backend) {
         Drawing wheel = shapes::circle(3000);
@@ -827,6 +876,18 @@ const Group domain_tests([] {
         }
         EXPECT(sources == std::vector<uint32_t>({4, 5, 6}));
     });
+    add_on_every_back_end(
+        "gcdt: seeds among thin strips are found by ray shooting", [](auto& backend) {
+            for (const double slant : {0.0, 0.3}) {
+                Drawing strips = seeded_strips(3000, slant);
+                for (uint32_t k = 0; k < 3000; k += 7) // on borders, at corners, and outside
+                    strips.holes.push_back({500.0 * (k % 8), k + slant * 500 * (k % 8)});
+                const gcdt::Result result = triangulated(backend, strips);
+                EXPECT(std::set<uint32_t>(result.regions.begin(), result.regions.end()).size() >
+                       2500);
+                expect_work<cdt::ShootRays>(backend, 1000);
+            }
+        });
     add_on_every_back_end("gcdt: open lines bound nothing", [](auto& backend) {
         Drawing field = features({{rectangle(0, 0, 10, 6)}}, {{{{1, 3}, {9, 3}}}});
         field.points.insert(field.points.end(), {{5, 2}, {5, 4}});
@@ -949,11 +1010,11 @@ const Group crossing_tests([] {
             const auto segments =
                 geo::upload(backend, drawing.segments.data(), drawing.segments.size());
             const Vertices vertices = sort_vertices(backend, points, true);
-            const Buffer<uint64_t> lines(backend, segments.size());
-            backend.for_each(lines.size(), MakeStrands{segments, vertices.vertex_of, lines});
+            Buffer<uint64_t> lines(backend, segments.size());
+            backend.for_each(lines.size(), MakeParts{segments, vertices.vertex_of, lines});
             const auto refusal = [&](size_t limit) {
                 return error_of(
-                    [&] { vet_crossing_sample(backend, vertices.geometry(), lines, limit); });
+                    [&] { validate_crossing_count(backend, vertices.geometry(), lines, limit); });
             };
             const size_t count = size_t(columns) * rows;
             EXPECT(refusal(count).empty());
@@ -1050,43 +1111,43 @@ constexpr size_t test_heap_bytes = size_t(64) << 20;
 struct ChurnHeap {
     Span<uint32_t> faults;
 
-    template <class Crew>
-    GEO_HD void operator()(Crew& crew, uint32_t job) const {
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t job) const {
         Span<uint32_t> held[6];
         for (uint32_t turn = 0; turn < 60; ++turn) {
             const uint32_t dice = geo::scramble(job * 64 + turn);
             Span<uint32_t>& block = held[dice % 6];
-            if (crew.any_of(block.size, [&](uint32_t i) { return block[i] != job + i; }))
+            if (ctx.any_of(block.size, [&](uint32_t i) { return block[i] != job + i; }))
                 geo::store(faults[job], 1U);
-            crew.free(block);
-            block = crew.template allocate<uint32_t>((dice >> 8) % (1U << (dice >> 28) % 12));
-            crew.for_each(block.size, [&](uint32_t i) { block[i] = job + i; });
+            ctx.free(block);
+            block = ctx.template allocate<uint32_t>((dice >> 8) % (1U << (dice >> 28) % 12));
+            ctx.for_each(block.size, [&](uint32_t i) { block[i] = job + i; });
         }
-        for (const Span<uint32_t>& block : held) crew.free(block);
+        for (const Span<uint32_t>& block : held) ctx.free(block);
     }
 };
 
 struct SortRun {
     Span<uint64_t> keys;
 
-    template <class Crew>
-    GEO_HD void operator()(Crew& crew, uint32_t /*only*/) const {
-        acd::warp_sort(crew, keys);
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t /*only*/) const {
+        acd::warp_sort(ctx, keys);
     }
 };
 
-// Runs work(crew, solid, out) on one warp, for a mesh with whole coordinates, and returns `out`.
+// Runs work(ctx, solid, out) on one warp, for a mesh with whole coordinates, and returns `out`.
 template <class Work>
 struct OnSolid {
     acd::Solid solid;
     Span<double> out;
     Work work;
 
-    template <class Crew>
-    GEO_HD void operator()(Crew& crew, uint32_t /*only*/) const {
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t /*only*/) const {
         double values[8] = {};
-        work(crew, solid, values);
-        crew.for_each(8, [&](uint32_t i) { out[i] = values[i]; });
+        work(ctx, solid, values);
+        ctx.for_each(8, [&](uint32_t i) { out[i] = values[i]; });
     }
 };
 
@@ -1107,10 +1168,10 @@ std::vector<double> on_solid(Backend& backend, const Mesh& mesh, const Work& wor
     std::vector<acd::Face> faces;
     for (const auto [a, b, c] : mesh.triangles)
         faces.push_back({{index_of(a), index_of(b), index_of(c)}, geo::none});
-    const Buffer<acd::Point> device_points = geo::upload(backend, points.data(), points.size());
-    const Buffer<acd::Face> device_faces = geo::upload(backend, faces.data(), faces.size());
+    Buffer<acd::Point> device_points = geo::upload(backend, points.data(), points.size());
+    Buffer<acd::Face> device_faces = geo::upload(backend, faces.data(), faces.size());
     Buffer<double> out(backend, 8);
-    acd::Workshop<Backend>(backend, test_heap_bytes)
+    acd::JobLauncher<Backend>(backend, test_heap_bytes)
         .run(1, OnSolid<Work>{{device_points, device_faces}, out, work});
     return download(backend, std::move(out));
 }
@@ -1118,34 +1179,38 @@ std::vector<double> on_solid(Backend& backend, const Mesh& mesh, const Work& wor
 GEO_HD double in_units(acd::Volume volume) { return double(volume) * 0x1p32 / 6 * 0x1p-72; }
 
 struct HullOfSolid {
-    template <class Crew>
-    GEO_HD void operator()(Crew& crew, const acd::Solid& solid, double* out) const {
-        const acd::Group group = acd::wrap(crew, solid.points, {}, {0, acd::most_corners, 512});
-        out[0] = in_units(group.hull_volume);
-        out[1] = group.hull.points.size;
-        out[2] = group.hull.faces.size;
-        const acd::Surface surface = acd::build_surface(crew, solid);
-        const acd::Body body{{&surface, 1}, 0};
-        out[3] = acd::hausdorff_distance(crew, body, group.hull, cells_per_unit / 25.0, 0) /
-                 cells_per_unit;
-        out[4] = acd::is_hausdorff_within(crew, body, group.hull, 0.49 * cells_per_unit);
-        out[5] = acd::is_hausdorff_within(crew, body, group.hull, 0.52 * cells_per_unit);
+    enum Figure { volume, vertices, faces, distance, within_49, within_52 };
+
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, const acd::Solid& solid, double* out) const {
+        const acd::Group group =
+            acd::rough_hull(ctx, solid.points, {}, {0, acd::max_hull_vertices, 512});
+        out[volume] = in_units(group.hull_volume);
+        out[vertices] = group.hull.points.size;
+        out[faces] = group.hull.faces.size;
+        const acd::Bvh surface = acd::build_bvh(ctx, solid);
+        const acd::PieceUnion body{{&surface, 1}, 0};
+        out[distance] = acd::hausdorff_distance(ctx, body, group.hull, cells_per_unit / 25.0, 0) /
+                        cells_per_unit;
+        out[within_49] = acd::is_hausdorff_within(ctx, body, group.hull, 0.49 * cells_per_unit);
+        out[within_52] = acd::is_hausdorff_within(ctx, body, group.hull, 0.52 * cells_per_unit);
     } // namespace tests
 };
 
 // Of the solid's pieces under one hull: Hb, and whether that is within 0.2 and within 0.27.
 struct HullOfPieces {
-    template <class Crew>
-    GEO_HD void operator()(Crew& crew, const acd::Solid& solid, double* out) const {
-        const acd::Group group = acd::wrap(crew, solid.points, {}, {0, acd::most_corners, 512});
-        const Span<acd::Piece> pieces = acd::ComponentSplitter<Crew>(crew, solid).split();
-        const acd::Surface surfaces[] = {acd::build_surface(crew, pieces[0].solid),
-                                         acd::build_surface(crew, pieces[1].solid)};
-        const acd::Body body{{surfaces, 2}, cells_per_unit / 1000.0};
-        out[0] = acd::hausdorff_distance(crew, body, group.hull, cells_per_unit / 50.0, 0) /
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, const acd::Solid& solid, double* out) const {
+        const acd::Group group =
+            acd::rough_hull(ctx, solid.points, {}, {0, acd::max_hull_vertices, 512});
+        const Span<acd::Piece> pieces = acd::ComponentSplitter<Context>(ctx, solid).split();
+        const acd::Bvh surfaces[] = {acd::build_bvh(ctx, pieces[0].solid),
+                                     acd::build_bvh(ctx, pieces[1].solid)};
+        const acd::PieceUnion body{{surfaces, 2}, cells_per_unit / 1000.0};
+        out[0] = acd::hausdorff_distance(ctx, body, group.hull, cells_per_unit / 50.0, 0) /
                  cells_per_unit;
-        out[1] = acd::is_hausdorff_within(crew, body, group.hull, 0.2 * cells_per_unit);
-        out[2] = acd::is_hausdorff_within(crew, body, group.hull, 0.27 * cells_per_unit);
+        out[1] = acd::is_hausdorff_within(ctx, body, group.hull, 0.2 * cells_per_unit);
+        out[2] = acd::is_hausdorff_within(ctx, body, group.hull, 0.27 * cells_per_unit);
     }
 };
 
@@ -1153,12 +1218,12 @@ struct HullOfPieces {
 struct CutSolid {
     acd::Plane plane;
 
-    template <class Crew>
-    GEO_HD void operator()(Crew& crew, const acd::Solid& solid, double* out) const {
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, const acd::Solid& solid, double* out) const {
         for (uint32_t side = 0; side < 2; ++side, out += 3) {
-            const acd::Clipper<Crew> clipper(crew, solid, plane, side, 512);
+            const acd::Clipper<Context> clipper(ctx, solid, plane, side, 512);
             const Span<acd::Piece> pieces =
-                acd::ComponentSplitter<Crew>(crew, clipper.solid()).split();
+                acd::ComponentSplitter<Context>(ctx, clipper.solid()).split();
             out[0] = pieces.size;
             for (uint32_t k = 0; k < pieces.size; ++k) {
                 out[1] += in_units(pieces[k].volume);
@@ -1184,21 +1249,21 @@ bool cuts_into(Backend& backend, const Mesh& mesh, double z, const std::vector<d
 
 const Group memory_and_sort_tests([] {
     add_on_every_back_end("cuacd heap: blocks stay apart, and all merge again", [](auto& backend) {
-        acd::Workshop workshop(backend, test_heap_bytes);
+        acd::JobLauncher launcher(backend, test_heap_bytes);
         Buffer<uint32_t> faults(backend, 300, 0);
-        workshop.run(300, ChurnHeap{faults});
+        launcher.run(300, ChurnHeap{faults});
         EXPECT(download(backend, std::move(faults)) == std::vector<uint32_t>(300));
-        EXPECT(workshop.is_empty());
+        EXPECT(launcher.is_empty());
     });
     add_on_every_back_end(
         "cuacd heap: a small one has few pools, not small ones", [](auto& backend) {
-            acd::Workshop workshop(backend, size_t(4) << 20);
+            acd::JobLauncher launcher(backend, size_t(4) << 20);
             Buffer<uint64_t> keys(backend, 90000, 0); // the sort takes as much again from the heap
-            workshop.run(1, SortRun{keys});
-            EXPECT(workshop.is_empty());
+            launcher.run(1, SortRun{keys});
+            EXPECT(launcher.is_empty());
         });
     add_on_every_back_end("cuacd warp sort: any length, equal and sorted keys", [](auto& backend) {
-        acd::Workshop workshop(backend, test_heap_bytes);
+        acd::JobLauncher launcher(backend, test_heap_bytes);
         Random random(3);
         for (const size_t size : {0, 1, 2, 31, 32, 33, 100, 5000}) {
             for (int pattern = 0; pattern < 4; ++pattern) {
@@ -1207,7 +1272,7 @@ const Group memory_and_sort_tests([] {
                     keys[i] = std::array<uint64_t, 4>{random.below(1 << 30), random.below(3), i,
                                                       ~i}[pattern];
                 Buffer<uint64_t> device_keys = geo::upload(backend, keys.data(), size);
-                workshop.run(1, SortRun{device_keys});
+                launcher.run(1, SortRun{device_keys});
                 std::sort(keys.begin(), keys.end());
                 EXPECT(download(backend, std::move(device_keys)) == keys);
             }
@@ -1221,25 +1286,25 @@ const Group geometry_component_tests([] {
         const Mesh cube = shapes::blocks({whole_numbers(5), whole_numbers(4), whole_numbers(3)},
                                          [](Cell) { return true; });
         const std::vector<double> flat_faces = on_solid(backend, cube, HullOfSolid{});
-        EXPECT(is_near(flat_faces[0], 60, 1e-9));
-        EXPECT(flat_faces[2] == 2 * flat_faces[1] - 4);
-        EXPECT(flat_faces[3] < 1e-6);
+        EXPECT(is_near(flat_faces[HullOfSolid::volume], 60, 1e-9));
+        EXPECT(flat_faces[HullOfSolid::faces] == 2 * flat_faces[HullOfSolid::vertices] - 4);
+        EXPECT(flat_faces[HullOfSolid::distance] < 1e-6);
         const std::vector<double> round =
             on_solid(backend, shapes::tube(1, 0.5, 1, 200), HullOfSolid{});
-        EXPECT(is_near(round[0], 100 * std::sin(M_PI / 100), 1e-5));
-        EXPECT(round[1] >= 400);
+        EXPECT(is_near(round[HullOfSolid::volume], 100 * std::sin(M_PI / 100), 1e-5));
+        EXPECT(round[HullOfSolid::vertices] >= 400);
         const std::vector<double> sheet =
             on_solid(backend, shapes::box({0, 0, 0}, {1, 1, 0}), HullOfSolid{});
-        EXPECT(sheet[0] > 0);
-        EXPECT(sheet[0] < 1e-4);
+        EXPECT(sheet[HullOfSolid::volume] > 0);
+        EXPECT(sheet[HullOfSolid::volume] < 1e-4);
     });
     add_on_every_back_end(
         "cuacd Hausdorff: the notch of an L is half a unit deep", [](auto& backend) {
             const std::vector<double> got = on_solid(backend, shapes::l_prism(), HullOfSolid{});
-            EXPECT(got[3] > 0.46);
-            EXPECT(got[3] < 0.500001);
-            EXPECT(got[4] == 0);
-            EXPECT(got[5] == 1);
+            EXPECT(got[HullOfSolid::distance] > 0.46);
+            EXPECT(got[HullOfSolid::distance] < 0.500001);
+            EXPECT(got[HullOfSolid::within_49] == 0);
+            EXPECT(got[HullOfSolid::within_52] == 1);
         });
     add_on_every_back_end(
         "cuacd Hausdorff: faces that meet do not count, and a gap does", [](auto& backend) {
@@ -1414,6 +1479,22 @@ const Group decomposition_tests([] {
         EXPECT(std::any_of(phases.begin(), phases.end(),
                            [](const auto& phase) { return phase.first == "regrow"; }));
     });
+    add("cuacd: blocks of 16 warps give the same bytes (lock-step)", [] {
+        LockStep backend;
+        for (int run = 0; run < 8 && backend.widest_block < geo::max_block_warps; ++run)
+            decomposed(backend, l_prism());
+        EXPECT(backend.widest_block == geo::max_block_warps);
+    });
+    add_on_every_back_end(
+        "cuacd: many tiles merge through an index of the members", [](auto& backend) {
+            EXPECT(decomposed(backend, tiles(5, 0.99), {0.2}).hulls.parts.size() == 1);
+        });
+    add("cuacd: a fan is used as it is, unless a spike passes through it", [] {
+        const Mesh drum = turned(cylinder(400), {1, 2, 3}, 40);
+        const Mesh spike = turned(box({0.3, 0.2, 0.5}, {0.31, 0.21, 1.01}), {1, 2, 3}, 40);
+        EXPECT(decomposed(drum, {0.3}).remesh_offset == 0);
+        EXPECT(decomposed(together(drum, spike), {0.3}).remesh_offset > 0);
+    });
     add("cuacd: more seeded solids", [] {
         for (uint32_t seed = 0; seed < 16; ++seed)
             EXPECT(decomposed(random_blocks(seed, 3 + seed / 8)).hulls.parts.size() > 2);
@@ -1580,7 +1661,7 @@ const Group flaw_tests([] {
         EXPECT(oriented.hulls.parts.size() == 2);
         EXPECT(is_near(volume_of(oriented.hulls), 3, 1e-5));
     });
-    add("cuacd assets: the hull of a fine mesh is fitted to its cargo", [] {
+    add("cuacd assets: the hull of a fine mesh is fitted to its source triangles", [] {
         cuacd::Options options;
         options.remesh = cuacd::Remesh::always;
         options.threshold = 0.2;

@@ -45,34 +45,34 @@ template <bool UsesMalloc>
 struct Churn {
     static constexpr uint32_t turns = 64, held_count = 4;
 
-    template <class Crew>
-    GEO_HD void operator()(Crew& crew, uint32_t job) const {
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t job) const {
         void* held[held_count] = {};
-        for (uint32_t turn = 0; turn < turns + held_count && crew.leads(); ++turn) {
+        for (uint32_t turn = 0; turn < turns + held_count && ctx.leads(); ++turn) {
             void*& block = held[turn % held_count];
             const size_t bytes = 16 + geo::scramble(job * turns + turn) % 16384;
-            if (block != nullptr) UsesMalloc ? free(block) : crew.heap.free(block);
+            if (block != nullptr) UsesMalloc ? free(block) : ctx.heap.free(block);
             if (turn >= turns) continue;
-            block = UsesMalloc ? malloc(bytes) : crew.heap.allocate(bytes, job);
+            block = UsesMalloc ? malloc(bytes) : ctx.heap.allocate(bytes, job);
             if (block != nullptr) geo::store(*static_cast<uint32_t*>(block), turn);
         }
     }
 };
 
 template <class Backend>
-void time_heap(Workshop<Backend>& workshop, uint32_t jobs) {
+void time_heap(JobLauncher<Backend>& launcher, uint32_t jobs) {
     print_row(join("heap: 64 blocks for each of ", jobs, " jobs"),
-              time_ms(workshop.backend, [&] { workshop.run(jobs, Churn<false>{}); }), "malloc",
-              time_ms(workshop.backend, [&] { workshop.run(jobs, Churn<true>{}); }));
+              time_ms(launcher.backend, [&] { launcher.run(jobs, Churn<false>{}); }), "malloc",
+              time_ms(launcher.backend, [&] { launcher.run(jobs, Churn<true>{}); }));
 }
 
 struct SortSegments {
     uint64_t* keys;
     uint32_t length;
 
-    template <class Crew>
-    GEO_HD void operator()(Crew& crew, uint32_t s) const {
-        warp_sort(crew, {keys + size_t(s) * length, length});
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t s) const {
+        warp_sort(ctx, {keys + size_t(s) * length, length});
     }
 };
 
@@ -82,7 +82,7 @@ inline double time_cub(geo::Gpu& gpu, const Buffer<uint64_t>& keys, uint32_t len
     std::vector<uint32_t> starts;
     for (uint32_t at = 0; at <= keys.size(); at += length) starts.push_back(at);
     const Buffer<uint32_t> offsets = geo::upload(gpu, starts.data(), starts.size());
-    const Buffer<uint64_t> sorted(gpu, keys.size()), scratch(gpu, 4 * size_t(keys.size()));
+    Buffer<uint64_t> sorted(gpu, keys.size()), scratch(gpu, 4 * size_t(keys.size()));
     size_t bytes = scratch.size() * sizeof(uint64_t);
     return time_ms(gpu, [&] {
         geo::check_cuda(cub::DeviceSegmentedSort::SortKeys(
@@ -93,16 +93,16 @@ inline double time_cub(geo::Gpu& gpu, const Buffer<uint64_t>& keys, uint32_t len
 #endif
 
 template <class Backend>
-void time_sort(Workshop<Backend>& workshop, uint32_t segments, uint32_t length) {
-    Backend& backend = workshop.backend;
+void time_sort(JobLauncher<Backend>& launcher, uint32_t segments, uint32_t length) {
+    Backend& backend = launcher.backend;
     std::vector<uint64_t> random(size_t(segments) * length);
     std::generate(random.begin(), random.end(), std::mt19937_64());
-    const Buffer<uint64_t> keys = geo::upload(backend, random.data(), random.size());
+    Buffer<uint64_t> keys = geo::upload(backend, random.data(), random.size());
     const double cub_ms = time_cub(backend, keys, length);
     const double ms = time_ms(
         backend,
         [&] {
-            workshop.run(segments, SortSegments{keys.data(), length});
+            launcher.run(segments, SortSegments{keys.data(), length});
         },
         [&] { backend.copy(keys.data(), random.data(), random.size() * sizeof(uint64_t)); });
     print_row(join("warp sort: ", segments, " segments of ", length, " keys"), ms,
@@ -121,15 +121,16 @@ struct WrapSets {
     const Point* points;
     uint32_t length;
 
-    template <class Crew>
-    GEO_HD void operator()(Crew& crew, uint32_t s) const {
-        free_group(crew, wrap(crew, {points + size_t(s) * length, length}, {}, {0, 512, 512}));
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t s) const {
+        free_group(ctx, rough_hull(ctx, {points + size_t(s) * length, length}, {}, {0, 512, 512}));
     }
 };
 
 // The points are uniform in a cube, so the exact hulls have far fewer corners than the limit.
 template <class Backend>
-void time_hulls(Workshop<Backend>& workshop, const fs::path& file, uint32_t sets, uint32_t length) {
+void time_hulls(JobLauncher<Backend>& launcher, const fs::path& file, uint32_t sets,
+                uint32_t length) {
     std::mt19937_64 engine;
     std::uniform_real_distribution<double> uniform(-1, 1);
     std::vector<cuacd::Vertex> vertices(size_t(sets) * length);
@@ -142,11 +143,11 @@ void time_hulls(Workshop<Backend>& workshop, const fs::path& file, uint32_t sets
         count >> qhull_ms;
     fs::remove(file);
     const std::vector<Point> host = snapped(vertices);
-    const Buffer<Point> points = geo::upload(workshop.backend, host.data(), host.size());
+    Buffer<Point> points = geo::upload(launcher.backend, host.data(), host.size());
     print_row(join("exact hulls: ", sets, " sets of ", length, " points"),
-              time_ms(workshop.backend,
+              time_ms(launcher.backend,
                       [&] {
-                          workshop.run(sets, WrapSets{points.data(), length});
+                          launcher.run(sets, WrapSets{points.data(), length});
                       }),
               "Qhull, one core", qhull_ms);
 }
@@ -154,40 +155,40 @@ void time_hulls(Workshop<Backend>& workshop, const fs::path& file, uint32_t sets
 struct MeasureHausdorff {
     Solid solid;
 
-    template <class Crew>
-    GEO_HD void operator()(Crew& crew, uint32_t /*copy*/) const {
-        const Group group = wrap(crew, solid.points, {}, {0, cuacd::default_max_vertices, 512});
-        const Surface surface = build_surface(crew, solid);
-        if (!crew.failed)
-            hausdorff_distance(crew, {{&surface, 1}, 0}, group.hull, 0.016 * cells, 0);
-        free_surface(crew, surface);
-        free_group(crew, group);
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t /*copy*/) const {
+        const Group group =
+            rough_hull(ctx, solid.points, {}, {0, cuacd::default_max_vertices, 512});
+        const Bvh surface = build_bvh(ctx, solid);
+        if (!ctx.failed) hausdorff_distance(ctx, {{&surface, 1}, 0}, group.hull, 0.016 * cells, 0);
+        free_bvh(ctx, surface);
+        free_group(ctx, group);
     }
 };
 
 template <class Backend>
-void time_hausdorff(Workshop<Backend>& workshop, uint32_t copies) {
+void time_hausdorff(JobLauncher<Backend>& launcher, uint32_t copies) {
     const shapes::Mesh torus = shapes::torus(50, 20);
     const std::vector<Point> host = snapped(torus.vertices);
     std::vector<Face> corners;
     for (const auto [a, b, c] : torus.triangles) corners.push_back({{a, b, c}, none});
-    const Buffer<Point> points = geo::upload(workshop.backend, host.data(), host.size());
-    const Buffer<Face> faces = geo::upload(workshop.backend, corners.data(), corners.size());
+    Buffer<Point> points = geo::upload(launcher.backend, host.data(), host.size());
+    Buffer<Face> faces = geo::upload(launcher.backend, corners.data(), corners.size());
     print_row(join("hull and Hausdorff: ", copies, " tori of ", faces.size(), " triangles"),
-              time_ms(workshop.backend, [&] {
-                  workshop.run(copies, MeasureHausdorff{{points, faces}});
+              time_ms(launcher.backend, [&] {
+                  launcher.run(copies, MeasureHausdorff{{points, faces}});
               }));
 }
 
 template <class Backend>
 void run(Backend& backend, const fs::path& directory) {
     std::printf("\ncomponents on %s, median of %d runs\n", backend.name().c_str(), runs);
-    Workshop<Backend> workshop(backend, heap_bytes);
-    for (const uint32_t jobs : {64, 2048}) time_heap(workshop, jobs);
-    for (const uint32_t length : {32, 256, 2048}) time_sort(workshop, 2048, length);
+    JobLauncher<Backend> launcher(backend, heap_bytes);
+    for (const uint32_t jobs : {64, 2048}) time_heap(launcher, jobs);
+    for (const uint32_t length : {32, 256, 2048}) time_sort(launcher, 2048, length);
     for (const uint32_t length : {1000, 10000})
-        time_hulls(workshop, directory / "sets", 256, length);
-    time_hausdorff(workshop, 256);
+        time_hulls(launcher, directory / "sets", 256, length);
+    time_hausdorff(launcher, 256);
 }
 
 } // namespace bench

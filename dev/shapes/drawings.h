@@ -252,6 +252,28 @@ inline Drawing lattice_of_lines(int columns, int rows) {
     return features({}, lines);
 }
 
+// Long, thin strips on top of each other, with a region seed somewhere along each.
+inline Drawing seeded_strips(size_t count, double slant = 0) {
+    Random random(count);
+    const auto length = double(count);
+    Drawing drawing;
+    for (uint32_t k = 0; k <= count; ++k) {
+        drawing.points.insert(drawing.points.end(), {{0, double(k)}, {length, k + slant * length}});
+        drawing.segments.push_back({2 * k, 2 * k + 1});
+        const double x = length * random.unit();
+        if (k < count) drawing.region_seeds.push_back({x, k + 0.5 + slant * x});
+    }
+    return drawing;
+}
+
+// Squares around one centre, each a polygon of its own.
+inline Drawing nested_squares(size_t count) {
+    std::vector<Rings> polygons;
+    for (size_t k = count; k > 0; --k)
+        polygons.push_back({rectangle(-double(k), -double(k), double(k), double(k))});
+    return features(polygons);
+}
+
 struct Family {
     const char* name;
     Drawing (*make)(size_t count);

@@ -157,6 +157,31 @@ inline Mesh random_blocks(uint32_t seed, int side) {
                          : turned(mesh, {random.unit(), random.unit(), 0.3}, 90 * random.unit());
 }
 
+// With a fan on each end.
+inline Mesh cylinder(size_t segments) {
+    Mesh mesh = revolved({{0, 0}, {1, 0}, {1, 1}, {0, 1}}, segments);
+    const auto is_on_axis = [](cuacd::Triangle t) { return t.a / 4 % 4 == 3; };
+    mesh.triangles.erase(std::remove_if(mesh.triangles.begin(), mesh.triangles.end(), is_on_axis),
+                         mesh.triangles.end());
+    return mesh;
+}
+
+// Separate boxes of one size, a unit apart.
+inline Mesh box_array(Cell counts, Vertex size) {
+    const Mesh one = box({0, 0, 0}, size);
+    Mesh mesh;
+    for (int k = 0; k < counts[0] * counts[1] * counts[2]; ++k) {
+        const Cell cell{k % counts[0], k / counts[0] % counts[1], k / counts[0] / counts[1]};
+        mesh = together(std::move(mesh),
+                        moved(one, 1, {double(cell[0]), double(cell[1]), double(cell[2])}));
+    }
+    return mesh;
+}
+
+inline Mesh tiles(int side, double width = 0.9) {
+    return box_array({side, side, 1}, {width, width, 0.2});
+}
+
 struct Icosphere {
     Mesh mesh;
 
