@@ -8,11 +8,13 @@
 # make growth     times the inputs that could be quadratic, at one size and at ten times that
 # make engines    loads cuacd's output in MuJoCo and trimesh, which PYTHON= must have
 # make fuzz       runs libFuzzer on each of TARGETS= for SECONDS=; it needs clang
+# make pictures   draws the pictures of docs/ again
 # make lint       clang-format and clang-tidy
 # make sanitize   the tests as plain C++, under ASan and UBSan, and under ThreadSanitizer
 #
-# ARCH="80 90" picks the GPUs to build for. The default is the GPUs found, or else the oldest
-# that the toolkit supports and 90. NVCC= builds for the CPU alone, as does a machine without nvcc.
+# ARCH="80 90" picks the GPUs to build for. The default is the GPUs found. If there is none, it is
+# sm_90, and portable code that the driver compiles for any other GPU at the first start.
+# NVCC= builds for the CPU alone, as does a machine without nvcc.
 
 MAKEFLAGS += $(if $(filter clean,$(MAKECMDGOALS)),,-j$(shell nproc))
 NVCC ?= $(shell command -v nvcc)
@@ -26,10 +28,12 @@ LINK := $(CXX) -pthread $(CXXFLAGS)
 else
 supported = $(shell $(NVCC) --list-gpu-arch | sed -n 's/^compute_\([0-9]*\)$$/\1/p' | sort -n)
 found = $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | tr -d .)
-ARCH ?= $(or $(filter $(supported),$(found)),$(firstword $(filter 7%,$(supported))) 90)
+ARCH ?= $(filter $(supported),$(found))
+oldest = $(firstword $(filter 7%,$(supported)))
+gencode = '-gencode=arch=compute_$1,code=[sm_$2,compute_$1]'
 COMPILE := $(NVCC) -std=c++17 -O2 --threads 0 $(addprefix -Xcompiler=,$(WARNINGS)) \
 	$(if $(WERROR),-Werror all-warnings) \
-	$(foreach a,$(sort $(ARCH)),'-gencode=arch=compute_$a,code=[sm_$a,compute_$a]') $(NVCCFLAGS)
+	$(or $(foreach a,$(sort $(ARCH)),$(call gencode,$a,$a)),$(call gencode,$(oldest),90)) $(NVCCFLAGS)
 LINK := $(NVCC) --no-device-link $(NVCCFLAGS)
 endif
 
@@ -44,13 +48,12 @@ IO := $(wildcard io/*.h)
 HELPERS := $(wildcard dev/*/*.h)
 SOURCES := $(PRODUCT) $(IO) $(HELPERS) $(BUILD)/command $(BUILD)/stb-flags
 STB = $(file < $(BUILD)/stb-flags)
-BENCHMARKS := $(BUILD)/bench/cdt $(BUILD)/bench/acd $(BUILD)/bench/components \
-	$(BUILD)/bench/growth
+BENCH := $(BUILD)/bench/bench
 SIZES ?= 1e4 1e5 1e6 1e7
 MESHES ?= data
 PYTHON ?= python3
 
-.PHONY: all lib install demo test examples bench benchmarks growth fuzz engines lint sanitize clean FORCE
+.PHONY: all lib install demo pictures test examples bench growth fuzz engines lint format sanitize clean FORCE
 all: $(PROGRAMS)
 
 # Holds the compiler's command line, so that a change of ARCH or of flags builds again.
@@ -102,17 +105,13 @@ $(BUILD)/tests: tests.cu $(SOURCES)
 $(BUILD)/file-tests: dev/tests/main.cpp $(SOURCES)
 	$(PLAIN) $(TEST_FLAGS) $(STB) -O1 $< -o $@
 
-$(BUILD)/address/tests: tests.cu $(SOURCES)
-	@mkdir -p $(@D)
-	$(PLAIN) $(TEST_FLAGS) -O1 -g1 $(SANITIZE_address) $< -o $@
-
 SANITIZE_address := -fsanitize=address,undefined -fno-sanitize-recover=all
-SANITIZE_thread := -fsanitize=thread
-$(BUILD)/%/file-tests: dev/tests/main.cpp $(SOURCES)
+SANITIZE_thread := -fsanitize=thread -Wno-tsan
+$(BUILD)/%/file-tests: dev/tests/main.cpp tests.cu $(SOURCES)
 	@mkdir -p $(@D) && ln -sf file-tests $(@D)/gcdt && ln -sf file-tests $(@D)/cuacd
-	$(PLAIN) $(TEST_FLAGS) $(STB) -O1 -g1 $(SANITIZE_$*) $< -o $@
+	$(PLAIN) $(TEST_FLAGS) $(STB) -DWITH_ALGORITHM_TESTS -Og -g1 $(SANITIZE_$*) $< -o $@
 
-$(BENCHMARKS): $(BUILD)/%: dev/%.cu $(SOURCES)
+$(BENCH): dev/bench/main.cu $(SOURCES)
 	@mkdir -p $(@D)
 	$(COMPILE) $< -o $@
 
@@ -132,33 +131,47 @@ demo: $(PROGRAMS)
 		esac || exit; \
 	done
 
-# Runs the two test programs in a directory, and sums their last lines.
-run_tests = { $1/tests '$2' || echo FAIL; $1/file-tests $1 '$(ONLY)' || echo FAIL; } | awk \
-	'/^[0-9]+ passed/ { p += $$1; f += $$3; s += $$5; next } { print; fflush() } /^FAIL/ { bad = 1 } \
-	END { print p + 0 " passed, " f + 0 " failed, " s + 0 " skipped"; exit bad || p == 0 }'
+PICTURES := docs/pictures
+pictures: $(PROGRAMS)
+	$(BUILD)/gcdt data/gear.poly -o $(PICTURES)/gear.png
+	$(BUILD)/gcdt data/chords.poly --trace $(BUILD)/frames
+	for frame in 004-flip:seed 005-insert:insert 006-flip:flip 007-strips:strips 008-refill:refill \
+		009-flip:final; do cp $(BUILD)/frames/$${frame%:*}.svg $(PICTURES)/gcdt-$${frame#*:}.svg; done
+	$(BUILD)/cuacd data/goblet.obj -o $(PICTURES)/goblet.png --trace $(BUILD)/frames
+	cp $(BUILD)/frames/002-pieces.png $(PICTURES)/cuacd-round-1.png
+	cp $(BUILD)/frames/004-pieces.png $(PICTURES)/cuacd-round-3.png
+	cp $$(ls $(BUILD)/frames/*-pieces.png | tail -n 1) $(PICTURES)/cuacd-round-last.png
 
+# The last lines of the two test programs are summed.
 test: $(BUILD)/tests $(BUILD)/file-tests $(PROGRAMS)
-	@$(call run_tests,$(BUILD),$(ONLY))
+	@{ $(BUILD)/tests '$(ONLY)' || echo FAIL; $(BUILD)/file-tests $(BUILD) '$(ONLY)' || echo FAIL; } | \
+		awk '/^[0-9]+ passed/ { p += $$1; f += $$3; s += $$5; next } { print; fflush() } \
+		/^FAIL/ { bad = 1 } \
+		END { print p + 0 " passed, " f + 0 " failed, " s + 0 " skipped"; exit bad || p == 0 }'
 
 examples: all lib
 	$(PYTHON) dev/examples.py $(BUILD)
 
-sanitize: $(BUILD)/address/tests $(BUILD)/address/file-tests
-	@$(call run_tests,$(BUILD)/address,$(or $(ONLY),(cpu)))
+# ThreadSanitizer is slow. These tests are large enough to use threads, and reach every stage.
+TESTS_thread := family|fans that|large side|many at|seeded polygons|two threads|in blocks|heap:|cuacd: seeded|cuacd limits: hulls|tiles|directories
+sanitize: sanitize-address sanitize-thread
+sanitize-%: $(BUILD)/%/file-tests
+	$< $(<D) '$(or $(ONLY),$(TESTS_$*))'
+.PRECIOUS: $(BUILD)/%/file-tests
 
-benchmarks: $(BENCHMARKS)
-bench: $(BENCHMARKS) $(BUILD)/bench/cgal
-	PYTHON=$(PYTHON) $(BUILD)/bench/cdt $(BUILD)/bench $(SIZES)
-	PYTHON=$(PYTHON) $(BUILD)/bench/acd $(BUILD)/bench $(MESHES)
-	PYTHON=$(PYTHON) $(BUILD)/bench/components $(BUILD)/bench
+bench: $(BENCH) $(BUILD)/bench/cgal
+	PYTHON=$(PYTHON) $(BENCH) cdt $(BUILD)/bench $(SIZES)
+	PYTHON=$(PYTHON) $(BENCH) acd $(BUILD)/bench $(MESHES)
+	PYTHON=$(PYTHON) $(BENCH) components $(BUILD)/bench
+	$(BENCH) growth
 
-growth: $(BUILD)/bench/growth
-	$<
+growth: $(BENCH)
+	$(BENCH) growth
 
 # A finding is saved in $(BUILD)/fuzz/. Moved to dev/fuzz/inputs/, it becomes a test.
 TARGETS ?= plane solid node poly csv geojson wkt png stdin obj stl ply off gltf
 SECONDS ?= 600
-$(BUILD)/fuzzer: dev/fuzz/fuzz.cpp $(SOURCES)
+$(BUILD)/fuzzer: dev/fuzz/main.cpp $(SOURCES)
 	clang++ -x c++ -std=c++17 -O1 -g -DGEO_CHECKED $(STB) \
 		-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 		-fsanitize-ignorelist=dev/fuzz/ignore.txt $< -o $@
@@ -173,12 +186,15 @@ engines: $(BUILD)/cuacd
 	$(PYTHON) dev/engines.py $(BUILD)
 
 # The path analysis of the two programs is slow, and is not repeated for the files that include them.
-TIDY_FLAGS := -x c++ -std=c++17 -DGEO_CHECKED -DGCDT_C_INTERFACE -DCUACD_C_INTERFACE $(WARNINGS)
-lint:
+TIDY_FLAGS := -x c++ -std=c++17 -DGEO_CHECKED $(WARNINGS)
+lint: tidy-gcdt.cu tidy-cuacd.cu format $(addprefix tidy-dev-,tests bench fuzz)
+format:
 	clang-format --dry-run --Werror $(PRODUCT) $(IO) $(HELPERS) tests.cu dev/*/*.c*
-	printf '%s\n' gcdt.cu cuacd.cu | xargs -P 2 -I {} clang-tidy --quiet {} -- $(TIDY_FLAGS)
-	printf '%s\n' tests.cu dev/*/*.cu dev/tests/*.cpp dev/fuzz/*.cpp | \
-		xargs -P 2 -I {} clang-tidy --quiet --checks=-clang-analyzer-* {} -- $(TIDY_FLAGS)
+tidy-%.cu:
+	clang-tidy --quiet $*.cu -- $(TIDY_FLAGS) -DGCDT_C_INTERFACE -DCUACD_C_INTERFACE
+tidy-dev-%:
+	clang-tidy --quiet --checks=-clang-analyzer-* --header-filter='dev/$*/|dev/shapes/|tests.cu' \
+		dev/$*/main.c* -- $(TIDY_FLAGS) -DWITH_ALGORITHM_TESTS
 
 clean:
 	rm -rf $(BUILD)

@@ -226,6 +226,7 @@ GEO_HD uint32_t partition_point(uint32_t count, const Before& before) {
 // The device's and the host's spelling of each primitive. Atomics are relaxed unless they say so.
 //   multiply  a product that no compiler flag can fuse into a sum, so it rounds alike everywhere
 //   wide_product  of two ints, in one instruction; in a loop, nvcc widens first and then needs four
+//   try_lock, unlock  the lowest bit of a word; the holder first calls fence() if it has written
 //   load16, store16  16 bytes that others may be using; each word is whole, the record may tear
 #ifdef __CUDA_ARCH__
 template <class T>
@@ -254,6 +255,7 @@ template <class T> GEO_HD T atomic_cas(T& x, T old, T value) { using Word = std:
 template <class T> GEO_HD void atomic_min(T& x, T value) { atomicMin(native(x), value); }
 template <class T> GEO_HD void atomic_max(T& x, T value) { atomicMax(native(x), value); }
 GEO_HD bool try_lock(uint32_t& lock) { return (shared_word(lock).fetch_or(1, cuda::memory_order_acquire) & 1) == 0; }
+GEO_HD void unlock(uint32_t& lock) { atomic_and(lock, ~1U); }
 // clang-format on
 GEO_HD int64_t wide_product(int32_t a, int32_t b) {
     int64_t product;
@@ -291,6 +293,7 @@ template <class T> GEO_HD T atomic_or(T& x, T value) { return __atomic_fetch_or(
 template <class T> GEO_HD T atomic_and(T& x, T value) { return __atomic_fetch_and(&x, value, __ATOMIC_RELAXED); }
 template <class T> GEO_HD T atomic_swap(T& x, T value) { return __atomic_exchange_n(&x, value, __ATOMIC_RELAXED); }
 GEO_HD bool try_lock(uint32_t& lock) { return (__atomic_fetch_or(&lock, 1, __ATOMIC_ACQUIRE) & 1) == 0; }
+GEO_HD void unlock(uint32_t& lock) { __atomic_fetch_and(&lock, ~1U, __ATOMIC_RELEASE); }
 // clang-format on
 template <class T>
 GEO_HD T atomic_cas(T& x, T old, T value) {
@@ -329,10 +332,6 @@ GEO_HD double multiply(double a, double b) {
 #endif
 }
 #endif
-
-// A lock is the lowest bit of its word. The holder calls fence() first if it wrote what that
-// guards.
-GEO_HD void unlock(uint32_t& lock) { atomic_and(lock, ~1U); }
 
 // Gives this thread IEEE arithmetic for a scope. The process may have turned on flush-to-zero, as
 // any library linked with -ffast-math does, or another rounding, or traps.

@@ -2223,6 +2223,7 @@ GEO_HD bool sample_surfaces(Context& ctx, PieceUnion body, uint32_t sampled_memb
                             const Solid& hull, const SampleGoal& goal, const Safe& safe,
                             const GoesOn& goes_on) {
     const Bvh hull_bvh = build_bvh(ctx, hull);
+    const PieceUnion hull_alone{{&hull_bvh, 1}, 0};
     body.index = index_members(ctx, body.members);
     // After it has doubled, the widest block's list still fits a pool of the least size.
     List<SurfaceCell, Context> waiting(ctx, sampled_members + 1, 7 * ctx.thread_count());
@@ -2238,7 +2239,7 @@ GEO_HD bool sample_surfaces(Context& ctx, PieceUnion body, uint32_t sampled_memb
         const Bvh surface = cell.member == none ? hull_bvh : body.members[cell.member];
         const Point centre = cell.centre(surface);
         Sample sample{cell, centre, cell.radius(surface, centre), body,
-                      cell.member == none ? body : PieceUnion{{&hull_bvh, 1}, 0}};
+                      cell.member == none ? body : hull_alone};
         const bool settles = sample.settles(ctx.block, own != none, goal, safe(sample.radius));
         passes = goes_on(sample);
         ctx.sync(); // the parts go where the cells were
@@ -5281,7 +5282,8 @@ inline void check(const Input& input, const Options& options, const Result& resu
 
 // ---- The program -------------------------------------------------------------------------------
 
-#if !defined(CUACD_NO_MAIN) && !defined(__CUDA_ARCH__) // nvcc's pass for the device has no use for it
+#if !defined(CUACD_NO_MAIN) && \
+    !defined(__CUDA_ARCH__) // nvcc's pass for the device has no use for it
 #include "io/cuacd_command.h"
 
 int main(int argc, char** argv) {

@@ -785,7 +785,6 @@ GEO_HD Location walk(Mesh mesh, const Geometry& geometry, HalfEdge h, uint32_t s
         geo::swap_values(a, b);
     }
     for (uint32_t step = 0; step < step_limit && may_enter(triangle_of(h)); ++step, behind = 1) {
-        const Triple<Link> links = mesh.faces[triangle_of(h)].links;
         const Site c = geometry.site(mesh.origin(prev(h)));
         const int right = side(b, c), left = side(c, a);
         if (right >= 0 && left >= 0) {
@@ -793,7 +792,7 @@ GEO_HD Location walk(Mesh mesh, const Geometry& geometry, HalfEdge h, uint32_t s
             return behind == 0 ? h : edge_of(triangle_of(h), interior);
         }
         const bool goes_right = right < 0 && (left >= 0 || geo::scramble(step) % 2 == 0);
-        h = target(links[goes_right ? next(h) : prev(h)]);
+        h = mesh.twin(goes_right ? next(h) : prev(h));
         a = goes_right ? c : a;
         b = goes_right ? b : c;
     }
@@ -4906,7 +4905,8 @@ inline void check(const Input& input, Domain domain, const Result& result) {
 
 // ---- The program -------------------------------------------------------------------------------
 
-#if !defined(GCDT_NO_MAIN) && !defined(__CUDA_ARCH__) // nvcc's pass for the device has no use for it
+#if !defined(GCDT_NO_MAIN) && \
+    !defined(__CUDA_ARCH__) // nvcc's pass for the device has no use for it
 #include "io/gcdt_command.h"
 
 int main(int argc, char** argv) {

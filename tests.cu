@@ -223,16 +223,23 @@ private:
 // ---- The harness -------------------------------------------------------------------------------
 
 // body(backend)
+template <class Body>
+void add_in_lock_step([[maybe_unused]] const std::string& name, [[maybe_unused]] const Body& body) {
+    if constexpr (!is_sanitized) { // a sanitizer cannot follow the jumps between stacks
+        add(name + " (lock-step)", [=] {
+            LockStep backend;
+            body(backend);
+        });
+    }
+}
+
 template <class PieceUnion>
 void add_on_every_back_end(const std::string& name, const PieceUnion& body) {
     add(name + " (cpu)", [=] {
         geo::Cpu backend;
         body(backend);
     });
-    add(name + " (lock-step)", [=] {
-        LockStep backend;
-        body(backend);
-    });
+    add_in_lock_step(name, body);
     add(name + " (gpu)", [=] {
         if (geo::gpu_count() == 0) throw Skip();
 #ifdef __CUDACC__
@@ -672,9 +679,8 @@ const Group family_tests([] {
             expect_work<cdt::ClipArcs>(backend, 2000);
         }
     });
-    add("gcdt: the flips after a refill form no long chain", [] {
+    add_in_lock_step("gcdt: the flips after a refill form no long chain", [](auto& backend) {
         for (const Drawing& drawing : {shapes::arch(20000), shapes::box(20000)}) {
-            LockStep backend;
             size_t& rounds = backend.work[typeid(cdt::Propagate)].launches;
             gcdt::Options options;
             options.trace = [&](const gcdt::Snapshot& frame) {
@@ -1479,8 +1485,7 @@ const Group decomposition_tests([] {
         EXPECT(std::any_of(phases.begin(), phases.end(),
                            [](const auto& phase) { return phase.first == "regrow"; }));
     });
-    add("cuacd: blocks of 16 warps give the same bytes (lock-step)", [] {
-        LockStep backend;
+    add_in_lock_step("cuacd: blocks of 16 warps give the same bytes", [](auto& backend) {
         for (int run = 0; run < 8 && backend.widest_block < geo::max_block_warps; ++run)
             decomposed(backend, l_prism());
         EXPECT(backend.widest_block == geo::max_block_warps);
@@ -1789,4 +1794,6 @@ const Group allocation_tests([] {
 
 } // namespace tests
 
+#ifndef WITH_ALGORITHM_TESTS // see dev/tests/main.cpp
 int main(int argc, char** argv) { return tests::run_tests(argc > 1 ? argv[1] : ""); }
+#endif

@@ -63,6 +63,24 @@ def tube(outer: float, inner: float, height: float, sections: int) -> trimesh.Tr
     return mesh
 
 
+def check_one_scene(cuacd: Path, scratch: Path) -> None:
+    """Two meshes of one name, and one at a map's coordinates, load together and in place."""
+    far = [612345.5, 5432109.25, 100]
+    for folder, size, centre in (("a", 1, [0, 0, 0]), ("b", 2, [5, 0, 0]), ("c", 0.2, far)):
+        (scratch / folder).mkdir()
+        box = trimesh.creation.box([size] * 3).apply_translation(centre)
+        decompose(cuacd, box, scratch / folder / "model")
+    includes = "".join(f'<include file="{folder}/model.xml"/>' for folder in "abc")
+    (scratch / "scene.xml").write_text(f"<mujoco>{includes}</mujoco>")
+    for path, geom in (("scene.xml", 2), ("c/model.urdf", 0)):
+        model = mujoco.MjModel.from_xml_path(str(scratch / path))
+        data = mujoco.MjData(model)
+        mujoco.mj_forward(model, data)
+        assert np.abs(data.geom_xpos[geom] - far).max() < 1e-6, path
+        assert np.abs(model.geom_size[geom] - 0.1).max() < 1e-6, path
+    print("three models load in one scene, one of them far from the origin")
+
+
 def main(cuacd: Path, scratch: Path) -> None:
     square = trimesh.Trimesh([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]], [[0, 1, 2], [0, 2, 3]])
     turn = trimesh.transformations.rotation_matrix(np.pi / 6, [1, 1, 0])
@@ -78,6 +96,7 @@ def main(cuacd: Path, scratch: Path) -> None:
     for name, mesh in meshes.items():
         decompose(cuacd, mesh, scratch / name, "-t", "0.01" if name == "tiny-tube" else "0.05")
         print(f"{name}: {check_hulls(scratch / name)} hulls, all convex and watertight")
+    check_one_scene(cuacd, scratch)
     drops = [
         ("container", [0.5, 0.5, 1.3], 0.1, (0.115, 0.15)),
         ("open-box", [0.5, 0.5, 1.3], 0.1, (0.095, 0.13)),

@@ -1,8 +1,9 @@
-"""Runs the README's examples, and a C program against an installed copy, outside the checkout.
+"""Runs the manual's examples, and a C program against an installed copy, outside the checkout.
 
     examples.py BUILD_DIRECTORY
 
-An example must print what its "prints:" comments say, and nothing else.
+An example must print what its "prints:" comments say, and nothing else. C++ is saved as app.cu,
+and is compiled by the commands that follow it, exactly as they are printed.
 """
 
 import importlib.util
@@ -16,7 +17,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
-# Linked with the README's C++ example: a project with its own stb, and with common names in use.
+# A project with its own stb and with common names in use, in two files that both include gcdt.
 NEIGHBOUR = """
 #if __has_include(<stb/stb_image.h>)
 #define STB_IMAGE_IMPLEMENTATION
@@ -28,6 +29,12 @@ NEIGHBOUR = """
 struct Point {};
 struct Mesh {};
 namespace detail { int none, version; }
+#define GCDT_NO_MAIN
+#include "gcdt.cu"
+size_t count(geo::Context& context);
+int main() { geo::Context context; return int(count(context)); }
+"""
+SECOND_FILE = """
 #define GCDT_NO_MAIN
 #include "gcdt.cu"
 size_t count(geo::Context& context) { return gcdt::triangulate(context, {}).triangles.size(); }
@@ -82,22 +89,26 @@ def expect_prints(command: str, source: str, place: Path) -> None:
 def run_shell(source: str, place: Path) -> None:
     for line in filter(None, source.splitlines()):
         program = line.split()[0]
-        is_missing = program == "parallel" and shutil.which(program) is None
+        is_missing = program in ("parallel", "nvcc") and shutil.which(program) is None
         if program in ("make", "sbatch") or is_missing:  # our caller, and a cluster's queue
             print("skip ", line)
+        elif "app.cu" in line:
+            expect_prints(line, (place / "app.cu").read_text(), place)
         else:
             run(line, place)
             print("ok   ", line)
 
 
-def run_cpp(source: str, place: Path) -> None:
-    for name in ("common.cuh", "gcdt.cu", "cuacd.cu"):
-        shutil.copy(ROOT / name, place)
+def save_cpp(source: str, place: Path) -> None:
     (place / "app.cu").write_text(source)
-    (place / "neighbour.cu").write_text(NEIGHBOUR)
-    compiler = (place / "build/command").read_text().strip()
-    run(f"{compiler} -w app.cu neighbour.cu -o app", place)
-    expect_prints("./app", source, place)
+
+
+def run_neighbours(place: Path) -> None:
+    (place / "first.cpp").write_text(NEIGHBOUR)
+    (place / "second.cpp").write_text(SECOND_FILE)
+    run("g++ -std=c++17 -pthread -w first.cpp second.cpp -o both && ./both", place)
+    run("g++ -std=c++17 -ffast-math -E second.cpp 2>&1 >/dev/null | grep -q 'needs IEEE'", place)
+    print("ok    two files beside common names, and -ffast-math is refused")
 
 
 def run_python(source: str, place: Path) -> None:
@@ -119,16 +130,20 @@ def run_installed(place: Path) -> None:
 
 
 def main(build: Path) -> None:
-    runners = {"sh": run_shell, "cpp": run_cpp, "python": run_python}
-    readme = (ROOT / "README.md").read_text()
+    runners = {"sh": run_shell, "cpp": save_cpp, "python": run_python}
+    pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
     with tempfile.TemporaryDirectory() as directory:
         place = Path(directory)
         shutil.copytree(ROOT / "data", place / "data")
         (place / "build").mkdir()
-        for name in ("gcdt", "cuacd", "libgcdt.so", "libcuacd.so", "command"):
+        for name in ("gcdt", "cuacd", "libgcdt.so", "libcuacd.so"):
             shutil.copy(build / name, place / "build")
-        for language, source in BLOCK.findall(readme):
-            runners[language](source, place)
+        for name in ("common.cuh", "gcdt.cu", "cuacd.cu"):
+            shutil.copy(ROOT / name, place)
+        for page in pages:
+            for language, source in BLOCK.findall(page.read_text()):
+                runners[language](source, place)
+        run_neighbours(place)
         run_installed(place)
 
 

@@ -4,7 +4,7 @@
     peers.py triangle|cupy|qhull FILE          prints a count and the milliseconds
     peers.py coacd|vhacdx|cuacd SETTING [MESH HULLS]...
 
-bench.cuh and acd.cu describe the files.
+bench.h and acd.h describe the files.
 """
 
 import functools

@@ -9,7 +9,7 @@
 
 #include "../shapes/meshes.h"
 
-namespace bench {
+namespace bench::acd {
 
 using namespace cuacd::checking;
 using cuacd::Vertex;
@@ -177,4 +177,4 @@ private:
     std::vector<Vertex> samples_; // one in each wall
 };
 
-} // namespace bench
+} // namespace bench::acd

@@ -8,6 +8,7 @@
 #include "../../common.cuh"
 
 #include <sys/wait.h>
+#include <sstream>
 
 namespace tests {
 
@@ -139,11 +140,16 @@ inline bool passes_in_a_fork(const std::function<void()>& work) {
     return status == 0;
 }
 
-// Runs those whose names contain `filter`, and returns the exit status.
+// Runs those whose names contain one of the texts in `filter`, which have | between them. Returns
+// the exit status.
 inline int run_tests(const std::string& filter) {
     int passed = 0, failed = 0, skipped = 0;
     for (const Test& test : all_tests) {
-        if (!contains(test.name, filter)) continue;
+        bool is_wanted = filter.empty();
+        std::istringstream texts(filter);
+        for (std::string text; std::getline(texts, text, '|');)
+            is_wanted = is_wanted || contains(test.name, text);
+        if (!is_wanted) continue;
         try {
             const auto start = std::chrono::steady_clock::now();
             test.body();

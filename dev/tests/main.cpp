@@ -2,15 +2,20 @@
 //
 //     file-tests BUILD_DIRECTORY [FILTER]      FILTER keeps the tests whose names contain it
 //
-// Called by the name gcdt or cuacd, it is that program. So one build under a sanitizer serves for
-// the tests and for the programs that they run.
+// Called by the name gcdt or cuacd, it is that program. With WITH_ALGORITHM_TESTS it also holds the
+// tests of tests.cu. So one build under a sanitizer serves for all the tests and for the programs
+// that they run.
 
-#define GCDT_NO_MAIN
-#define CUACD_NO_MAIN
 #define GCDT_C_INTERFACE
 #define CUACD_C_INTERFACE
+#ifdef WITH_ALGORITHM_TESTS
+#include "../../tests.cu"
+#else
+#define GCDT_NO_MAIN
+#define CUACD_NO_MAIN
 #include "../../cuacd.cu"
 #include "../../gcdt.cu"
+#endif
 
 #include "cuacd_files.h"
 #include "cuacd_outputs.h"

@@ -1,18 +1,18 @@
 // Runs cuacd and the peers that are installed on the meshes of a directory, each at several
 // settings, and scores all their hulls alike. cuacd's results are checked too.
 //
-//     acd DIRECTORY MESHES      DIRECTORY gets the plot, and keeps the peers' hulls for later runs
+//     bench acd DIRECTORY MESHES      DIRECTORY gets the plot, and keeps the peers' hulls for later
+//     runs
 //
 // CoACD takes a minute a mesh, so it has one setting. Each peer's parts are compared with cuacd's
 // at the same measured concavity, between the two nearest of cuacd's thresholds.
+#pragma once
 
-#define CUACD_NO_MAIN
-#include "../../cuacd.cu"
 #include "../../io/cuacd_formats.h"
 #include "bench.h"
 #include "score.h"
 
-namespace bench {
+namespace bench::acd {
 
 struct Setting {
     const char *tool, *peer; // null for cuacd
@@ -225,12 +225,4 @@ inline void run(const fs::path& directory, const fs::path& meshes) {
     print_means(subjects, directory / "cuacd.svg");
 }
 
-} // namespace bench
-
-int main(int argc, char** argv) {
-    return io::run_program("acd", [&] {
-        io::Arguments arguments(argc, argv);
-        const std::string directory = arguments.value_of("acd");
-        bench::run(directory, arguments.value_of("DIRECTORY"));
-    });
-}
+} // namespace bench::acd

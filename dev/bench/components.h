@@ -1,9 +1,8 @@
 // Times cuacd's building blocks alone, each beside a library that does the same.
 //
-//     components DIRECTORY      DIRECTORY gets a file for Qhull
+//     bench components DIRECTORY      DIRECTORY gets a file for Qhull
+#pragma once
 
-#define CUACD_NO_MAIN
-#include "../../cuacd.cu"
 #include "../shapes/meshes.h"
 #include "bench.h"
 
@@ -11,7 +10,7 @@
 #include <cub/device/device_segmented_sort.cuh>
 #endif
 
-namespace bench {
+namespace bench::components {
 
 using namespace cuacd::detail;
 
@@ -191,15 +190,12 @@ void run(Backend& backend, const fs::path& directory) {
     time_hausdorff(launcher, 256);
 }
 
-} // namespace bench
-
-int main(int argc, char** argv) {
-    return io::run_program("components", [&] {
-        const std::string directory = io::Arguments(argc, argv).value_of("components");
+inline void run(const fs::path& directory) {
 #ifdef __CUDACC__
-        if (geo::gpu_count() > 0)
-            geo::check_cuda(cudaDeviceSetLimit(cudaLimitMallocHeapSize, bench::heap_bytes));
+    if (geo::gpu_count() > 0)
+        geo::check_cuda(cudaDeviceSetLimit(cudaLimitMallocHeapSize, heap_bytes));
 #endif
-        geo::Context().run([&](auto& backend) { bench::run(backend, directory); });
-    });
+    geo::Context().run([&](auto& backend) { run(backend, directory); });
 }
+
+} // namespace bench::components

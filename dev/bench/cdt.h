@@ -1,15 +1,14 @@
 // Times gcdt on each family of inputs, beside the peers that are installed, and checks its results.
 //
-//     cdt DIRECTORY SIZE...      DIRECTORY holds the program cgal, if any, and gets the plot
+//     bench cdt DIRECTORY SIZE...      DIRECTORY holds the program cgal, if any, and gets the plot
 //
 // The GPU runs go one at a time. Then the CPU peers and the checks share half of the cores.
+#pragma once
 
-#define GCDT_NO_MAIN
-#include "../../gcdt.cu"
 #include "../shapes/drawings.h"
 #include "bench.h"
 
-namespace bench {
+namespace bench::cdt {
 
 constexpr size_t least_with_peers = 100'000, most_with_peers = 10'000'000; // outside, uniform only
 
@@ -136,13 +135,10 @@ private:
     std::vector<fs::path> inputs_;
 };
 
-} // namespace bench
-
-int main(int argc, char** argv) {
-    return io::run_program("cdt", [&] {
-        io::Arguments arguments(argc, argv);
-        bench::Table table(arguments.value_of("cdt"));
-        while (!arguments.empty())
-            table.run(size_t(io::Arguments::number("SIZE", arguments.take(), 1e4, 2.5e8)));
-    });
+inline void run(io::Arguments& arguments) {
+    Table table(arguments.value_of("cdt"));
+    while (!arguments.empty())
+        table.run(size_t(io::Arguments::number("SIZE", arguments.take(), 1e4, 2.5e8)));
 }
+
+} // namespace bench::cdt

@@ -1,19 +1,16 @@
 // Times the inputs that could be quadratic, at one size and at ten times that, and measures the
 // memory. Ten times the input should cost at most 15 times as much of either.
 //
-//     growth [FILTER]      FILTER keeps the rows whose names contain it
+//     bench growth [FILTER]      FILTER keeps the rows whose names contain it
 //
 // Each run is a process of its own, so that the checker's host memory can be read off too.
+#pragma once
 
-#define GCDT_NO_MAIN
-#define CUACD_NO_MAIN
-#include "../../cuacd.cu"
-#include "../../gcdt.cu"
 #include "../shapes/drawings.h"
 #include "../shapes/meshes.h"
 #include "bench.h"
 
-namespace bench {
+namespace bench::growth {
 
 struct Cost {
     double ms = HUGE_VAL, mib = 0;
@@ -100,7 +97,8 @@ constexpr Row rows[] = {
 
 inline Cost in_own_process(const std::string& program, size_t row, size_t size) {
     Cost cost;
-    const auto output = output_of(join(quoted(fs::path(program)), " --row ", row, ' ', size));
+    const auto output =
+        output_of(join(quoted(fs::path(program)), " growth --row ", row, ' ', size));
     if (!(std::istringstream(output.value_or("")) >> cost.ms >> cost.mib))
         throw geo::Error(join(rows[row].name, " failed at size ", size));
     return cost;
@@ -120,12 +118,12 @@ inline void print_table(const std::string& program, const std::string& filter) {
     }
 }
 
-} // namespace bench
-
-int main(int argc, char** argv) {
-    return io::run_program("growth", [&] {
-        if (argc < 4) return bench::print_table(argv[0], argc > 1 ? argv[1] : "");
-        const bench::Cost cost = bench::rows[std::stoul(argv[2])].run(std::stoul(argv[3]));
-        std::printf("%f %f\n", cost.ms, cost.mib);
-    });
+inline void run(const std::string& program, io::Arguments& arguments) {
+    const std::string word = arguments.empty() ? "" : arguments.take();
+    if (word != "--row") return print_table(program, word);
+    const Row& row = rows[std::stoul(arguments.take())];
+    const Cost cost = row.run(std::stoul(arguments.take()));
+    std::printf("%f %f\n", cost.ms, cost.mib);
 }
+
+} // namespace bench::growth
