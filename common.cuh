@@ -619,6 +619,18 @@ std::vector<T> download(Backend& backend, const T* items, size_t size) {
     return copy;
 }
 
+template <class T, class Backend>
+Buffer<T> upload(Backend& backend, const std::vector<T>& items) {
+    Buffer<T> buffer = geo::upload(backend, items.data(), items.size());
+    backend.wait(); // the vector may go
+    return buffer;
+}
+
+template <class T, class Backend>
+std::vector<T> download(Backend& backend, const Buffer<T>& items) {
+    return geo::download(backend, items.data(), items.size());
+}
+
 template <class T>
 struct Pick {
     Span<const T> items;

@@ -2,15 +2,16 @@
 //
 // In:   a triangle mesh, and a threshold.
 // Out:  convex hulls in the mesh's own units and place. Each is closed, exactly convex, faces
-//       outward and has volume. Together they cover the mesh, to 10^-6 of its size, and the
-//       concavity of each is within the threshold, unless a limit in the options prevents it. The
+//       outward and has volume. Together they cover the solid, to 10^-6 of its size, and both of
+//       their errors are within the threshold, unless a limit in the options prevents it. The
 //       result is the same on every run and on every back end.
-// Concavity is CoACD's. With the mesh scaled so that the longest side of its box is 2, it is the
-// greater of Rv, 0.3 times the radius of a ball with the volume that the hull adds, and Hb, the
-// Hausdorff distance between the surfaces of the hull and of the solid that it stands for.
-// Vertices at one place count as one, and faces may wind either way. If the mesh is then open or
-// passes through itself, that solid is a remesh of it. A bad index or a coordinate that is not
-// finite is a geo::Error.
+// The errors are lengths, with the mesh scaled so that the longest side of its box is 2:
+//   stand-off  the greatest distance from a point of a hull to the solid;
+//   burial     the greatest distance from a point of the surface to the outside of the hulls,
+//              wherever a ball with a radius of a quarter of the threshold can touch that point.
+// Vertices at one place count as one, faces may wind either way, and bodies may overlap. An opening
+// that was modelled stays open, and its shell is then a skin; undersides and damage are closed. A
+// bad index or a coordinate that is not finite is a geo::Error.
 //
 //     #define CUACD_NO_MAIN
 //     #include "cuacd.cu"
@@ -42,11 +43,14 @@
 //   Bounding volume hierarchies
 //   Hausdorff distance
 //   Preparing the mesh
-//   Self-intersection
-//   Remesh
+//   Openings
+//   Bodies
+//   Witnesses
 //   Hulls that engines accept
 //   Look-ahead search
 //   Merge
+//   Ways out
+//   Measuring the result
 //   Output
 //   The pipeline
 //   The C interface
@@ -74,13 +78,20 @@ constexpr double least_threshold = 0.001, greatest_threshold = 1;
 // 129 vertices make at most 254 triangles, which suits PhysX and Unity.
 constexpr uint32_t default_max_vertices = 129, least_max_vertices = 8;
 
-enum class Remesh { if_needed, always, never };
+enum class Remesh { if_needed, always, never }; // only `never` matters: it refuses an open mesh
+
+enum class Reading {
+    likeliest, // each opening is judged by its shape
+    solid,     // every opening is closed
+    shell,     // every surface is a skin, also a closed one
+};
+enum class Up { unknown, y, z }; // an underside is in the lowest plane; if unknown, of y or of z
 
 // One closed mesh among Shapes. Its triangles count vertices from its own first.
 struct Part {
     uint32_t first_vertex, vertex_count, first_triangle, triangle_count;
     uint64_t hull;    // of a hull, its own number; of a piece, the hull that covers it
-    double concavity; // of that hull
+    double concavity; // the greater error of that hull
 };
 
 struct Shapes {
@@ -92,7 +103,7 @@ struct Shapes {
 struct Options {
     double threshold = 0.05;
     bool merge = true;        // join neighbouring hulls where the threshold allows
-    bool keep_pieces = false; // also return the solids that the hulls stand for
+    bool keep_pieces = false; // also return the solid, and its pieces that the hulls stand for
     double tolerance = 0;     // if positive, the threshold as a length in the mesh's units
     Remesh remesh = Remesh::if_needed;
     // Hard limits; 0 sets none. They go before the threshold, which the default number of vertices
@@ -103,14 +114,31 @@ struct Options {
     geo::Memory output = geo::Memory::host; // where the result's arrays go
     // Is shown all the pieces, in host memory, at the start and after each round of cuts.
     std::function<void(const Shapes&)> trace = nullptr;
+    Reading reading = Reading::likeliest;
+    Up up = Up::unknown;
+};
+
+// At a density of 1, in the mesh's units. Where bodies overlap they count once, and a skin counts
+// as a thin sheet.
+struct Inertia {
+    double volume = 0;
+    Vertex centre{};
+    Vertex moments{}, products{}; // the tensor about the centre: xx, yy, zz, and yz, zx, xy
 };
 
 struct Result {
     Shapes hulls, pieces;
-    double concavity = 0;     // the greatest of any hull
+    double concavity = 0;     // the greater of the two errors
     double threshold = 0;     // as given, or as the tolerance came to
-    double remesh_offset = 0; // of the pieces from the mesh, scaled like concavity; 0 if no remesh
+    double remesh_offset = 0; // always 0: the pieces are parts of the solid itself
     geo::Statistics statistics;
+    double stand_off = 0, burial = 0;
+    Inertia inertia;         // of the solid
+    double added_volume = 0; // by the hulls, in the mesh's units
+    uint32_t openings_closed = 0, openings_kept = 0;
+    // How the mesh was read: its closed shells with their caps, facing out of the solid, in the
+    // input's vertex numbers. Its other triangles are skins.
+    geo::Output<Triangle> solid;
 };
 
 // When an error blames a triangle, Error::item() is its number.
@@ -143,32 +171,32 @@ constexpr uint32_t paths_per_piece = 8;  // first cuts that are followed
 constexpr int64_t first_cut_weight = 10; // measured: with less, luck in the later cuts decides
 constexpr uint32_t stall_limit = 3;      // cuts in a row that may leave a piece almost as it was
 constexpr uint32_t search_rounds = 48;   // after these, pieces are only halved
+constexpr double crease_discount = 0.3;  // measured: off the cost of a cut along all creases
 constexpr double crease_cosine = 0.97;   // faces that turn by more than 14 degrees form a crease
 
-constexpr uint32_t small_hole_ratio = 16; // a shell's area over that of a hole that is patched
-constexpr uint32_t most_searched_triangles = 200'000; // a finer mesh is searched through its remesh
-constexpr uint32_t trial_vertices = 64; // of a trial hull; measured: more save few parts
-constexpr uint32_t trial_points = 512;  // of a remesh, at least, that a trial looks at; measured
+// A piece with more faces is searched through a simplified one, with this many cells of area.
+constexpr uint32_t most_searched_faces = 6000, simplified_cells = 1000; // measured
+
+constexpr uint32_t trial_vertices = 64;      // of a trial hull; measured: more save few parts
 constexpr uint32_t max_hull_vertices = 2048; // of any hull, since the time goes with their square
 constexpr uint32_t forced_neighbours = 6;    // the groups that one may join to meet a hull limit
 
 constexpr size_t heap_bytes_per_warp = size_t(128) << 10; // the heap grows if these fall short
-constexpr size_t heap_bytes_per_triangle = 4096;
-constexpr size_t pool_bytes_per_triangle = 160, least_pool_bytes = size_t(1) << 20;
+constexpr size_t heap_bytes_per_triangle = 256, least_heap_bytes = size_t(8) << 20;
+constexpr size_t pool_bytes_per_triangle = 32, least_pool_bytes = size_t(1) << 20;
 
-// Lengths in cells and volumes as in Volume, all derived from the mesh's size and the threshold.
+// Lengths in cells, all derived from the mesh's size and the threshold.
 struct Tolerances {
-    int64_t threshold;       // the greatest Hb
-    int64_t excess;          // the greatest volume that a hull may add: Rv as a volume
+    int64_t threshold;       // the greatest error, less what a skin's thickness may add to it
     int64_t on_plane;        // a vertex this near a plane is on it; files round their flat faces
     int64_t trial_hull;      // the hull of a trial cut leaves out points this near to it
-    int64_t contact;         // pieces this near touch: CoACD's 0.01
-    int64_t sample_reach;    // a measured Hb has a sample this near to every point: CoACD's density
-    int64_t lattice_spacing; // of the remesh
+    int64_t contact;         // hulls this near may be merged: CoACD's 0.01
+    int64_t sample_reach;    // a measured stand-off is too low by this at most
+    int64_t skin;            // the thickness that a skin is given; 0 if there is none
     int64_t thickening;      // what a flat hull gains on each side
     int64_t least_half_side; // a hull has at least the volume of such a cube
     int64_t quantum;         // a power of two; hull vertices are multiples of it, and so fit floats
-    bool for_remesh, has_own_limits;
+    bool has_own_limits;
 };
 
 // ---- Integer geometry --------------------------------------------------------------------------
@@ -236,6 +264,15 @@ GEO_HD Point between(Point a, Point b, double t) {
     return {a.x + int32_t(rint(t * s.x)), a.y + int32_t(rint(t * s.y)),
             a.z + int32_t(rint(t * s.z)), 0};
 }
+// `direction` has the length 2^unit_bits.
+GEO_HD Point moved(Point p, Vec3i direction, int64_t distance) {
+    const auto along = [&](int32_t d) { return int32_t(d * distance >> unit_bits); };
+    return {p.x + along(direction.x), p.y + along(direction.y), p.z + along(direction.z), 0};
+}
+GEO_HD Vec3i operator-(Vec3i v) { return {-v.x, -v.y, -v.z}; }
+GEO_HD Vec3l widened(Vec3i v) { return {v.x, v.y, v.z}; }
+GEO_HD double cosine(Vec3i a, Vec3i b) { return double(dot(a, b)) * 0x1p-60; } // of two directions
+
 template <class V>
 GEO_HD uint32_t longest_axis(V v) {
     const uint32_t axis = geo::magnitude(v.y) > geo::magnitude(v.x) ? 1 : 0;
@@ -263,7 +300,7 @@ GEO_HD uint32_t cube_root(Volume volume) {
 struct Plane {
     Point origin;
     Vec3i normal;
-    uint32_t unused = 0; // leaves no padding
+    float resolves = 0; // in the search: the share of a piece's creases that lie in the plane
 
     GEO_HD bool exists() const { return (normal.x | normal.y | normal.z) != 0; }
     GEO_HD int64_t height(Point p) const { return dot(normal, p - origin); }
@@ -291,6 +328,15 @@ struct Box {
             {greater(high.x, b.high.x), greater(high.y, b.high.y), greater(high.z, b.high.z), 0}};
     }
     GEO_HD Box with(Point p) const { return with(Box{p, p}); }
+    GEO_HD bool holds(const Box& b) const {
+        return squared_gap({b.low, b.low}) + squared_gap({b.high, b.high}) == 0;
+    }
+    // The greatest height of its points above the plane.
+    GEO_HD int64_t top(const Plane& plane) const {
+        const Vec3i n = plane.normal;
+        return plane.height(
+            {n.x > 0 ? high.x : low.x, n.y > 0 ? high.y : low.y, n.z > 0 ? high.z : low.z, 0});
+    }
     GEO_HD int64_t squared_gap(const Box& b) const {
         const Vec3i before = low - b.high, after = b.low - high;
         const Vec3i gap{geo::greater(0, geo::greater(before.x, after.x)),
@@ -300,15 +346,35 @@ struct Box {
     }
 };
 
+GEO_HD Plane axis_plane(const Box& box, uint32_t axis, double fraction) {
+    const int32_t unit = 1 << unit_bits;
+    return {between(box.low, box.high, fraction),
+            {axis == 0 ? unit : 0, axis == 1 ? unit : 0, axis == 2 ? unit : 0}};
+}
+
 // Neighbouring items of an array.
 struct Run {
     uint32_t first, count;
 };
 
-// A triangle, counter-clockwise from outside.
+// A triangle, counter-clockwise from outside. Edge k runs from v[k] to the next corner.
 struct alignas(16) Face {
     uint32_t v[3];
-    uint32_t crease; // the crease that runs from v[0] to v[1], or none
+    // A number for the input triangle that it is part of, and below that two bits for each edge:
+    // which of that triangle's creases it lies on, or 3. It is `none` if there are no creases.
+    uint32_t creases;
+
+    static constexpr uint32_t in_cut =
+        none - 64; // the face is on no input triangle, but caps a cut
+
+    GEO_HD uint32_t code(uint32_t edge) const { return creases >> 2 * edge & 3; }
+    GEO_HD uint32_t crease(uint32_t edge) const {
+        return code(edge) == 3 ? none : 3 * (creases >> 6) + code(edge);
+    }
+    // A part of this face, with those codes on its edges.
+    GEO_HD uint32_t with_codes(uint32_t a, uint32_t b, uint32_t c) const {
+        return (creases & ~63U) | a | b << 2 | c << 4;
+    }
 };
 
 // A closed mesh: every edge is used as often in one direction as in the other. It need not be a
@@ -316,13 +382,24 @@ struct alignas(16) Face {
 struct Solid {
     Span<Point> points;
     Span<Face> faces;
+    bool is_sheet = false; // if so it may be open, has no volume, and is cut without caps
 };
 
 struct GridTriangle {
     Point a, b, c;
 
     GEO_HD Box box() const { return Box{a, a}.with(b).with(c); }
+    GEO_HD Vec3l normal() const { return normal_of(a, b, c); }
+    GEO_HD Point inner_point() const { return midpoint(a, midpoint(b, c)); }
 };
+
+// The same for each seed, and not on the triangle's border.
+GEO_HD Point random_point_in(const GridTriangle& t, uint32_t seed) {
+    const auto random = [&](uint32_t k) {
+        return (double(geo::scramble(2 * seed + k + 1)) + 0x1p28) / 0x1.2p32;
+    };
+    return between(t.a, between(t.b, t.c, random(0)), sqrt(random(1)));
+}
 
 GEO_HD GridTriangle corners_of(const Solid& solid, uint32_t f) {
     const Face face = solid.faces[f];
@@ -337,19 +414,21 @@ GEO_HD GridTriangle corners_of(const Solid& solid, uint32_t f) {
 // its number picks. The paper has 64; we take up to 256, as long as each holds the largest array.
 // A pool is a TLSF allocator (two-level segregated fit; Masmano et al. 2004): free chunks sit in
 // bins by size, a bit mask marks the bins in use, and freed neighbours merge, all in constant time.
-// The paper takes most of the card; we size the heap to the job, and if it runs out the call is
-// done again with more.
+// The paper takes most of the card. We start small, and if the heap runs out we add pools and run
+// the jobs that failed again.
 
 // A chunk's header, and the unit of sizes and offsets.
 struct alignas(16) Chunk {
     uint32_t size;          // with the header; the top bit is set while the chunk is free
     uint32_t previous_size; // of the chunk before it in memory, or 0
-    uint32_t next_free, previous_free;
+    uint32_t next_free;     // in a chunk that is in use, its pool instead
+    uint32_t previous_free;
 };
 
 struct PoolState {
+    Chunk* chunks;
     uint64_t used_bins;
-    uint32_t lock;
+    uint32_t size, lock;
     uint32_t first_free[64];
 };
 
@@ -409,29 +488,30 @@ struct HeapPool {
 };
 
 struct Heap {
-    static constexpr uint32_t most_pools = 256;
-    Span<PoolState> states; // by pool
-    Span<Chunk> chunks;
-    uint32_t* exhausted;
+    static constexpr uint32_t most_pools = 256; // that are added at one time
+    Span<PoolState> states;                     // by pool
+    uint32_t* refused;                          // the greatest size that found no room, or 0
 
-    GEO_HD uint32_t pool_size() const { return chunks.size / states.size; }
-    GEO_HD HeapPool pool(uint32_t p) const { return {states[p], &chunks[p * pool_size()]}; }
+    GEO_HD HeapPool pool(uint32_t p) const { return {states[p], states[p].chunks}; }
 
-    // Returns null, and marks the heap as exhausted, if no pool has room.
+    // Returns null if no pool has room.
     GEO_OUT_OF_LINE void* allocate(size_t bytes, uint32_t first_pool) const {
-        const size_t size = geo::greater(size_t(3), bytes / sizeof(Chunk) + 2);
-        for (uint32_t k = 0; k < states.size && size < pool_size(); ++k) {
+        const auto size = uint32_t(geo::greater(size_t(3), bytes / sizeof(Chunk) + 2));
+        for (uint32_t k = 0; k < states.size; ++k) {
+            const uint32_t p = (first_pool + k) % states.size;
             Chunk* payload = nullptr;
-            locked((first_pool + k) % states.size,
-                   [&](HeapPool p) { payload = p.take(uint32_t(size)); });
-            if (payload != nullptr) return payload;
+            if (size < states[p].size) locked(p, [&](HeapPool own) { payload = own.take(size); });
+            if (payload == nullptr) continue;
+            payload[-1].next_free = p;
+            return payload;
         }
-        geo::store(*exhausted, 1U);
+        geo::atomic_max(*refused, size);
         return nullptr;
     }
     GEO_OUT_OF_LINE void free(const void* payload) const {
-        const auto at = uint32_t(static_cast<const Chunk*>(payload) - 1 - chunks.data);
-        locked(at / pool_size(), [&](HeapPool p) { p.give_back(at % pool_size()); });
+        const Chunk* header = static_cast<const Chunk*>(payload) - 1;
+        locked(header->next_free,
+               [&](HeapPool own) { own.give_back(uint32_t(header - own.chunks)); });
     }
 
 private:
@@ -445,22 +525,25 @@ private:
     }
 };
 
-// One thread per pool. A pool starts as one free chunk, and a header that ends it.
+// One thread per new pool. It starts as one free chunk, and a header that ends it.
 struct FormatPools {
-    Heap heap;
+    Span<Chunk> slab;
+    Span<PoolState> states;
 
     GEO_HD void operator()(uint32_t p) const {
-        const HeapPool pool = heap.pool(p);
-        pool.chunks[0] = pool.chunks[heap.pool_size() - 1] = Chunk{};
-        pool.list(0, heap.pool_size() - 1);
+        const uint32_t size = slab.size / states.size;
+        states[p] = {&slab[p * size], 0, size, 0, {}};
+        const HeapPool pool{states[p], states[p].chunks};
+        pool.chunks[0] = pool.chunks[size - 1] = Chunk{};
+        pool.list(0, size - 1);
     }
 };
 
 struct IsPoolInUse {
-    Heap heap;
+    Span<const PoolState> states;
 
     GEO_HD bool operator()(uint32_t p) const {
-        return heap.pool(p).chunks[0].size != ((heap.pool_size() - 1) | HeapPool::free_bit);
+        return states[p].chunks[0].size != ((states[p].size - 1) | HeapPool::free_bit);
     }
 };
 
@@ -494,7 +577,7 @@ struct BlockContext {
     Heap heap;
     uint32_t home_pool;
     uint32_t shared_used = reduction_bytes;
-    bool failed = false; // the heap ran out: the job must return, and what it has made is void
+    bool failed = false; // the heap ran out: the job must return, and will be run again
 
     GEO_HD uint32_t thread_count() const { return block.warp_count() * Block::width; }
     GEO_HD uint32_t thread() const { return block.warp_index() * Block::width + block.lane(); }
@@ -655,15 +738,18 @@ template <class Job>
 struct WithContext {
     Heap heap;
     Job job;
+    Span<const uint32_t> numbers; // of the jobs to run, or empty for all
+    Span<uint8_t> has_failed;
 
     template <class Block>
-    GEO_HD void operator()(Block block, uint32_t i) const {
+    GEO_HD void operator()(Block block, uint32_t k) const {
+        const uint32_t i = numbers.size > 0 ? numbers[k] : k;
         BlockContext<Block> ctx{block, heap, i};
-        if (!ctx.any(geo::load(*heap.exhausted) != 0)) job(ctx, i);
+        ctx.failed = ctx.any(geo::load(*heap.refused) != 0);
+        if (!ctx.failed) job(ctx, i);
+        if (ctx.leads()) has_failed[i] = uint8_t(ctx.failed);
     }
 };
-
-struct HeapExhausted : std::bad_alloc {};
 
 // Owns a heap, and runs jobs on it.
 template <class Backend>
@@ -673,35 +759,48 @@ public:
 
     // No array can be larger than a pool, so `pool_bytes` is the least that each gets.
     JobLauncher(Backend& backend, size_t bytes, size_t pool_bytes = least_pool_bytes)
-        : backend(backend),
-          states_(backend, std::clamp<size_t>(bytes / pool_bytes, 1, Heap::most_pools), 0),
-          chunks_(backend, bytes / sizeof(Chunk), 0), // records are copied with their padding
-          exhausted_(backend, 1, 0) {
-        backend.for_each(states_.size(), FormatPools{heap()});
+        : backend(backend), refused_(backend, 1, 0) {
+        add_pools(bytes, pool_bytes);
     }
 
-    // Runs job(ctx, i) for every i < count.
+    // Runs job(ctx, i) for every i < count. One that finds no room is run again once the heap has
+    // grown, so it must not destroy its input before it has all the memory that it needs.
     template <class Job>
     void run(uint32_t count, const Job& job) {
-        start(count, job);
-        if (geo::read(backend, exhausted_.data()) != 0) throw HeapExhausted();
+        Buffer<uint8_t> has_failed(backend, count);
+        for (Buffer<uint32_t> numbers; count > 0; count = numbers.size()) {
+            backend.for_each_block(
+                count, WithContext<Job>{{states_, refused_.data()}, job, numbers, has_failed});
+            const size_t refused = geo::read(backend, refused_.data()) * sizeof(Chunk);
+            if (refused == 0) return;
+            add_pools(std::max(bytes_ / 2, 6 * refused), std::max(3 * refused, least_pool_bytes));
+            backend.fill(refused_.data(), 0, sizeof(uint32_t));
+            numbers = backend.select_flagged(has_failed);
+        }
     }
-    // The same without waiting. If the heap runs out, later jobs do nothing and the next run
-    // throws.
-    template <class Job>
-    void start(uint32_t count, const Job& job) {
-        backend.for_each_block(count, WithContext<Job>{heap(), job});
-    }
+    bool has_grown() const { return slabs_.size() > 1; }
     bool is_empty() {
-        return geo::select(backend, states_.size(), IsPoolInUse{heap()}).size() == 0;
+        return geo::find_first(backend, states_.size(), IsPoolInUse{states_}) == none;
     }
 
 private:
-    Heap heap() { return {states_, chunks_, exhausted_.data()}; }
+    void add_pools(size_t bytes, size_t pool_bytes) {
+        const auto count = uint32_t(std::clamp<size_t>(bytes / pool_bytes, 1, Heap::most_pools));
+        Buffer<Chunk>& slab = slabs_.emplace_back(backend, bytes / sizeof(Chunk));
+        if (geo::checked_build)
+            backend.fill(slab.data(), 0,
+                         bytes / sizeof(Chunk) * sizeof(Chunk)); // padding is copied too
+        Buffer<PoolState> states(backend, states_.size() + count);
+        backend.copy(states.data(), states_.data(), states_.size() * sizeof(PoolState));
+        backend.for_each(count, FormatPools{slab, {states.data() + states_.size(), count}});
+        states_ = std::move(states);
+        bytes_ += bytes;
+    }
 
+    std::vector<Buffer<Chunk>> slabs_;
     Buffer<PoolState> states_;
-    Buffer<Chunk> chunks_;
-    Buffer<uint32_t> exhausted_;
+    Buffer<uint32_t> refused_;
+    size_t bytes_ = 0;
 };
 
 // Asks for a list in shared memory.
@@ -772,12 +871,12 @@ private:
     }
     GEO_HD void grow(uint32_t count) {
         capacity_ = geo::greater(count, 2 * capacity_);
-        T* larger = moved(ctx_, span(), is_on_heap_, capacity_);
+        T* larger = reallocated(ctx_, span(), is_on_heap_, capacity_);
         is_on_heap_ = is_on_heap_ || larger != this->data;
         this->data = larger;
     }
-    GEO_OUT_OF_LINE static T* moved(Context& ctx, Span<T> items, bool is_on_heap,
-                                    uint32_t capacity) {
+    GEO_OUT_OF_LINE static T* reallocated(Context& ctx, Span<T> items, bool is_on_heap,
+                                          uint32_t capacity) {
         const Span<T> larger = ctx.template allocate<T>(capacity);
         if (ctx.failed) return items.data;
         ctx.for_each(items.size, [&](uint32_t i) { larger[i] = items[i]; });
@@ -857,6 +956,11 @@ struct alignas(16) FacetPlane {
     Vec3i normal;
     int32_t level;
 
+    GEO_HD static FacetPlane of(const GridTriangle& t) {
+        FacetPlane plane{direction_of(t.normal()), 0};
+        plane.level = plane.height(t.a);
+        return plane;
+    }
     GEO_HD int32_t height(Point p) const {
         const FacetPlane whole = *this; // one load rather than four
         return int32_t(dot(whole.normal, p - Point{}) >> unit_bits) - whole.level;
@@ -1471,7 +1575,8 @@ private:
             }
             const uint32_t a = nodes[ear.previous].vertex, c = nodes[ear.next].vertex;
             if (a != c && a != ear.vertex && c != ear.vertex)
-                faces[walk.face_count++] = {{reversed ? c : a, ear.vertex, reversed ? a : c}, none};
+                faces[walk.face_count++] = {{reversed ? c : a, ear.vertex, reversed ? a : c},
+                                            Face::in_cut};
             nodes[ear.previous].next = ear.next, nodes[ear.next].previous = ear.previous;
             nodes[walk.node].loop = none;
             outdate(ear.previous);
@@ -1513,10 +1618,10 @@ private:
 // ---- Plane clipping ----------------------------------------------------------------------------
 //
 // Vertices are on the kept side, off it, or on the plane, and those on the plane do not move. An
-// edge that crosses gets one new vertex. A face in the plane goes with the solid behind it. Edges
-// in the plane whose reverse is on no kept face form the rim. Both sides of a cut number their
-// vertices alike and build the same cap, so two blocks can do them apart and the halves still fit
-// exactly.
+// edge that crosses gets one new vertex. A face in the plane goes with the solid behind it, and
+// that of a sheet goes below. Edges in the plane whose reverse is on no kept face form the rim.
+// Both sides of a cut number their vertices alike and build the same cap, so two blocks can do them
+// apart and the halves still fit exactly.
 
 template <class Context>
 class Clipper {
@@ -1539,10 +1644,10 @@ public:
         });
         split_edges();
         split_faces();
-        close_rim();
+        if (!solid.is_sheet) close_rim();
     }
 
-    GEO_HD Solid solid() const { return {points_.span(), faces_.span()}; }
+    GEO_HD Solid solid() const { return {points_.span(), faces_.span(), solid_.is_sheet}; }
 
 private:
     GEO_HD int kept(uint32_t v) const { return int(points_[v].tag); }
@@ -1553,15 +1658,18 @@ private:
             faces.size, [&](uint32_t f) { return faces[f]; }, work);
     }
 
-    // A face has at most one edge that leaves the kept side, and every crossing edge is such a one.
+    // A face has at most one edge that leaves the kept side. In a closed mesh every crossing edge
+    // is such a one, but on the rim of a sheet an edge may only enter.
     GEO_OUT_OF_LINE void split_edges() {
         for_each_face([&](const Face& face, bool live) {
-            uint64_t key = 0;
+            uint64_t leaving = 0, entering = 0;
             for (int k = 0; k < 3; ++k) {
                 const uint32_t a = face.v[k], b = face.v[(k + 1) % 3];
-                if (kept(a) > 0 && kept(b) < 0) key = geo::pack_unordered(a, b);
+                if (kept(a) * kept(b) < 0)
+                    (kept(a) > 0 ? leaving : entering) = geo::pack_unordered(a, b);
             }
-            cut_edges_.push_if(live && key != 0, key);
+            cut_edges_.push_if(live && leaving != 0, leaving);
+            if (solid_.is_sheet) cut_edges_.push_if(live && entering != 0, entering);
         });
         warp_sort(ctx_, cut_edges_.span());
         // A repeated key leaves an unused point, as the lookup finds the first.
@@ -1574,19 +1682,25 @@ private:
     }
 
     // For one thread: the corners of the face's part on the kept side, of which there are 0, 3
-    // or 4.
-    GEO_HD uint32_t clip_face(const Face& face, uint32_t (&corners)[4]) const {
+    // or 4, and the codes of its edges. A crease lives on unless the cut runs along it.
+    GEO_HD uint32_t clip_face(const Face& face, uint32_t (&corners)[4],
+                              uint32_t (&codes)[4]) const {
         const int sides[3] = {kept(face.v[0]), kept(face.v[1]), kept(face.v[2])};
         if (sides[0] <= 0 && sides[1] <= 0 && sides[2] <= 0) {
             if (sides[0] + sides[1] + sides[2] < 0) return 0;
             const Vec3l normal =
                 normal_of(points_[face.v[0]], points_[face.v[1]], points_[face.v[2]]);
-            if ((dot(normal, plane_.normal) > 0) != (side_ == 0)) return 0;
+            if ((solid_.is_sheet || dot(normal, plane_.normal) > 0) != (side_ == 0)) return 0;
         }
         uint32_t count = 0;
         for (int k = 0; k < 3; ++k) {
-            if (sides[k] >= 0) corners[count++] = face.v[k];
-            if (sides[k] * sides[(k + 1) % 3] >= 0) continue;
+            const int next = sides[(k + 1) % 3];
+            if (sides[k] >= 0) {
+                codes[count] = sides[k] > 0 || next > 0 ? face.code(k) : 3;
+                corners[count++] = face.v[k];
+            }
+            if (sides[k] * next >= 0) continue;
+            codes[count] = next > 0 ? face.code(k) : 3;
             corners[count++] =
                 solid_.points.size +
                 lower_bound(cut_edges_, geo::pack_unordered(face.v[k], face.v[(k + 1) % 3]));
@@ -1596,8 +1710,8 @@ private:
 
     GEO_OUT_OF_LINE void split_faces() {
         for_each_face([&](const Face& face, bool live) {
-            uint32_t c[4] = {};
-            const uint32_t count = live ? clip_face(face, c) : 0;
+            uint32_t c[4] = {}, codes[4] = {};
+            const uint32_t count = live ? clip_face(face, c, codes) : 0;
             Face* parts = faces_.append(count == 0 ? 0 : count - 2);
             uint64_t in_plane[3] = {};
             uint32_t in_plane_count = 0;
@@ -1608,10 +1722,9 @@ private:
             }
             uint64_t* rim = ctx_.any(in_plane_count > 0) ? rim_.append(in_plane_count) : nullptr;
             if (ctx_.failed || count == 0) return;
-            // A crease lives on unless the cut took it away, or ran along it.
-            const bool has_crease = kept(face.v[0]) > 0 || kept(face.v[1]) > 0;
-            parts[0] = {{c[0], c[1], c[2]}, has_crease ? face.crease : none};
-            if (count == 4) parts[1] = {{c[0], c[2], c[3]}, none};
+            parts[0] = {{c[0], c[1], c[2]},
+                        face.with_codes(codes[0], codes[1], count == 3 ? codes[2] : 3)};
+            if (count == 4) parts[1] = {{c[0], c[2], c[3]}, face.with_codes(3, codes[2], codes[3])};
             for (uint32_t k = 0; k < in_plane_count; ++k) rim[k] = in_plane[k];
         });
     }
@@ -1645,7 +1758,9 @@ private:
 // ---- Connected components ----------------------------------------------------------------------
 //
 // Lock-free union-find joins the faces that share a vertex into shells. A shell of negative volume
-// is a cavity, and stays with the smallest shell around it; if there is none, it is inside out.
+// is a cavity, and stays with the smallest shell around it. Where a mesh passes through itself
+// there may be none, and it stays with the largest, of which it may cancel a part. Alone, it is
+// inside out.
 
 struct Piece {
     Solid solid;
@@ -1653,8 +1768,8 @@ struct Piece {
     Volume hull_volume; // a slight underestimate, from a trial hull
     int64_t cost;       // how badly it needs cutting; see Estimate
     Box box;
-    uint32_t stalls;            // cuts in a row that left it almost as it was
-    Span<GridTriangle> sources; // of a remesh: the parts of the input that it holds
+    uint32_t stalls; // cuts in a row that left it almost as it was
+    double hull_area;
 
     GEO_HD Volume excess() const { return geo::greater(hull_volume - volume, Volume(0)); }
 };
@@ -1707,11 +1822,11 @@ public:
             const Shell shell = shells_[s];
             if (shell.owner != s) continue;
             const Solid solid{ctx_.template allocate<Point>(shell.point_count),
-                              ctx_.template allocate<Face>(shell.face_count)};
+                              ctx_.template allocate<Face>(shell.face_count), solid_.is_sheet};
             ctx_.on_leader([&] {
                 shells_[s].root = pieces.size, shells_[s].point_count = shells_[s].face_count = 0;
             });
-            pieces.push({solid, geo::magnitude(shell.volume()), 0, 0, {}, 0, {}});
+            pieces.push({solid, geo::magnitude(shell.volume()), 0, 0, {}, 0, 0});
         }
         ctx_.sync();
         distribute(pieces);
@@ -1778,7 +1893,8 @@ private:
         ctx_.for_each(solid_.faces.size, [&](uint32_t f) {
             if (shell_of_[solid_.faces[f].v[0]] != s) flush();
             s = shell_of_[solid_.faces[f].v[0]];
-            volume += cone_volume({}, corner(f, 0), corner(f, 1), corner(f, 2));
+            if (!solid_.is_sheet)
+                volume += cone_volume({}, corner(f, 0), corner(f, 1), corner(f, 2));
             ++count;
         });
         // Most lanes end in the same shell, so they sum in the warp first and spare its atomics.
@@ -1801,9 +1917,9 @@ private:
                                 uint32_t(crossing));
         });
         const uint32_t owner = ctx_.argmax(shells_.size, [&](uint32_t s) {
-            const bool surrounds =
-                shells_[s].winding != 0 && shells_[s].volume() + shells_[cavity].volume() >= 0;
-            return surrounds ? INT64_MAX - shells_[s].volume() : -1;
+            const Volume volume = shells_[s].volume();
+            if (volume + shells_[cavity].volume() < 0) return Volume(-1);
+            return shells_[s].winding != 0 ? INT64_MAX - volume : volume;
         });
         ctx_.on_leader([&] {
             Shell& inner = shells_[cavity];
@@ -1845,7 +1961,8 @@ private:
             const uint32_t place = next_index(live ? shell : none, &Shell::face_count);
             if (place == none) return;
             for (uint32_t& v : face.v) v = index_of_[v];
-            if (shells_[shell].inside_out) geo::swap_values(face.v[0], face.v[1]);
+            if (shells_[shell].inside_out)
+                face = {{face.v[1], face.v[0], face.v[2]}, face.with_codes(3, 3, 3)};
             solid_of(shell).faces[place] = face;
         });
     }
@@ -1927,17 +2044,50 @@ struct Bvh {
         for (uint32_t k = 0; k < own.count; ++k) box = box.with(triangles[own.first + k].box());
         boxes[node] = box;
     }
+    GEO_HD const GridTriangle& middle(uint32_t node) const {
+        const Run run = under(node);
+        return triangles[run.first + run.count / 2];
+    }
+    // The boxes of long, thin triangles side by side all overlap, as in the fan that caps a
+    // cylinder. Such a node is a bundle: all of it is within its spread of its middle triangle,
+    // which bounds it far better. Both are kept in the box's tags, if fit_spread() has been called.
+    GEO_HD bool is_bundle(uint32_t node) const { return boxes[node].high.tag != 0; }
+    GEO_HD uint32_t spread(uint32_t node) const { return boxes[node].low.tag; }
+    // For one thread, once the node's box and the row below are done.
+    GEO_HD void fit_spread(uint32_t node) const {
+        double most = 0;
+        for (uint32_t k = 0; k < 2; ++k) {
+            const bool is_there =
+                is_leaf(node) ? k < under(node).count : under(2 * node + k).count > 0;
+            if (!is_there) continue;
+            const GridTriangle part =
+                is_leaf(node) ? triangles[under(node).first + k] : middle(2 * node + k);
+            const double own = is_leaf(node) ? 0 : spread(2 * node + k);
+            for (const Point p : {part.a, part.b, part.c})
+                most = geo::greater(most, own + sqrt(squared_distance(p, middle(node))));
+        }
+        Box& box = boxes[node];
+        box.low.tag = uint32_t(geo::lesser(most + 2, 0x1p31));
+        box.high.tag = uint32_t(under(node).count > 8 && 8 * most < length(box.high - box.low));
+    }
+    // No more than the squared distance from p to the node. It need not be close beyond `bound`.
+    GEO_HD double gap(Point p, uint32_t node, double bound) const {
+        const auto to_box = double(boxes[node].squared_gap({p, p}));
+        return to_box < bound && is_bundle(node) ? geo::greater(to_box, bundle_gap(p, node))
+                                                 : to_box;
+    }
+
     // For one thread: depth first, the nearer child first. It calls visit(triangle) in each leaf
-    // whose gap(box) is under bound(), which may fall meanwhile, until a call returns true.
+    // whose gap_of(node) is under bound(), which may fall meanwhile, until a call returns true.
     template <class Gap, class Bound, class Visit>
-    GEO_HD void search(const Gap& gap, const Bound& bound, const Visit& visit) const {
+    GEO_HD bool search(const Gap& gap_of, const Bound& bound, const Visit& visit) const {
         uint32_t waiting[32];
         int depth = 0;
         for (waiting[depth++] = 1; depth > 0;) {
             uint32_t node = waiting[--depth];
-            double node_gap = gap(boxes[node]);
+            double node_gap = gap_of(node);
             while (node_gap < bound() && !is_leaf(node)) {
-                const double left = gap(boxes[2 * node]), right = gap(boxes[2 * node + 1]);
+                const double left = gap_of(2 * node), right = gap_of(2 * node + 1);
                 node = 2 * node + uint32_t(right < left);
                 node_gap = geo::lesser(left, right);
                 if (geo::greater(left, right) < bound()) waiting[depth++] = node ^ 1;
@@ -1945,33 +2095,72 @@ struct Bvh {
             if (node_gap >= bound()) continue;
             const Run run = under(node);
             for (uint32_t k = 0; k < run.count; ++k) {
-                if (visit(triangles[run.first + k])) return;
+                if (visit(triangles[run.first + k])) return true;
             }
         }
+        return false;
     }
-    // The same around a point, within the squared distance of `nearest`.
-    template <class Visit>
-    GEO_HD void search(Point p, const Nearest& nearest, const Visit& visit) const {
-        search(
-            [&](const Box& box) {
-                return double(box.squared_gap({p, p}));
-            },
-            [&] { return nearest.squared; }, visit);
+    // For one thread: whether a triangle passes the test, among those under nodes that it enters.
+    template <class Enters, class Test>
+    GEO_HD bool any_of(const Enters& enters, const Test& test) const {
+        for (uint32_t node = 1;;) {
+            const bool is_entered = enters(node);
+            if (is_entered && !is_leaf(node)) {
+                node *= 2;
+                continue;
+            }
+            const Run run = is_entered ? under(node) : Run{0, 0};
+            for (uint32_t k = 0; k < run.count; ++k) {
+                if (test(triangles[run.first + k])) return true;
+            }
+            node = (node + 1) >> geo::lowest_bit(node + 1); // the next subtree on the right
+            if (node == 1) return false;
+        }
     }
 
     // For one thread: improves on `nearest`, until the squared distance is within `enough`.
     GEO_OUT_OF_LINE Nearest approach(Point p, Nearest nearest, double enough) const {
         const Bvh own = *this; // in registers
         if (nearest.squared <= enough) return nearest;
-        own.search(p, nearest, [&](const GridTriangle& t) {
-            nearest.consider(p, t);
-            return nearest.squared <= enough;
-        });
+        own.search([&](uint32_t node) { return own.gap(p, node, nearest.squared); },
+                   [&] { return nearest.squared; },
+                   [&](const GridTriangle& t) {
+                       nearest.consider(p, t);
+                       return nearest.squared <= enough;
+                   });
         return nearest;
     }
-    GEO_HD bool is_within(Point p, double distance) const {
-        const double limit = distance * distance;
-        return approach(p, {limit}, just_under(limit)).triangle != nullptr;
+
+    // For one thread: visit(triangle, sign) for each that a ray from p along x crosses.
+    template <class Visit>
+    GEO_HD void cast_ray(Point p, const Visit& visit) const {
+        const auto enters = [&](uint32_t node) {
+            const Box box = boxes[node];
+            return box.high.x >= p.x && box.low.y <= p.y && p.y <= box.high.y && box.low.z <= p.z &&
+                   p.z <= box.high.z && (box.high.tag == 0 || is_near_in_shadow(p, node));
+        };
+        any_of(enters, [&](const GridTriangle& t) {
+            if (const int sign = ray_crossing(p, t.a, t.b, t.c)) visit(t, sign);
+            return false;
+        });
+    }
+    // For one thread, and closed shells: whether their winding number around p is not zero.
+    GEO_OUT_OF_LINE bool encloses(Point p) const {
+        const Bvh own = *this;
+        int winding = 0;
+        own.cast_ray(p, [&](const GridTriangle&, int sign) { winding += sign; });
+        return winding != 0;
+    }
+
+private:
+    GEO_OUT_OF_LINE double bundle_gap(Point p, uint32_t node) const {
+        const double distance = sqrt(squared_distance(p, middle(node))) - spread(node);
+        return distance > 0 ? distance * distance : 0;
+    }
+    GEO_OUT_OF_LINE bool is_near_in_shadow(Point p, uint32_t node) const {
+        GridTriangle shadow = middle(node);
+        shadow.a.x = shadow.b.x = shadow.c.x = p.x;
+        return sqrt(squared_distance(p, shadow)) <= spread(node);
     }
 };
 
@@ -1994,13 +2183,18 @@ GEO_HD Box box_of(Context& ctx, Span<const Point> points) {
     return ctx.reduce(box, [](const Box& a, const Box& b) { return a.with(b); });
 }
 
-// The first 10 bits of each coordinate of the triangle's middle within the box, interleaved.
-GEO_HD uint32_t morton_key(const GridTriangle& t, const Box& box) {
+// The first bits of each coordinate of the triangle's middle, interleaved. What is a little outside
+// the box counts as on it.
+GEO_HD uint64_t morton_key(const GridTriangle& t, const Box& box, int bits) {
     const Point p = midpoint(t.box().low, t.box().high);
-    const Vec3i extent = box.high - box.low, offset = p - box.low;
-    const int top = geo::greater(geo::highest_bit(extent[longest_axis(extent)] | 1), 9);
-    uint32_t key = 0;
-    for (int bit = top; bit > top - 10; --bit) {
+    const Vec3i extent = box.high - box.low;
+    const auto within = [&](uint32_t axis) {
+        return geo::lesser(geo::greater(p[axis] - box.low[axis], 0), extent[axis]);
+    };
+    const Vec3i offset{within(0), within(1), within(2)};
+    const int top = geo::greater(geo::highest_bit(extent[longest_axis(extent)] | 1), bits - 1);
+    uint64_t key = 0;
+    for (int bit = top; bit > top - bits; --bit) {
         key = key << 3 | (offset.x >> bit & 1) << 2 | (offset.y >> bit & 1) << 1 |
               (offset.z >> bit & 1);
     }
@@ -2015,7 +2209,7 @@ GEO_OUT_OF_LINE Bvh build_bvh(Context& ctx, const Solid& solid) {
     List<uint64_t, Context> order(ctx, InShared{}, count);
     const Box box = box_of(ctx, solid.points);
     ctx.for_each(order.size, [&](uint32_t f) {
-        order[f] = geo::pack(morton_key(corners_of(solid, f), box), f);
+        order[f] = geo::pack(uint32_t(morton_key(corners_of(solid, f), box, 10)), f);
     });
     warp_sort(ctx, order.span());
     if (ctx.failed) return {};
@@ -2033,9 +2227,9 @@ GEO_OUT_OF_LINE Bvh build_bvh(Context& ctx, const Solid& solid) {
 // The Hausdorff distance of two surfaces is the greatest distance from a point of either to the
 // other. The paper estimates it from random samples. We bound it by branch and bound: distance is
 // 1-Lipschitz, so the distance of a cell's centre plus its radius bounds the whole cell. Cells are
-// halved, first along the BVH and then within triangles, until the bound decides. So a piece is not
-// accepted until all of it is known to pass. The distance to one triangle is also convex, so no
-// point of a flat cell is farther from it than a corner is; that settles flat faces whole.
+// halved until the bound decides. So a piece is not accepted until all of it is known to pass. The
+// distance to one triangle is also convex, so no point of a flat cell is farther from it than a
+// corner is; that settles flat faces whole.
 
 // A flat quadrilateral. A triangle is one with two equal corners.
 struct Quad {
@@ -2074,232 +2268,171 @@ struct Quad {
 struct SurfaceCell {
     static constexpr uint32_t whole_triangle = 0, part_of_triangle = none;
     Quad quad;
-    uint32_t node;   // or one of the two above
-    uint32_t member; // of the body that it is on; none on the hull
-    // The parent cell's nearest triangles, which warm-start the BVH queries: on the other surface,
-    // and on another member that covers it.
-    const GridTriangle *target = nullptr, *cover = nullptr;
-    uint64_t unused = 0; // leaves no padding
+    uint32_t node;     // or one of the two above
+    uint32_t triangle; // that the quad is in
+    // The parent cell's nearest triangle on the other surface, which warm-starts the BVH query.
+    const GridTriangle* target = nullptr;
 
+    GEO_HD static SurfaceCell of(const GridTriangle& t, uint32_t number) {
+        return {{t.a, t.b, t.c, t.a}, whole_triangle, number};
+    }
     GEO_HD bool is_node() const { return node != whole_triangle && node != part_of_triangle; }
     // Its centre is on the surface.
-    GEO_HD Point centre(const Bvh& surface) const {
-        if (!is_node()) return quad.centre();
-        const Run run = surface.under(node);
-        const GridTriangle t = surface.triangles[run.first + run.count / 2];
-        return midpoint(t.a, midpoint(t.b, t.c));
+    GEO_HD Point centre(const Bvh& bvh) const {
+        return is_node() ? bvh.middle(node).inner_point() : quad.centre();
     }
-    GEO_HD double radius(const Bvh& surface, Point centre) const {
+    GEO_HD double radius(const Bvh& bvh, Point centre) const {
         if (!is_node()) return quad.radius();
-        const Vec3i down = centre - surface.boxes[node].low, up = surface.boxes[node].high - centre;
+        const Vec3i down = centre - bvh.boxes[node].low, up = bvh.boxes[node].high - centre;
         return length(Vec3i{geo::greater(down.x, up.x), geo::greater(down.y, up.y),
                             geo::greater(down.z, up.z)});
     }
-    GEO_HD uint32_t part_count(const Bvh& surface) const {
+    GEO_HD uint32_t part_count(const Bvh& bvh) const {
         if (!is_node()) return 2;
-        return surface.is_leaf(node) ? surface.under(node).count
-                                     : 1 + uint32_t(surface.under(2 * node + 1).count > 0);
+        return bvh.is_leaf(node) ? bvh.under(node).count
+                                 : 1 + uint32_t(bvh.under(2 * node + 1).count > 0);
     }
-    GEO_HD SurfaceCell part(const Bvh& surface, uint32_t k) const {
-        const auto child = [&](const Quad& own_quad, uint32_t own_node) {
-            return SurfaceCell{own_quad, own_node, member, target, cover};
-        };
-        if (!is_node()) return child(quad.half(node == whole_triangle, k), part_of_triangle);
-        if (!surface.is_leaf(node)) return child({}, 2 * node + k);
-        const GridTriangle t = surface.triangles[surface.under(node).first + k];
-        return child({t.a, t.b, t.c, t.a}, whole_triangle);
+    GEO_HD SurfaceCell part(const Bvh& bvh, uint32_t k) const {
+        if (!is_node())
+            return {quad.half(node == whole_triangle, k), part_of_triangle, triangle, target};
+        if (!bvh.is_leaf(node)) return {{}, 2 * node + k, none};
+        return of(bvh.triangles[bvh.under(node).first + k], bvh.under(node).first + k);
     }
 };
 
-// One or more pieces under one hull. Where two of them meet, their faces are buried: they are
-// inside the union, and are not sampled. As targets they are harmless, since nothing outside is
-// nearest to them.
-struct PieceUnion {
-    Span<const Bvh> members;
-    double touching; // the distance within which faces meet
-    Bvh index{};     // of the members' boxes, if there are too many to try them all
+enum class Verdict { settled, split, stop };
 
-    // For one thread: Bvh::approach() on all members but one.
-    GEO_HD Nearest approach(Point p, Nearest nearest, double enough, uint32_t skipped) const {
-        const auto visit = [&](uint32_t m) {
-            if (m != skipped) nearest = members[m].approach(p, nearest, enough);
-            return nearest.squared <= enough;
-        };
-        if (index.triangles.size > 0 && nearest.squared > enough)
-            index.search(p, nearest,
-                         [&](const GridTriangle& boxed) { return visit(number_of(boxed)); });
-        for (uint32_t m = 0; index.triangles.size == 0 && m < members.size && !visit(m);) ++m;
-        return nearest;
+// The branching of a branch and bound. It starts from first(i) for i < count. In each turn the
+// threads take a cell each from a stack, and all call judge(cell, whether it has one). Returns
+// false as soon as a verdict is `stop`.
+template <class Context, class First, class Judge>
+GEO_HD bool subdivide(Context& ctx, const Bvh& bvh, uint32_t count, const First& first,
+                      const Judge& judge) {
+    // After it has doubled, the widest block's stack still fits a pool of the least size.
+    List<SurfaceCell, Context> waiting(ctx, count, 7 * ctx.thread_count());
+    ctx.for_each(waiting.size, [&](uint32_t i) { waiting[i] = first(i); });
+    while (!ctx.failed && waiting.size > 0) {
+        const uint32_t taken = geo::lesser(waiting.size, ctx.thread_count()),
+                       own = ctx.assign(taken);
+        SurfaceCell cell = waiting[waiting.size - 1 - (own == none ? 0 : own)];
+        waiting.size -= taken;
+        const Verdict verdict = judge(cell, own != none);
+        if (ctx.any(own != none && verdict == Verdict::stop)) return false;
+        ctx.sync(); // the parts go where the cells were
+        const uint32_t part_count =
+            own != none && verdict == Verdict::split ? cell.part_count(bvh) : 0;
+        SurfaceCell* parts = waiting.append(part_count);
+        for (uint32_t k = 0; k < part_count && !ctx.failed; ++k) parts[k] = cell.part(bvh, k);
+        ctx.sync();
     }
-};
-
-template <class Context>
-GEO_HD Bvh index_members(Context& ctx, Span<const Bvh> members) {
-    constexpr uint32_t few = 8;
-    if (members.size <= few) return {};
-    const List<Point, Context> points(ctx, 2 * members.size);
-    const List<Face, Context> faces(ctx, members.size);
-    if (ctx.failed) return {};
-    ctx.for_each(members.size, [&](uint32_t m) {
-        const GridTriangle boxed = boxed_item(members[m].boxes[1], m);
-        points[2 * m] = boxed.a, points[2 * m + 1] = boxed.b;
-        faces[m] = {{2 * m, 2 * m + 1, 2 * m + 1}, none};
-    });
-    return build_bvh(ctx, {points.span(), faces.span()});
+    return true;
 }
 
 constexpr double midpoint_rounding = 32; // in cells, over all the halvings of a triangle
-
-// What is asked of the samples.
-struct SampleGoal {
-    double bar;      // the squared distance that they should be within
-    double limit;    // the squared distance at which a search gives up; above the bar
-    double coarsest; // the radius from which a node is halved unseen
-    double finest;   // the radius at which a cell ends that is buried or over the bar
-};
-
-// A cell while one thread judges it. A cell of the hull is measured against the body, and one of
-// the body against the hull.
-struct Sample {
-    SurfaceCell cell;
-    Point centre;
-    double radius;
-    PieceUnion body;
-    PieceUnion targets;
-    double excess = 0; // the squared distance, if the centre is exposed and over the bar
-
-    // Returns whether the cell needs no closer look, as when its centre is within `safe`, squared.
-    // The lanes of a warp sync after each search, or else they would drift apart and take turns.
-    template <class Warp>
-    GEO_HD bool settles(const Warp& warp, bool live, const SampleGoal& goal, double safe) {
-        live = live && (!cell.is_node() || radius < goal.coarsest);
-        const bool is_still_buried = live && cell.cover != nullptr && is_centre_buried();
-        warp.sync();
-        const double enough = safe < 0 ? goal.bar : geo::lesser(safe, goal.bar);
-        const double distance = live && !is_still_buried
-                                    ? search(targets, none, cell.target, goal.limit, enough)
-                                    : DBL_MAX;
-        warp.sync();
-        const bool is_near = distance <= goal.bar;
-        if (live && !is_still_buried && !is_near && !is_centre_buried()) excess = distance;
-        warp.sync();
-        return live && ((is_near ? distance <= safe : radius <= goal.finest) ||
-                        is_within(is_near ? cell.target : cell.cover,
-                                  is_near ? sqrt(goal.bar) : body.touching));
-    }
-
-private:
-    GEO_HD double search(const PieceUnion& surfaces, uint32_t skipped, const GridTriangle*& found,
-                         double limit, double enough) const {
-        Nearest nearest{limit};
-        if (found != nullptr) nearest.consider(centre, *found);
-        nearest = surfaces.approach(centre, nearest, enough, skipped);
-        found = nearest.triangle;
-        return nearest.squared;
-    }
-    GEO_HD bool is_centre_buried() {
-        if (cell.member == none) return false;
-        const double limit = body.touching * body.touching;
-        search(body, cell.member, cell.cover, limit, just_under(limit));
-        return cell.cover != nullptr;
-    }
-    // Whether the cell is flat, and all of it is within that distance of the triangle.
-    GEO_HD bool is_within(const GridTriangle* triangle, double distance) const {
-        if (triangle == nullptr || cell.is_node() || distance <= midpoint_rounding) return false;
-        const double limit = (distance - midpoint_rounding) * (distance - midpoint_rounding);
-        const Quad& quad = cell.quad;
-        for (const Point corner : {quad.a, quad.b, quad.c, quad.d}) {
-            if (squared_distance(corner, *triangle, limit) >= limit) return false;
-        }
-        return true;
-    }
-};
-
-// Threads take a cell each, of the hull or of the first `sampled_members`. safe(radius) is as in
-// Sample::settles, and reaches the bar at some radius, so the halving ends. After each turn all
-// threads call goes_on(sample), which may change the goal. Returns false if that does.
-template <class Context, class Safe, class GoesOn>
-GEO_HD bool sample_surfaces(Context& ctx, PieceUnion body, uint32_t sampled_members,
-                            const Solid& hull, const SampleGoal& goal, const Safe& safe,
-                            const GoesOn& goes_on) {
-    const Bvh hull_bvh = build_bvh(ctx, hull);
-    const PieceUnion hull_alone{{&hull_bvh, 1}, 0};
-    body.index = index_members(ctx, body.members);
-    // After it has doubled, the widest block's list still fits a pool of the least size.
-    List<SurfaceCell, Context> waiting(ctx, sampled_members + 1, 7 * ctx.thread_count());
-    ctx.for_each(waiting.size, [&](uint32_t m) {
-        waiting[m] = {{}, 1, m < sampled_members ? m : none};
-    });
-    bool passes = true;
-    while (passes && !ctx.failed && waiting.size > 0) {
-        const uint32_t taken = geo::lesser(waiting.size, ctx.thread_count()),
-                       own = ctx.assign(taken);
-        const SurfaceCell cell = waiting[waiting.size - 1 - (own == none ? 0 : own)];
-        waiting.size -= taken;
-        const Bvh surface = cell.member == none ? hull_bvh : body.members[cell.member];
-        const Point centre = cell.centre(surface);
-        Sample sample{cell, centre, cell.radius(surface, centre), body,
-                      cell.member == none ? body : hull_alone};
-        const bool settles = sample.settles(ctx.block, own != none, goal, safe(sample.radius));
-        passes = goes_on(sample);
-        ctx.sync(); // the parts go where the cells were
-        const uint32_t count = own == none || settles ? 0 : cell.part_count(surface);
-        SurfaceCell* parts = waiting.append(count);
-        for (uint32_t k = 0; k < count && !ctx.failed; ++k) parts[k] = sample.cell.part(surface, k);
-        ctx.sync();
-    }
-    free_bvh(ctx, hull_bvh);
-    free_bvh(ctx, body.index);
-    return passes;
-}
 
 // The squared distance of a centre that leaves all within its radius within `bound`, or -1.
 GEO_HD double room_left(double bound, double radius) {
     return bound > radius ? geo::multiply(bound - radius, bound - radius) : -1;
 }
 
-// True only if Hb is within the threshold. It may be false from 31/32 of it on, which spares the
-// finest cells. Buried cells are searched for exposed parts down to an eighth of the threshold.
+// What distances are measured to. A point inside a solid is at no distance from it.
+struct Target {
+    Bvh bvh;
+    bool is_solid;
+};
+
+// A quad while one thread judges it against the bar, a squared distance.
+struct Sample {
+    SurfaceCell& cell;
+    double radius;
+    double excess = 0; // the squared distance of its centre, if that is over the bar
+
+    // Returns whether the cell needs no closer look, as when its centre is within `safe`, squared.
+    // A search gives up at `limit`. The lanes of a warp sync after each, or else they would drift
+    // apart and take turns.
+    template <class Warp>
+    GEO_HD bool settles(const Warp& warp, bool live, const Target& target, double bar, double safe,
+                        double limit) {
+        const Point centre = cell.quad.centre();
+        Nearest nearest{limit};
+        if (live && cell.target != nullptr) nearest.consider(centre, *cell.target);
+        if (live)
+            nearest = target.bvh.approach(centre, nearest, safe < 0 ? bar : geo::lesser(safe, bar));
+        cell.target = nearest.triangle;
+        warp.sync();
+        const bool is_over = nearest.squared > bar,
+                   is_settled =
+                       live && (nearest.squared <= safe || (!is_over && is_within(sqrt(bar))));
+        // Only a search that found nothing within the bar gives a distance that is not too high.
+        const bool is_inside = live && target.is_solid && is_over && target.bvh.encloses(centre);
+        warp.sync();
+        if (live && is_over && !is_inside) excess = nearest.squared;
+        return is_settled ||
+               (is_inside && radius + midpoint_rounding <= sqrt(nearest.squared) + sqrt(bar));
+    }
+
+private:
+    // Whether all of the quad is within that distance of the nearest triangle.
+    GEO_HD bool is_within(double distance) const {
+        const double limit = room_left(distance, midpoint_rounding);
+        const Quad& quad = cell.quad;
+        for (const Point corner : {quad.a, quad.b, quad.c, quad.d}) {
+            if (cell.target == nullptr || squared_distance(corner, *cell.target, limit) >= limit)
+                return false;
+        }
+        return true;
+    }
+};
+
+// True only if all of the surface is within the threshold of the target. It may be false from 31/32
+// of it on, which spares the finest cells.
 template <class Context>
-GEO_OUT_OF_LINE bool is_hausdorff_within(Context& ctx, const PieceUnion& body, const Solid& hull,
-                                         double threshold) {
+GEO_OUT_OF_LINE bool is_within(Context& ctx, const Solid& surface, const Target& target,
+                               double threshold) {
     const double refused = room_left(threshold, threshold / 32);
-    return sample_surfaces(
-        ctx, body, body.members.size, hull,
-        {just_under(refused), refused, threshold, threshold / 8},
-        [&](double radius) { return room_left(threshold, radius); },
-        [&](const Sample& s) { return !ctx.any(s.excess > 0 && s.radius < threshold); });
+    const auto face = [&](uint32_t f) { return SurfaceCell::of(corners_of(surface, f), f); };
+    return subdivide(ctx, {}, surface.faces.size, face, [&](SurfaceCell& cell, bool live) {
+        Sample sample{cell, cell.quad.radius()};
+        // Inside a solid, a large cell is settled only by a large distance.
+        const double limit = geo::greater(refused, room_left(sample.radius, threshold / 2));
+        const bool settles = sample.settles(ctx.block, live, target, just_under(refused),
+                                            room_left(threshold, sample.radius), limit);
+        return sample.excess > 0 ? Verdict::stop : (settles ? Verdict::settled : Verdict::split);
+    });
 }
 
-// The greater of `least` and Hb, from samples that are within `reach` of every point. A cell is
-// left out only if none of its samples can raise that, so their order does not matter. Surfaces
-// that touch are no distance apart. `both_ways` false samples the hull alone.
+// The directed Hausdorff distance from the surface to the target. It is too low by `reach` at most,
+// or else is under `coarse`. Apart from those two fixed rules, a cell is left out only if none of
+// its samples can raise the result, so their order does not matter.
 template <class Context>
-GEO_OUT_OF_LINE double hausdorff_distance(Context& ctx, const PieceUnion& body, const Solid& hull,
-                                          double reach, double least, bool both_ways = true) {
-    const double first_bar = geo::greater(least * least, body.touching * body.touching);
-    SampleGoal goal{first_bar, DBL_MAX, 4 * reach, reach}; // the bar is the farthest so far
-    sample_surfaces(
-        ctx, body, both_ways ? body.members.size : 0, hull, goal,
-        [&](double radius) {
-            return radius <= reach ? goal.bar
-                                   : room_left(sqrt(goal.bar), radius + midpoint_rounding);
-        },
-        [&](const Sample& s) {
-            if (ctx.any(s.excess > 0)) goal.bar = ctx.maximum(s.excess);
-            return true;
-        });
+GEO_OUT_OF_LINE double farthest_distance(Context& ctx, const Solid& surface, const Target& target,
+                                         double reach, double coarse) {
+    constexpr double touching = 64 * midpoint_rounding * midpoint_rounding; // squared; counts as 0
+    double farthest = touching;
+    const auto face = [&](uint32_t f) { return SurfaceCell::of(corners_of(surface, f), f); };
+    subdivide(ctx, {}, surface.faces.size, face, [&](SurfaceCell& cell, bool live) {
+        Sample sample{cell, cell.quad.radius()};
+        const double safe =
+            geo::greater(room_left(sqrt(farthest), sample.radius + midpoint_rounding),
+                         room_left(coarse, sample.radius));
+        const bool settles = sample.settles(ctx.block, live, target, farthest, safe, DBL_MAX);
+        if (ctx.any(sample.excess > 0)) farthest = ctx.maximum(sample.excess);
+        return settles || sample.radius <= reach ? Verdict::settled : Verdict::split;
+    });
     // In whole cells, as the last bits depend on which of two equally near triangles came first.
-    return goal.bar > first_bar ? geo::greater(rint(sqrt(goal.bar)), least) : least;
+    return farthest > touching ? rint(sqrt(farthest)) : 0;
 }
 
-// The same between two meshes, in cells.
+// Between two meshes, in cells.
 template <class Context>
 GEO_HD double hausdorff_distance(Context& ctx, const Solid& a, const Solid& b, double reach) {
-    if (ctx.failed) return 0;
-    const Bvh bvh = build_bvh(ctx, a);
-    const double distance = hausdorff_distance(ctx, PieceUnion{{&bvh, 1}, 0}, b, reach, 0);
-    free_bvh(ctx, bvh);
+    double distance = 0;
+    for (int way = 0; way < 2 && !ctx.failed; ++way) {
+        const Bvh bvh = build_bvh(ctx, way == 0 ? a : b);
+        distance = geo::greater(distance,
+                                farthest_distance(ctx, way == 0 ? b : a, {bvh, false}, reach, 0));
+        free_bvh(ctx, bvh);
+    }
     return distance;
 }
 
@@ -2308,12 +2441,14 @@ GEO_HD double hausdorff_distance(Context& ctx, const Solid& a, const Solid& b, d
 namespace detail {
 
 using namespace blocks;
+using geo::download;
+using geo::upload;
 
 // ---- Preparing the mesh ------------------------------------------------------------------------
 //
 // Before: the caller's arrays.
-// After:  the mesh is on the grid, welded and wound alike, and it is known whether it bounds a
-//         solid. Its sharp concave edges are noted as creases.
+// After:  the mesh is on the grid and welded. It is divided into patches, whose triangles are
+//         joined by edges with exactly two faces, and are wound alike.
 //
 // A step is one thread per element.
 
@@ -2387,9 +2522,6 @@ struct Frame {
     }
 };
 
-// Rv in cells is this times the cube root of a Volume: 0.3 (3 / (4 pi) x 2^32 / 6)^(1/3).
-constexpr double rv_per_root = 166.47968874678952;
-
 inline double threshold_for(const Frame& frame, const Options& options) {
     const double half_side = frame.unit * frame.cell;
     if (options.tolerance == 0) return options.threshold;
@@ -2401,20 +2533,18 @@ inline double threshold_for(const Frame& frame, const Options& options) {
 }
 
 inline Tolerances tolerances_for(const Frame& frame, const Options& options) {
-    const double threshold = threshold_for(frame, options),
-                 root = threshold * frame.unit / rv_per_root;
+    const double threshold = threshold_for(frame, options);
     const auto scaled = [&](double length) { return int64_t(length * frame.unit); };
     Tolerances t{};
     t.threshold = scaled(threshold);
-    t.excess = int64_t(root * root * root);
     t.on_plane = scaled(0x1p-15);
     t.trial_hull = scaled(std::min(threshold, 0.05) / 32);
     t.contact = scaled(0.01);
-    t.sample_reach = scaled(std::clamp(threshold / 3, 0.004, 0.016));
-    t.lattice_spacing = scaled(std::clamp(threshold / 2, 0.01, 0.025));
-    t.thickening = scaled(std::clamp(9 * threshold * threshold * threshold, 0x1p-16,
-                                     0.001)); // Rv allows a full plate
-    t.least_half_side = scaled(std::min(0.0024, threshold / 4));
+    t.sample_reach = scaled(std::clamp(threshold / 16, 0.002, 0.008));
+    t.thickening = scaled(std::clamp(threshold / 64, 0x1p-16, 0.001));
+    // MuJoCo refuses a hull of less than 10^-14 in the mesh's own units.
+    t.least_half_side = int64_t(std::clamp(1.2e-5 / frame.cell, double(t.thickening) / 2,
+                                           std::min(0.0024, threshold / 4) * frame.unit));
     t.quantum = int64_t(1) << (std::ilogb(frame.unit) - 21);
     t.has_own_limits = options.max_vertices > 0 || options.max_slenderness > 0;
     return t;
@@ -2501,67 +2631,89 @@ struct KeyEdges {
     GEO_HD void operator()(uint32_t h) const { keys[h] = edges.key(h); }
 };
 
-// The first half-edge with each kind of flaw, or none.
-struct Flaws {
-    uint32_t open;    // its edge is not used equally often in both directions
-    uint32_t doubled; // another face on its edge lies flat on its own
-};
-
 // One thread per sorted half-edge; the first on each edge does the work.
 struct PairEdges {
-    static constexpr uint32_t most_faces = 16; // on one edge of a sound mesh
-    HalfEdges edges;
     Span<const uint64_t> keys;
     Span<const uint32_t> order;
-    int64_t on_plane;
-    Span<uint32_t> twin; // itself if it is alone on its edge; none if there are over two
-    Flaws* flaws;
+    Span<uint32_t> twin; // none, unless the edge has exactly two faces
 
-    // The normals of slivers mean little, so they do not count.
-    GEO_HD bool lie_flat(uint32_t h, uint32_t g) const {
-        const double cosine =
-            double(dot(direction_of(edges.normal(h)), direction_of(edges.normal(g)))) * 0x1p-60;
-        return (edges.rises(h) == edges.rises(g) ? cosine : -cosine) > 1 - 1e-8 &&
-               geo::lesser(length(edges.normal(h)), length(edges.normal(g))) >
-                   double(on_plane) * length(edges.point(h, 1) - edges.point(h));
-    }
     GEO_HD void operator()(uint32_t i) const {
-        if (i > 0 && keys[i - 1] == keys[i]) return;
-        int balance = 0;
-        uint32_t end = i;
-        for (; end < keys.size && keys[end] == keys[i]; ++end) {
-            balance += edges.rises(order[end]) ? 1 : -1;
-            bool is_doubled = end - i >= most_faces;
-            for (uint32_t j = i; j < end && !is_doubled; ++j)
-                is_doubled = lie_flat(order[j], order[end]);
-            if (is_doubled) geo::atomic_min(flaws->doubled, order[i]);
-        }
-        if (balance != 0) geo::atomic_min(flaws->open, order[i]);
-        if (end - i > 2) return;
-        twin[order[i]] = order[end - 1];
-        twin[order[end - 1]] = order[i];
+        const auto is_same = [&](uint32_t j) { return j < keys.size && keys[j] == keys[i]; };
+        if (is_same(i - 1) || !is_same(i + 1) || is_same(i + 2)) return;
+        twin[order[i]] = order[i + 1];
+        twin[order[i + 1]] = order[i];
     }
 };
 
 struct Adjacency {
     Buffer<uint64_t> keys; // of all half-edges, sorted
-    Buffer<uint32_t> twin;
-    Flaws flaws;
+    Buffer<uint32_t> order, twin;
 };
 
 template <class Backend>
-Adjacency pair_edges(Backend& backend, const HalfEdges& edges, int64_t on_plane) {
+Adjacency pair_edges(Backend& backend, const HalfEdges& edges) {
     const uint32_t count = 3 * edges.triangles.size;
-    Adjacency adjacency{{backend, count}, {backend, count, 0xff}, {}};
-    Buffer<uint32_t> order = geo::indices(backend, count);
-    Buffer<Flaws> flaws(backend, 1, 0xff);
+    Adjacency adjacency{{backend, count}, geo::indices(backend, count), {backend, count, 0xff}};
     backend.for_each(count, KeyEdges{edges, adjacency.keys});
-    backend.sort_by_key(adjacency.keys, order, 64);
-    backend.for_each(
-        count, PairEdges{edges, adjacency.keys, order, on_plane, adjacency.twin, flaws.data()});
-    adjacency.flaws = geo::read(backend, flaws.data());
+    backend.sort_by_key(adjacency.keys, adjacency.order,
+                        33 + geo::highest_bit(edges.points.size | 1));
+    backend.for_each(count, PairEdges{adjacency.keys, adjacency.order, adjacency.twin});
     return adjacency;
 }
+
+// Whether a half-edge has no twin that runs the other way.
+struct IsOnRim {
+    HalfEdges edges;
+    Span<const uint32_t> twin;
+
+    GEO_HD bool operator()(uint32_t h) const {
+        return twin[h] == none || edges.rises(h) == edges.rises(twin[h]);
+    }
+};
+
+// A triangle that is written once each way has no solid side. One of the two is kept, on copies of
+// its vertices, so that it joins only others of its kind.
+enum class Side : uint32_t { only, front, back };
+
+// One thread per sorted half-edge. The edge opposite a triangle's last vertex speaks for it.
+struct FindTwoSided {
+    static constexpr uint32_t most_faces = 16; // on one edge, that are compared
+    HalfEdges edges;
+    Span<const uint64_t> keys;
+    Span<const uint32_t> order;
+    Span<Side> sides;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const uint32_t h = order[i], apex = edges.vertex(h, 2);
+        if (apex < geo::low_half(keys[i])) return;
+        uint32_t first = i, alike_before = 0, opposite = 0;
+        while (first > 0 && keys[first - 1] == keys[i] && i - first < most_faces) --first;
+        for (uint32_t j = first; j < keys.size && keys[j] == keys[i]; ++j) {
+            if (j - first == most_faces) return;
+            if (edges.vertex(order[j], 2) != apex) continue;
+            edges.rises(order[j]) != edges.rises(h) ? ++opposite : alike_before += uint32_t(j < i);
+        }
+        if (alike_before < opposite) sides[h / 3] = edges.rises(h) ? Side::front : Side::back;
+    }
+};
+
+struct KeepOneSide {
+    Span<const Triangle> triangles;
+    Span<const Side> sides;
+    uint32_t first_copy; // of a vertex
+
+    GEO_HD void operator()(uint32_t t, geo::Emitter<Triangle>& emit) const {
+        const uint32_t shift = sides[t] == Side::front ? first_copy : 0;
+        if (sides[t] != Side::back)
+            emit({triangles[t].a + shift, triangles[t].b + shift, triangles[t].c + shift});
+    }
+};
+
+struct IsTwoSided {
+    Span<const Side> sides;
+
+    GEO_HD bool operator()(uint32_t t) const { return sides[t] != Side::only; }
+};
 
 // One thread per half-edge. Element 2t is triangle t as it is, and 2t + 1 is it turned over; the
 // sets are the ways of turning a shell so that neighbours agree: its orientable double cover.
@@ -2578,13 +2730,54 @@ struct UniteWindings {
     }
 };
 
-// Each triangle comes to agree with the first of its shell.
+struct Disagrees {
+    HalfEdges edges;
+    Span<const uint32_t> twin;
+
+    GEO_HD bool operator()(uint32_t h) const {
+        return twin[h] != none && edges.rises(h) == edges.rises(twin[h]);
+    }
+};
+
+// A patch goes by its first triangle. Its votes are those for turning that one, less those against.
+struct VoteOnWinding {
+    geo::DisjointSets windings;
+    Span<uint32_t> votes;
+
+    GEO_HD void operator()(uint32_t t) const {
+        const uint32_t set = windings.find(2 * t);
+        geo::atomic_add(votes[set / 2], set % 2 == 1 ? 1U : -1U);
+    }
+};
+
+// Each triangle comes to agree with most of its patch.
 struct TurnTriangles {
     geo::DisjointSets windings;
+    Span<const uint32_t> votes;
     Span<Triangle> triangles;
 
     GEO_HD void operator()(uint32_t t) const {
-        if (windings.find(2 * t) % 2 == 1) geo::swap_values(triangles[t].a, triangles[t].b);
+        const uint32_t set = windings.find(2 * t);
+        if ((set % 2 == 1) != (int32_t(votes[set / 2]) > 0))
+            geo::swap_values(triangles[t].a, triangles[t].b);
+    }
+};
+
+struct StartsPatch {
+    geo::DisjointSets windings;
+
+    GEO_HD bool operator()(uint32_t t) const { return windings.find(2 * t) / 2 == t; }
+};
+
+struct NumberPatches {
+    geo::DisjointSets windings;
+    Span<const uint32_t> firsts;
+    Span<uint32_t> patch_of;
+
+    GEO_HD void operator()(uint32_t t) const {
+        const uint32_t first = windings.find(2 * t) / 2;
+        patch_of[t] =
+            geo::partition_point(firsts.size, [&](uint32_t p) { return firsts[p] < first; });
     }
 };
 
@@ -2607,73 +2800,6 @@ struct IsStray {
         if (edges.vertex(h) == edges.vertex(h, 1)) return is_used[edges.vertex(h)] == 0;
         const uint32_t at = lower_bound(proper_keys, edges.key(h));
         return at == proper_keys.size || proper_keys[at] != edges.key(h);
-    }
-};
-
-struct KeyCorners {
-    HalfEdges edges;
-    Box box;
-    Span<uint64_t> keys;
-
-    GEO_HD void operator()(uint32_t t) const { keys[t] = morton_key(edges.corners(t), box); }
-};
-
-template <class Backend>
-Buffer<uint32_t> morton_order(Backend& backend, const HalfEdges& edges, const Box& box) {
-    Buffer<uint64_t> keys(backend, edges.triangles.size);
-    Buffer<uint32_t> order = geo::indices(backend, keys.size());
-    backend.for_each(keys.size(), KeyCorners{edges, box, keys});
-    backend.sort_by_key(keys, order, 32);
-    return order;
-}
-
-struct SumVolume {
-    HalfEdges edges;
-
-    GEO_HD Volume operator()(uint32_t t) const {
-        return Volume(
-            cone_volume({}, edges.point(3 * t), edges.point(3 * t, 1), edges.point(3 * t, 2)) /
-            (int64_t(1) << volume_shift));
-    }
-    GEO_HD static Volume combine(Volume a, Volume b) { return Volume(uint64_t(a) + uint64_t(b)); }
-};
-
-// A sharp concave edge, by the directions in which its two faces look.
-struct Crease {
-    Vec3i own, other;
-
-    GEO_HD double cosine() const { return double(dot(own, other)) * 0x1p-60; }
-    GEO_HD int64_t weight(Point a, Point b) const {
-        return int64_t(length(b - a) * (1 - cosine()));
-    }
-};
-
-// One thread per face. It is turned so that its weightiest crease is its first edge.
-struct MakeFaces {
-    HalfEdges edges;
-    Span<const uint32_t> twin;
-    bool inside_out;
-    Span<Face> faces;
-    Span<Crease> creases; // [face count]
-
-    GEO_HD void operator()(uint32_t f) const {
-        uint32_t first = 3 * f;
-        int64_t heaviest = 0;
-        for (uint32_t h = 3 * f; h < 3 * f + 3; ++h) {
-            if (twin[h] == none) continue;
-            const int128 rise = dot(edges.normal(h), edges.point(twin[h], 2) - edges.point(h));
-            const Crease crease{direction_of(edges.normal(h)), direction_of(edges.normal(twin[h]))};
-            const int64_t weight = crease.weight(edges.point(h), edges.point(h, 1));
-            if ((inside_out ? -rise : rise) <= 0 || crease.cosine() > crease_cosine ||
-                weight <= heaviest)
-                continue;
-            heaviest = weight;
-            first = h;
-            creases[f] = crease;
-        }
-        faces[f] = {{edges.vertex(first, inside_out ? 1 : 0),
-                     edges.vertex(first, inside_out ? 0 : 1), edges.vertex(first, 2)},
-                    heaviest > 0 ? f : none};
     }
 };
 
@@ -2706,659 +2832,1721 @@ void weld(Backend& backend, const Buffer<Point>& points, Buffer<Triangle>& trian
     backend.for_each(triangles.size(), WeldTriangles{first_equal, triangles});
 }
 
+// The welded mesh. Triangles that have collapsed to an edge or a point are left out, unless they
+// are on no proper one: those strays must still be covered.
+struct Soup {
+    uint32_t input_vertices; // those from here on are copies, for the two-sided triangles
+    Buffer<Point> points;
+    Buffer<Triangle> triangles, strays;
+    Buffer<uint32_t> twin, patch_of, first_of_patch;
+
+    HalfEdges edges() const { return {points, triangles}; }
+};
+
+// Returns whether there were any.
 template <class Backend>
-Adjacency orient(Backend& backend, const Buffer<Point>& points, Buffer<Triangle>& triangles,
-                 int64_t on_plane) {
-    const HalfEdges edges{points, triangles};
-    Adjacency adjacency = pair_edges(backend, edges, on_plane);
-    if (adjacency.flaws.open == none) return adjacency;
-    Buffer<uint32_t> windings = geo::indices(backend, 2 * size_t(triangles.size()));
-    backend.for_each(3 * triangles.size(), UniteWindings{edges, adjacency.twin, {windings}});
-    backend.for_each(triangles.size(), TurnTriangles{{windings}, triangles});
-    return pair_edges(backend, edges, on_plane);
+bool part_two_sided(Backend& backend, Soup& soup, const Adjacency& adjacency) {
+    const uint32_t count = soup.triangles.size();
+    Buffer<Side> sides(backend, count, 0);
+    backend.for_each(3 * count, FindTwoSided{soup.edges(), adjacency.keys, adjacency.order, sides});
+    if (geo::find_first(backend, count, IsTwoSided{sides}) == none) return false;
+    soup.triangles =
+        std::move(geo::count_scan_fill<Triangle>(
+                      backend, count, KeepOneSide{soup.triangles, sides, soup.input_vertices})
+                      ->items);
+    soup.points =
+        geo::pick(backend, soup.points, geo::indices(backend, soup.input_vertices), soup.points);
+    return true;
 }
 
 template <class Backend>
-bool has_strays(Backend& backend, const HalfEdges& all, const HalfEdges& proper,
-                const Adjacency& adjacency) {
-    if (all.triangles.size == proper.triangles.size) return false;
-    Buffer<uint32_t> is_used(backend, all.points.size, 0);
-    backend.for_each(3 * proper.triangles.size, MarkUsed{proper, is_used});
-    return geo::find_first(backend, all.triangles.size, IsStray{all, adjacency.keys, is_used}) !=
-           none;
+void find_patches(Backend& backend, Soup& soup) {
+    const uint32_t count = soup.triangles.size();
+    Buffer<uint32_t> windings = geo::indices(backend, 2 * size_t(count));
+    backend.for_each(3 * count, UniteWindings{soup.edges(), soup.twin, {windings}});
+    if (geo::find_first(backend, 3 * count, Disagrees{soup.edges(), soup.twin}) != none) {
+        Buffer<uint32_t> votes(backend, count, 0);
+        backend.for_each(count, VoteOnWinding{{windings}, votes});
+        backend.for_each(count, TurnTriangles{{windings}, votes, soup.triangles});
+        soup.twin = pair_edges(backend, soup.edges()).twin;
+    }
+    soup.first_of_patch = geo::select(backend, count, StartsPatch{{windings}});
+    soup.patch_of = {backend, count};
+    backend.for_each(count, NumberPatches{{windings}, soup.first_of_patch, soup.patch_of});
 }
 
-// ---- Self-intersection -------------------------------------------------------------------------
-//
-// A closed mesh passes through itself if an edge pierces a triangle. Boxes around long, thin
-// triangles all overlap, as in the fan that caps a cylinder, and a plain BVH then tests every pair.
-// So this tree holds the edges in the Morton order of both their ends, and each node has one box
-// around their starts and one around their ends. The convex hull of the two fits a bundle or a fan
-// closely, and a triangle is tested against it by separating axes.
-
-struct EdgeBounds {
-    Box from, to;
-
-    GEO_HD EdgeBounds with(const EdgeBounds& other) const {
-        return {from.with(other.from), to.with(other.to)};
+template <class Backend>
+Soup make_soup(Backend& backend, const Frame& frame, const Buffer<Vertex>& vertices,
+               Buffer<Triangle> input) {
+    Soup soup{vertices.size(), {backend, vertices.size()}, {}, {}, {}, {}, {}};
+    backend.for_each(vertices.size(), SnapVertices{vertices, frame, soup.points});
+    weld(backend, soup.points, input);
+    soup.triangles =
+        geo::pick(backend, input, geo::select(backend, input.size(), HasThreeCorners{input}));
+    Adjacency adjacency = pair_edges(backend, soup.edges());
+    if (soup.triangles.size() < input.size()) {
+        Buffer<uint32_t> is_used(backend, vertices.size(), 0);
+        backend.for_each(3 * soup.triangles.size(), MarkUsed{soup.edges(), is_used});
+        const IsStray is_stray{{soup.points, input}, adjacency.keys, is_used};
+        soup.strays = geo::pick(backend, input, geo::select(backend, input.size(), is_stray));
     }
-};
-
-// The least and the greatest height of a box along an axis.
-struct Interval {
-    int64_t low, high;
-
-    GEO_HD static Interval of(const Box& box, const Plane& axis) {
-        const Vec3i n = axis.normal, side = box.high - box.low;
-        const int64_t start = axis.height(box.low);
-        return {
-            start + dot(Vec3i{geo::lesser(n.x, 0), geo::lesser(n.y, 0), geo::lesser(n.z, 0)}, side),
-            start +
-                dot(Vec3i{geo::greater(n.x, 0), geo::greater(n.y, 0), geo::greater(n.z, 0)}, side)};
-    }
-};
-
-// In a closed mesh, each edge has a half-edge that rises.
-struct Rises {
-    HalfEdges edges;
-
-    GEO_HD bool operator()(uint32_t h) const { return edges.rises(h); }
-};
-
-// Directed along its longest axis, so that parallel edges point the same way.
-GEO_HD EdgeBounds bounds_of(const HalfEdges& edges, uint32_t h) {
-    Point a = edges.point(h), b = edges.point(h, 1);
-    if ((b - a)[longest_axis(b - a)] < 0) geo::swap_values(a, b);
-    return {{a, a}, {b, b}};
+    if (part_two_sided(backend, soup, adjacency)) adjacency = pair_edges(backend, soup.edges());
+    soup.twin = std::move(adjacency.twin);
+    adjacency = {};
+    find_patches(backend, soup);
+    return soup;
 }
 
-// One thread per edge. Its key takes three bits from each end in turn.
-struct KeyByEnds {
-    HalfEdges edges;
-    Span<const uint32_t> half_edges;
+// One thread per triangle.
+struct KeyByMiddle {
+    Span<const GridTriangle> triangles;
     Box box;
     Span<uint64_t> keys;
 
-    GEO_HD void operator()(uint32_t i) const {
-        const EdgeBounds edge = bounds_of(edges, half_edges[i]);
-        const Point a = edge.from.low, b = edge.to.low;
-        const uint32_t from = morton_key({a, a, a}, box), to = morton_key({b, b, b}, box);
-        keys[i] = 0;
-        for (int bit = 27; bit >= 0; bit -= 3)
-            keys[i] = keys[i] << 6 | (from >> bit & 7) << 3 | (to >> bit & 7);
-    }
+    GEO_HD void operator()(uint32_t t) const { keys[t] = morton_key(triangles[t], box, 16); }
 };
 
-// One thread per node of one row, from the leaves up. A leaf is one edge, or none.
-struct FitEdgeBounds {
-    HalfEdges edges;
-    Span<const uint32_t> half_edges; // sorted
+// One thread per node of one row, from the leaves up.
+struct FitNodes {
+    Bvh bvh;
     uint32_t first_node;
-    Span<EdgeBounds> nodes;
+    bool finds_bundles;
 
     GEO_HD void operator()(uint32_t k) const {
-        const uint32_t node = first_node + k;
-        if (first_node < nodes.size / 2) {
-            nodes[node] = nodes[2 * node].with(nodes[2 * node + 1]);
-        } else {
-            nodes[node] = k < half_edges.size ? bounds_of(edges, half_edges[k])
-                                              : EdgeBounds{Box::empty(), Box::empty()};
+        bvh.fit_box(first_node + k);
+        if (finds_bundles) bvh.fit_spread(first_node + k);
+    }
+};
+
+// A BVH that all threads build together, outside the heap.
+struct LargeBvh {
+    Buffer<GridTriangle> triangles;
+    Buffer<Box> boxes;
+
+    LargeBvh() = default;
+    template <class Backend>
+    LargeBvh(Backend& backend, const Buffer<GridTriangle>& unsorted, bool finds_bundles)
+        : boxes(backend, Bvh::node_count(std::max(unsorted.size(), 1U))) {
+        const int32_t reach = 1 << (grid_bits - 1);
+        const Box whole{{-reach, -reach, -reach, 0}, {reach - 1, reach - 1, reach - 1, 0}};
+        Buffer<uint64_t> keys(backend, unsorted.size());
+        Buffer<uint32_t> order = geo::indices(backend, unsorted.size());
+        backend.for_each(keys.size(), KeyByMiddle{unsorted, whole, keys});
+        backend.sort_by_key(keys, order, 48);
+        triangles = geo::pick(backend, unsorted, order);
+        for (uint32_t row = boxes.size() / 2; row > 0; row /= 2)
+            backend.for_each(row, FitNodes{view(), row, finds_bundles});
+    }
+    Bvh view() { return {triangles, boxes}; }
+};
+
+// One thread per triangle. Its first corner's tag becomes the tag of its group.
+struct TagTriangles {
+    HalfEdges edges;
+    Span<const uint32_t> group_of, tags;
+
+    GEO_HD void operator()(uint32_t t, geo::Emitter<GridTriangle>& emit) const {
+        GridTriangle corners = edges.corners(t);
+        corners.a.tag = tags[group_of[t]];
+        if (corners.a.tag != none) emit(corners);
+    }
+};
+
+// Those whose group's tag is not none.
+template <class Backend>
+Buffer<GridTriangle> tagged_triangles(Backend& backend, const HalfEdges& edges,
+                                      Span<const uint32_t> group_of, Span<const uint32_t> tags) {
+    const TagTriangles step{edges, group_of, tags};
+    return std::move(
+        geo::count_scan_fill<GridTriangle>(backend, edges.triangles.size, step)->items);
+}
+
+template <class T, class Backend>
+Buffer<T> joined(Backend& backend, const Buffer<T>& first, const Buffer<T>& second) {
+    return geo::pick(backend, second, geo::indices(backend, second.size()), first);
+}
+
+// ---- Openings ----------------------------------------------------------------------------------
+//
+// The paper takes closed meshes only; this stage and the next two are ours.
+//
+// The edges of patches that no other face answers form loops, the rims. Patches that share a rim,
+// or face each other across a crack, are one shell. Each rim is then capped or left open, by the
+// first of these rules that applies. Its radius is twice its area over its length.
+//
+//   1. It is narrower than the threshold, or is one missing triangle: cap.
+//   2. Other faces plug or cover it, as a barrel's lid does: cap.
+//   3. It is the missing underside of a prop: cap.
+//   4. It is flat, or is smooth between a few right angles. It was modelled: leave it open.
+//   5. It is ragged, as the holes in a scan are: cap, unless it is a large part of its shell.
+//
+// A shell with all its rims capped bounds a solid, and any other is a skin. Rims are few and their
+// logic is sequential, so most of this stage runs on the host.
+
+// Sums that start as zeros. Coordinates are kept as distances from the two ends of the grid.
+struct PatchSums {
+    static constexpr int32_t far = 1 << (grid_bits + 1);
+    uint64_t volume_high, volume_low; // the two halves of an exact sum, added apart
+    uint64_t area;                    // doubled, in units of 2^16 square cells
+    uint32_t below[3], above[3];
+
+    Box box() const {
+        const auto at = [](const uint32_t* d, int32_t sign) {
+            return Point{sign * (int32_t(d[0]) - far), sign * (int32_t(d[1]) - far),
+                         sign * (int32_t(d[2]) - far), 0};
+        };
+        return {at(below, -1), at(above, 1)};
+    }
+};
+
+// One thread per run of triangles. It keeps its sums to itself until it comes to another patch.
+struct SumPatches {
+    static constexpr uint32_t run = 32;
+    HalfEdges edges;
+    Span<const uint32_t> patch_of;
+    Span<PatchSums> sums;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const uint32_t end = geo::lesser((i + 1) * run, patch_of.size);
+        for (uint32_t t = i * run; t < end;) {
+            const uint32_t patch = patch_of[t];
+            int128 volume = 0;
+            uint64_t area = 0;
+            Box box = Box::empty();
+            for (; t < end && patch_of[t] == patch; ++t) {
+                const GridTriangle c = edges.corners(t);
+                volume += cone_volume({}, c.a, c.b, c.c);
+                area += uint64_t(length(c.normal()) * 0x1p-16);
+                box = box.with(c.box());
+            }
+            PatchSums& sum = sums[patch];
+            geo::atomic_add(sum.volume_high, uint64_t(volume >> volume_shift));
+            geo::atomic_add(sum.volume_low, uint64_t(uint32_t(volume)));
+            geo::atomic_add(sum.area, area);
+            for (uint32_t axis = 0; axis < 3; ++axis) {
+                geo::atomic_max(sum.below[axis], uint32_t(PatchSums::far - box.low[axis]));
+                geo::atomic_max(sum.above[axis], uint32_t(PatchSums::far + box.high[axis]));
+            }
         }
     }
 };
 
-// Whether an edge passes through a triangle, by more than rounding.
-struct IsPierced {
-    HalfEdges edges;
-    Span<const EdgeBounds> nodes;
-    int64_t on_plane;
+// It runs against its face's half-edge, as a cap's must. The tags of its ends are their vertices.
+struct RimEdge {
+    Point from, to, apex; // the apex is the face's third corner
+    uint32_t patch, triangle;
+    uint64_t unused = 0; // leaves no padding
+};
 
-    // Whether a line through the plane meets the triangle: inside, or in an edge.
-    GEO_HD static bool meets(Point p, Point q, const GridTriangle& t) {
-        return geo::magnitude(geo::sign(cone_volume(p, q, t.a, t.b)) +
-                              geo::sign(cone_volume(p, q, t.b, t.c)) +
-                              geo::sign(cone_volume(p, q, t.c, t.a))) >= 2;
+// One thread per half-edge.
+struct ListRimEdges {
+    IsOnRim is_on_rim;
+    Span<const uint32_t> patch_of;
+
+    GEO_HD void operator()(uint32_t h, geo::Emitter<RimEdge>& emit) const {
+        if (!is_on_rim(h)) return;
+        const HalfEdges& edges = is_on_rim.edges;
+        RimEdge edge{edges.point(h, 1), edges.point(h), edges.point(h, 2), patch_of[h / 3], h / 3};
+        edge.from.tag = edges.vertex(h, 1), edge.to.tag = edges.vertex(h);
+        emit(edge);
     }
-    // Whether some edge within the bounds may have its ends on different sides of the plane.
-    GEO_HD bool may_cross(const EdgeBounds& bounds, const Plane& plane) const {
-        const Interval from = Interval::of(bounds.from, plane), to = Interval::of(bounds.to, plane);
-        const int64_t margin = on_plane << unit_bits;
-        return (from.high > margin && to.low < -margin) || (from.low < -margin && to.high > margin);
+};
+
+inline Vertex as_doubles(Vec3l v) { return {double(v.x), double(v.y), double(v.z)}; }
+inline Vertex as_doubles(Point p) { return {double(p.x), double(p.y), double(p.z)}; }
+inline Vec3i direction_between(Point a, Point b) { return direction_of(widened(b - a)); }
+
+// Triangulates a loop in space by always clipping the ear with the shortest diagonal, which sews a
+// crack shut from side to side.
+inline std::vector<GridTriangle> sew(const std::vector<Point>& loop) {
+    const auto size = uint32_t(loop.size());
+    std::vector<uint32_t> before(size), after(size);
+    for (uint32_t i = 0; i < size; ++i) after[i] = (i + 1) % size, before[(i + 1) % size] = i;
+    const auto ear = [&](uint32_t i) {
+        const Vec3i diagonal = loop[after[i]] - loop[before[i]];
+        return std::pair(dot(diagonal, diagonal), i);
+    };
+    std::set<std::pair<int64_t, uint32_t>> ears;
+    for (uint32_t i = 0; i < size; ++i) ears.insert(ear(i));
+    std::vector<GridTriangle> triangles;
+    while (ears.size() >= 3) {
+        const uint32_t i = ears.begin()->second, a = before[i], c = after[i];
+        triangles.push_back({loop[a], loop[i], loop[c]});
+        for (const uint32_t changed : {a, i, c}) ears.erase(ear(changed));
+        after[a] = c, before[c] = a;
+        ears.insert({ear(a), ear(c)});
     }
-    // Whether the bounds are wholly beyond a side of the triangle. The side's direction is rounded,
-    // so its far end may be a little beyond it too.
-    GEO_HD static bool is_beyond(const EdgeBounds& bounds, const Plane& side) {
-        return geo::lesser(Interval::of(bounds.from, side).low, Interval::of(bounds.to, side).low) >
-               int64_t(2) << unit_bits;
+    return triangles;
+}
+
+struct Rim {
+    std::vector<RimEdge> edges;
+    std::vector<Point> points;             // the edges' ends, and the steps across cracks
+    std::vector<GridTriangle> cap{};       // sewn
+    Vec3i normal{};                        // of the cap
+    double area = 0, radius = 0, warp = 0; // the warp is its thickness over its radius
+    bool is_capped = false;
+    std::vector<Plane> cap_planes{}; // if the cap is to lie in these, and not be the sewn one
+
+    void measure() {
+        using namespace geo::vectors;
+        cap = sew(points);
+        Vertex sum{};
+        double perimeter = 0;
+        for (const GridTriangle& t : cap)
+            sum = sum + as_doubles(t.normal()), area += length(t.normal()) / 2;
+        for (const RimEdge& edge : edges) perimeter += length(edge.to - edge.from);
+        const Vertex n = sum * (0x1p40 / (norm(sum) + 1));
+        normal = direction_of({int64_t(n.x), int64_t(n.y), int64_t(n.z)});
+        double bottom = HUGE_VAL, top = -HUGE_VAL;
+        for (const Point p : points) {
+            const double height = double(dot(normal, p - points[0])) * 0x1p-30;
+            bottom = std::min(bottom, height), top = std::max(top, height);
+        }
+        if (norm(sum) > area / 4 && top - bottom < area / perimeter / 10)
+            area = norm(sum) / 2; // in a plane, sewn triangles may overlap
+        radius = 2 * area / perimeter;
+        warp = norm(sum) > 0 ? (top - bottom) / (radius + 1) : HUGE_VAL;
     }
-    GEO_HD bool operator()(uint32_t i) const {
-        const GridTriangle t = edges.corners(i);
-        const Box box = t.box();
-        const Plane plane{t.a, direction_of(normal_of(t.a, t.b, t.c))};
-        const auto side = [&](Point a, Point b) {
-            return Plane{a, direction_of(cross(b - a, plane.normal))};
-        };
-        const Plane sides[3] = {side(t.a, t.b), side(t.b, t.c), side(t.c, t.a)};
-        for (uint32_t node = 1;;) {
-            const EdgeBounds bounds = nodes[node];
-            const bool is_near = bounds.from.with(bounds.to).squared_gap(box) == 0 &&
-                                 may_cross(bounds, plane) && !is_beyond(bounds, sides[0]) &&
-                                 !is_beyond(bounds, sides[1]) && !is_beyond(bounds, sides[2]);
-            if (is_near && node < nodes.size / 2) {
-                node *= 2;
-                continue;
+    bool is_flat() const { return warp < 0.01; }
+    // Rule 4.
+    bool looks_modelled() const {
+        size_t right_angles = 0, odd_turns = 0;
+        for (size_t k = 0; k < edges.size(); ++k) {
+            const RimEdge &a = edges[k], &b = edges[(k + 1) % edges.size()];
+            const double turn =
+                cosine(direction_between(a.from, a.to), direction_between(b.from, b.to));
+            std::abs(turn) < 0.1 ? ++right_angles : odd_turns += size_t(turn < 0.9);
+        }
+        return is_flat() || (right_angles <= 12 && 8 * odd_turns <= edges.size());
+    }
+};
+
+// Turns the rim edges into loops, and joins the patches of each loop into one shell.
+class RimTracer {
+public:
+    // Ends of different shells that are within `crack` may be joined.
+    RimTracer(std::vector<RimEdge> edges, geo::DisjointSets shells, int64_t crack)
+        : edges_(std::move(edges)), shells_(shells) {
+        cancel_opposites(true);
+        cancel_opposites(false);
+        gather_ends(std::max<int64_t>(crack, 1));
+    }
+
+    std::vector<Rim> trace() {
+        const std::vector<uint32_t> next = link_edges();
+        std::vector<Rim> rims;
+        std::vector<bool> is_taken(edges_.size());
+        for (uint32_t start = 0; start < edges_.size(); ++start) {
+            Rim rim;
+            for (uint32_t e = start; !is_taken[e]; e = next[e]) {
+                is_taken[e] = true;
+                rim.edges.push_back(edges_[e]);
+                rim.points.push_back(edges_[e].from);
+                shells_.unite(edges_[e].patch, edges_[start].patch);
+                // All steps between the ends of one junction go through its first, and so cancel.
+                if (edges_[e].to.tag != edges_[next[e]].from.tag)
+                    rim.points.insert(rim.points.end(),
+                                      {edges_[e].to, ends_[junction_of(edges_[e].to)]});
             }
-            if (is_near && meets(bounds.from.low, bounds.to.low, t)) return true;
-            node = (node + 1) >> geo::lowest_bit(node + 1); // the next subtree on the right
-            if (node == 1) return false;
+            if (rim.edges.empty()) continue;
+            rim.measure();
+            rims.push_back(std::move(rim));
+        }
+        return rims;
+    }
+
+private:
+    // An edge and its reverse cancel, as where more than two faces meet. That is tried within each
+    // patch first, so that a body which is closed stays by itself.
+    void cancel_opposites(bool within_patch) {
+        const auto key = [&](const RimEdge& e) {
+            return std::pair(geo::pack_unordered(e.from.tag, e.to.tag), within_patch ? e.patch : 0);
+        };
+        std::stable_sort(edges_.begin(), edges_.end(),
+                         [&](auto& a, auto& b) { return key(a) < key(b); });
+        std::vector<RimEdge> kept;
+        for (const RimEdge& edge : edges_) {
+            if (!kept.empty() && key(kept.back()) == key(edge) &&
+                kept.back().from.tag == edge.to.tag) {
+                shells_.unite(kept.back().patch, edge.patch);
+                kept.pop_back();
+            } else {
+                kept.push_back(edge);
+            }
+        }
+        edges_ = std::move(kept);
+    }
+
+    // Each end forms a junction with the nearest end of another shell, found in a grid of buckets.
+    void gather_ends(int64_t crack) {
+        std::map<std::array<int64_t, 3>, std::vector<uint32_t>> buckets;
+        const auto bucket = [&](Point p, int64_t x, int64_t y, int64_t z) {
+            const auto along = [&](int64_t at) { return (at + PatchSums::far) / (2 * crack); };
+            return std::array{along(p.x + x), along(p.y + y), along(p.z + z)};
+        };
+        std::vector<uint32_t> shell_of;
+        for (const RimEdge& edge : edges_) {
+            if (!end_number_.insert({edge.from.tag, uint32_t(ends_.size())}).second) continue;
+            buckets[bucket(edge.from, 0, 0, 0)].push_back(uint32_t(ends_.size()));
+            ends_.push_back(edge.from);
+            shell_of.push_back(shells_.find(edge.patch));
+        }
+        junctions_.resize(ends_.size());
+        std::iota(junctions_.begin(), junctions_.end(), 0);
+        if (std::all_of(shell_of.begin(), shell_of.end(),
+                        [&](uint32_t s) { return s == shell_of[0]; }))
+            return;
+        for (uint32_t i = 0; i < ends_.size(); ++i) {
+            std::pair<int64_t, uint32_t> nearest{crack * crack, i};
+            for (int k = 0; k < 8; ++k) {
+                const auto side = [&](int bit) { return (k >> bit & 1) != 0 ? crack : -crack; };
+                const auto near = buckets.find(bucket(ends_[i], side(0), side(1), side(2)));
+                for (size_t n = 0;
+                     near != buckets.end() && n < std::min<size_t>(near->second.size(), 256); ++n) {
+                    const uint32_t j = near->second[n];
+                    if (shell_of[j] != shell_of[i])
+                        nearest =
+                            std::min(nearest, {dot(ends_[j] - ends_[i], ends_[j] - ends_[i]), j});
+                }
+            }
+            junction_sets().unite(i, nearest.second);
         }
     }
+    geo::DisjointSets junction_sets() { return {{junctions_.data(), uint32_t(junctions_.size())}}; }
+    uint32_t junction_of(Point end) { return junction_sets().find(end_number_.at(end.tag)); }
+
+    // The lower, the better b follows a. A U-turn leads back along the other side of a crack.
+    double cost_of_turn(const RimEdge& a, const RimEdge& b) const {
+        const double turn =
+            cosine(direction_between(a.from, a.to), direction_between(b.from, b.to));
+        const bool stays = a.to.tag == b.from.tag && shells_.find(a.patch) == shells_.find(b.patch);
+        return turn + (turn < -0.9 ? 0 : (stays ? 2 : 4));
+    }
+    // As many edges leave a junction as reach it. They are paired off, the cheapest turn first.
+    std::vector<uint32_t> link_edges() {
+        constexpr size_t most_ways = 32; // at one junction, that are compared with each other
+        std::vector<std::tuple<uint32_t, uint32_t, uint32_t, uint32_t>> reaching, leaving;
+        for (uint32_t e = 0; e < edges_.size(); ++e) {
+            const uint32_t shell = shells_.find(edges_[e].patch);
+            reaching.emplace_back(junction_of(edges_[e].to), edges_[e].to.tag, shell, e);
+            leaving.emplace_back(junction_of(edges_[e].from), edges_[e].from.tag, shell, e);
+        }
+        std::sort(reaching.begin(), reaching.end());
+        std::sort(leaving.begin(), leaving.end());
+        std::vector<uint32_t> next(edges_.size(), none), previous(edges_.size(), none);
+        for (size_t first = 0, end = 0; first < edges_.size(); first = end) {
+            while (end < edges_.size() && end - first < most_ways &&
+                   std::get<0>(leaving[end]) == std::get<0>(leaving[first]))
+                ++end;
+            std::vector<std::tuple<double, uint32_t, uint32_t>> turns;
+            for (size_t k = 0; k < (end - first) * (end - first); ++k) {
+                const uint32_t a = std::get<3>(reaching[first + k / (end - first)]),
+                               b = std::get<3>(leaving[first + k % (end - first)]);
+                turns.emplace_back(cost_of_turn(edges_[a], edges_[b]), a, b);
+            }
+            std::sort(turns.begin(), turns.end());
+            for (const auto& [cost, a, b] : turns) {
+                if (next[a] == none && previous[b] == none) next[a] = b, previous[b] = a;
+            }
+        }
+        return next;
+    }
+
+    std::vector<RimEdge> edges_;
+    geo::DisjointSets shells_;
+    std::vector<Point> ends_;
+    std::map<uint32_t, uint32_t> end_number_; // by vertex
+    std::vector<uint32_t> junctions_;         // by end: its parent in the sets
+};
+
+// A step from a point of a cap, out of its shell.
+struct Probe {
+    Point from, to;
+};
+
+// Whether the step meets a face, or starts inside a closed shell. A triangle's tag is 1
+// if it is on such a shell.
+struct IsPlugged {
+    Bvh bvh;
+    Span<const Probe> probes;
+
+    GEO_HD bool operator()(uint32_t i) const {
+        const Point p = probes[i].from, q = probes[i].to;
+        int winding = 0;
+        bvh.cast_ray(p, [&](const GridTriangle& t, int sign) { winding += sign * int(t.a.tag); });
+        const Box reach = Box{p, p}.with(q);
+        const auto meets = [&](const GridTriangle& t) {
+            const int turns = geo::sign(cone_volume(p, q, t.a, t.b)) +
+                              geo::sign(cone_volume(p, q, t.b, t.c)) +
+                              geo::sign(cone_volume(p, q, t.c, t.a));
+            return geo::magnitude(turns) >= 2 && geo::sign(cone_volume(p, t.a, t.b, t.c)) !=
+                                                     geo::sign(cone_volume(q, t.a, t.b, t.c));
+        };
+        return winding != 0 ||
+               bvh.any_of([&](uint32_t node) { return bvh.boxes[node].squared_gap(reach) == 0; },
+                          meets);
+    }
+};
+
+// The rims of one shell in one plane, which are capped together so that an island stays a hole.
+struct FlatCap {
+    Run edges;
+    Vec3i normal;
+};
+
+// One block per flat cap. It has room for twice as many triangles as edges, which start as zeros.
+struct MakeFlatCaps {
+    Span<const FlatCap> caps;
+    Span<const uint64_t> edges; // each cap's are sorted
+    Span<const Point> points;
+    Span<Triangle> triangles;
+
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t i) const {
+        const Run run = caps[i].edges;
+        List<Face, Context> faces(ctx, 0, 2 * run.count);
+        CapBuilder<Context>(ctx, {edges.data + run.first, run.count}, points, caps[i].normal)
+            .clip_ears(faces, false);
+        ctx.sync();
+        ctx.for_each(ctx.failed ? 0 : faces.size, [&](uint32_t f) {
+            triangles[2 * run.first + f] = {faces[f].v[0], faces[f].v[1], faces[f].v[2]};
+        });
+    }
+};
+
+// One or more patches. Only the first patch's record is in use.
+struct ShellRecord {
+    double volume = 0, area = 0; // with all its rims capped; the volume is negative if it faces in
+    Box box = Box::empty();
+    std::vector<uint32_t> rims{};
+    bool has_rim_edges = false, is_two_sided = false, is_skin = false;
+};
+
+// What the stage has decided.
+struct Openings {
+    std::vector<uint32_t> shell_of; // by patch: the first patch of its shell
+    std::vector<ShellRecord> shells;
+    std::vector<Triangle> caps;
+    std::vector<uint32_t> patch_of_cap;
+    uint32_t closed = 0, kept = 0;
 };
 
 template <class Backend>
-bool passes_through_itself(Backend& backend, const HalfEdges& edges, const Box& box,
-                           int64_t on_plane) {
-    Buffer<uint32_t> half_edges = geo::select(backend, 3 * edges.triangles.size, Rises{edges});
-    Buffer<uint64_t> keys(backend, half_edges.size());
-    backend.for_each(keys.size(), KeyByEnds{edges, half_edges, box, keys});
-    backend.sort_by_key(keys, half_edges, 60);
-    Buffer<EdgeBounds> nodes(backend, size_t(4) << geo::highest_bit(keys.size() | 1));
-    for (uint32_t row = nodes.size() / 2; row > 0; row /= 2)
-        backend.for_each(row, FitEdgeBounds{edges, half_edges, row, nodes});
-    return geo::find_first(backend, edges.triangles.size, IsPierced{edges, nodes, on_plane}) !=
-           none;
+class OpeningJudge {
+public:
+    OpeningJudge(JobLauncher<Backend>& launcher, const Soup& soup, const Tolerances& tolerances,
+                 const Options& options)
+        : launcher_(launcher),
+          backend_(launcher.backend),
+          soup_(soup),
+          tolerances_(tolerances),
+          options_(options) {}
+
+    Openings run() {
+        find_shells();
+        if (options_.reading == Reading::likeliest) {
+            for (Rim& rim : rims_)
+                rim.is_capped = rim.radius < double(tolerances_.threshold) || rim.edges.size() == 3;
+            for (Rim& rim : rims_) judge_by_shape(rim);
+            // A shell that has just been closed may plug another.
+            for (int pass = 0; pass < 4 && cap_plugged();) ++pass;
+        }
+        for (Rim& rim : rims_) {
+            if (options_.reading == Reading::solid) rim.is_capped = true, is_underside(rim);
+            if (!rim.is_capped) shell_of(rim).is_skin = true;
+        }
+        for (ShellRecord& shell : out_.shells) make_caps(shell);
+        make_flat_caps();
+        return std::move(out_);
+    }
+
+private:
+    ShellRecord& shell_of(const Rim& rim) { return out_.shells[out_.shell_of[rim.edges[0].patch]]; }
+
+    void find_shells() {
+        const uint32_t count = soup_.first_of_patch.size();
+        const ListRimEdges list{{soup_.edges(), soup_.twin}, soup_.patch_of};
+        const std::vector<RimEdge> edges = download(
+            backend_, geo::count_scan_fill<RimEdge>(backend_, soup_.twin.size(), list)->items);
+        out_.shell_of.resize(count);
+        out_.shells.resize(count);
+        std::iota(out_.shell_of.begin(), out_.shell_of.end(), 0);
+        const geo::DisjointSets sets{{out_.shell_of.data(), count}};
+        rims_ = RimTracer(edges, sets, tolerances_.threshold / 8).trace();
+        if (options_.remesh == Remesh::never && rims_.size() + soup_.strays.size() > 0)
+            throw geo::Error("the mesh is not closed, and the remesh is turned off",
+                             rims_.empty() ? none : rims_[0].edges[0].triangle);
+        for (uint32_t p = 0; p < count; ++p) out_.shell_of[p] = sets.find(p);
+        for (const RimEdge& edge : edges)
+            out_.shells[out_.shell_of[edge.patch]].has_rim_edges = true;
+        measure_shells();
+    }
+
+    void measure_shells() {
+        Buffer<PatchSums> sums(backend_, out_.shells.size(), 0);
+        backend_.for_each(soup_.triangles.size() / SumPatches::run + 1,
+                          SumPatches{soup_.edges(), soup_.patch_of, sums});
+        const std::vector<Triangle> firsts =
+            download(backend_, geo::pick(backend_, soup_.triangles, soup_.first_of_patch));
+        uint32_t patch = 0;
+        for (const PatchSums& sum : download(backend_, sums)) {
+            ShellRecord& shell = out_.shells[out_.shell_of[patch]];
+            shell.volume +=
+                (double(int64_t(sum.volume_high)) * 0x1p32 + double(sum.volume_low)) / 6;
+            shell.area += double(sum.area) * 0x1p15;
+            shell.box = shell.box.with(sum.box());
+            if (firsts[patch++].a >= soup_.input_vertices) shell.is_two_sided = true;
+        }
+        for (uint32_t r = 0; r < rims_.size(); ++r) {
+            ShellRecord& shell = shell_of(rims_[r]);
+            shell.rims.push_back(r);
+            for (const GridTriangle& t : rims_[r].cap)
+                shell.volume += double(cone_volume({}, t.a, t.b, t.c)) / 6;
+        }
+        for (ShellRecord& shell : out_.shells) {
+            const bool is_flat = std::abs(shell.volume) < shell.area * double(tolerances_.on_plane);
+            shell.is_two_sided =
+                shell.is_two_sided && (is_flat || options_.reading != Reading::solid);
+            shell.is_skin = options_.reading == Reading::shell || shell.is_two_sided ||
+                            (shell.has_rim_edges && is_flat);
+        }
+    }
+
+    // Rule 2: probes spread over the cap's area, of which most must be stopped. Returns whether it
+    // has capped a rim.
+    bool cap_plugged() {
+        constexpr uint32_t probes_per_rim = 16;
+        std::vector<Probe> probes;
+        std::vector<Rim*> asked;
+        for (Rim& rim : rims_) {
+            if (rim.is_capped || shell_of(rim).is_skin) continue;
+            asked.push_back(&rim);
+            const Vec3i out = shell_of(rim).volume < 0 ? -rim.normal : rim.normal;
+            const auto reach = int64_t(std::max(double(tolerances_.threshold), rim.radius / 4));
+            for (const Point p : spread_over(rim.cap, probes_per_rim))
+                probes.push_back({moved(p, out, -2 * tolerances_.on_plane), moved(p, out, reach)});
+        }
+        if (asked.empty()) return false;
+        LargeBvh bvh = faces_and_caps();
+        std::vector<uint32_t> hits(asked.size());
+        for (const uint32_t i :
+             download(backend_, geo::select(backend_, uint32_t(probes.size()),
+                                            IsPlugged{bvh.view(), upload(backend_, probes)})))
+            ++hits[i / probes_per_rim];
+        for (size_t k = 0; k < asked.size(); ++k)
+            asked[k]->is_capped = 4 * hits[k] >= 3 * probes_per_rim;
+        return std::any_of(asked.begin(), asked.end(),
+                           [](const Rim* rim) { return rim->is_capped; });
+    }
+    // All faces, and the caps of the shells that are closed so far. Those shells get the tag 1.
+    LargeBvh faces_and_caps() {
+        std::vector<uint32_t> is_closed;
+        for (const ShellRecord& shell : out_.shells) {
+            const auto is_capped = [&](uint32_t r) { return rims_[r].is_capped; };
+            is_closed.push_back(uint32_t(
+                !shell.is_skin && std::all_of(shell.rims.begin(), shell.rims.end(), is_capped)));
+        }
+        for (size_t p = 0; p < is_closed.size(); ++p) is_closed[p] = is_closed[out_.shell_of[p]];
+        std::vector<GridTriangle> caps;
+        for (const Rim& rim : rims_) {
+            if (is_closed[rim.edges[0].patch] != 0)
+                caps.insert(caps.end(), rim.cap.begin(), rim.cap.end());
+        }
+        for (GridTriangle& t : caps) t.a.tag = 1;
+        const Buffer<GridTriangle> faces =
+            tagged_triangles(backend_, soup_.edges(), soup_.patch_of, upload(backend_, is_closed));
+        return {backend_, joined(backend_, faces, upload(backend_, caps)), true};
+    }
+    static std::vector<Point> spread_over(const std::vector<GridTriangle>& cap, uint32_t count) {
+        std::vector<double> areas(cap.size());
+        std::transform(cap.begin(), cap.end(), areas.begin(),
+                       [](const GridTriangle& t) { return length(t.normal()); });
+        std::partial_sum(areas.begin(), areas.end(), areas.begin());
+        std::vector<Point> points;
+        for (uint32_t k = 0; k < count; ++k) {
+            const GridTriangle& t =
+                cap[std::lower_bound(areas.begin(), areas.end(), areas.back() * (k + 0.5) / count) -
+                    areas.begin()];
+            points.push_back(random_point_in(t, k));
+        }
+        return points;
+    }
+
+    // Rules 3 to 5.
+    void judge_by_shape(Rim& rim) {
+        const bool faces_out = shell_of(rim).volume > 0;
+        if (rim.radius >= double(tolerances_.threshold) && faces_out && is_underside(rim))
+            rim.is_capped = true;
+        if (!rim.is_capped)
+            rim.is_capped = !rim.looks_modelled() && 4 * rim.area < shell_of(rim).area;
+    }
+
+    // Whether the rim lies in the lowest plane of its shell's box, and perhaps in one side too,
+    // without being a hole in a face there. If so, those become the planes of its cap.
+    bool is_underside(Rim& rim) {
+        const Box box = shell_of(rim).box;
+        const auto slack = int64_t(length(box.high - box.low) / 1000);
+        const auto side = [&](uint32_t k) { return axis_plane(box, k % 3, k < 3 ? 0 : 1); };
+        const auto is_in = [&](const Plane& plane, Point p) {
+            return plane.holds(0, p, slack) == 0;
+        };
+        const auto fits = [&](const Plane& floor, const Plane& wall) {
+            double in_floor = 0, whole = 0, in_a_face = 0;
+            for (const RimEdge& e : rim.edges) {
+                const Plane& own = is_in(floor, e.from) && is_in(floor, e.to) ? floor : wall;
+                if (!is_in(own, e.from) || !is_in(own, e.to)) return false;
+                whole += length(e.to - e.from);
+                in_floor += &own == &floor ? length(e.to - e.from) : 0;
+                in_a_face += is_in(own, e.apex) ? length(e.to - e.from) : 0;
+            }
+            return 4 * in_floor > whole && 8 * in_a_face < whole;
+        };
+        for (uint32_t k = 0; k < 12; ++k) {
+            const uint32_t up = 1 + k / 6;
+            if (options_.up != Up::unknown && uint32_t(options_.up) != up) continue;
+            const Plane floor = side(up), wall = side(k % 6);
+            if (k % 6 == up + 3 || !fits(floor, wall)) continue;
+            rim.cap_planes = {floor, wall};
+            return true;
+        }
+        return false;
+    }
+
+    void add_cap(const GridTriangle& t, uint32_t patch) {
+        if (t.a.tag == t.b.tag || t.b.tag == t.c.tag || t.c.tag == t.a.tag) return;
+        out_.caps.push_back({t.a.tag, t.b.tag, t.c.tag});
+        out_.patch_of_cap.push_back(patch);
+    }
+    // A skin keeps only the caps of holes within one patch, which leaves out that of its outline.
+    void make_caps(const ShellRecord& shell) {
+        std::vector<Rim*> rims;
+        for (const uint32_t r : shell.rims) rims.push_back(&rims_[r]);
+        std::stable_sort(rims.begin(), rims.end(),
+                         [](const Rim* a, const Rim* b) { return a->area > b->area; });
+        const size_t first_flat = flats_.size();
+        for (const Rim* rim : rims) {
+            const uint32_t patch = rim->edges[0].patch;
+            const bool is_in_one_patch =
+                std::all_of(rim->edges.begin(), rim->edges.end(),
+                            [&](const RimEdge& e) { return e.patch == patch; });
+            const bool is_wide = rim->radius >= double(tolerances_.threshold);
+            if (shell.is_skin &&
+                !(rim->is_capped && !is_wide && is_in_one_patch && rim != rims[0])) {
+                out_.kept += uint32_t(is_wide);
+                continue;
+            }
+            out_.closed += uint32_t(rim->radius > double(tolerances_.on_plane));
+            if (!shell.is_skin && add_to_flats(*rim, first_flat)) continue;
+            for (const GridTriangle& t : rim->cap) add_cap(t, patch);
+        }
+    }
+
+    struct Flat {
+        Plane plane;
+        int64_t slack;
+        uint32_t patch;
+        std::vector<uint64_t> edges{};
+    };
+    // A rim in two planes is cut in two where it passes from one to the other. Returns false for
+    // one that is in no plane, or is narrow and in the plane of no wider one.
+    bool add_to_flats(const Rim& rim, size_t first_flat) {
+        const Box box = shell_of(rim).box;
+        const bool is_underside = !rim.cap_planes.empty(),
+                   is_wide = rim.radius >= double(tolerances_.threshold);
+        if (!is_underside && !rim.is_flat()) return false;
+        const auto slack =
+            int64_t(is_underside ? length(box.high - box.low) / 1000 : rim.radius / 50) +
+            tolerances_.on_plane;
+        const auto flat_in = [&](const Plane& plane) {
+            for (size_t k = first_flat; k < flats_.size(); ++k) {
+                const Flat& flat = flats_[k];
+                if (std::abs(cosine(flat.plane.normal, plane.normal)) > 0.999 &&
+                    flat.plane.holds(0, plane.origin, flat.slack) == 0)
+                    return k;
+            }
+            if (!is_wide) return SIZE_MAX;
+            const bool faces_along = cosine(plane.normal, rim.normal) > 0;
+            flats_.push_back({{plane.origin, faces_along ? plane.normal : -plane.normal},
+                              slack,
+                              rim.edges[0].patch});
+            return flats_.size() - 1;
+        };
+        const Plane floor = is_underside ? rim.cap_planes[0] : Plane{rim.points[0], rim.normal};
+        const size_t size = rim.points.size();
+        const auto is_floor_edge = [&](size_t k) {
+            return !is_underside || (floor.holds(0, rim.points[k % size], slack) |
+                                     floor.holds(0, rim.points[(k + 1) % size], slack)) == 0;
+        };
+        const size_t own = flat_in(floor);
+        if (own == SIZE_MAX) return false;
+        size_t start = 0;
+        while (start < size && is_floor_edge(start)) ++start;
+        while (start < size * 2 && !is_floor_edge(start)) ++start;
+        for (size_t k = start, left = 0; k < start + size; ++k) {
+            const uint32_t from = rim.points[k % size].tag, to = rim.points[(k + 1) % size].tag;
+            const size_t flat = is_floor_edge(k) ? own : flat_in(rim.cap_planes[1]);
+            if (from != to) flats_[flat].edges.push_back(geo::pack(from, to));
+            if (is_floor_edge(k)) left = to;
+            if (is_floor_edge(k) || !is_floor_edge(k + 1) || left == to) continue;
+            flats_[flat].edges.push_back(geo::pack(to, uint32_t(left)));
+            flats_[own].edges.push_back(geo::pack(uint32_t(left), to));
+        }
+        return true;
+    }
+
+    void make_flat_caps() {
+        if (flats_.empty()) return;
+        std::vector<FlatCap> caps;
+        std::vector<uint64_t> edges;
+        for (Flat& flat : flats_) {
+            std::sort(flat.edges.begin(), flat.edges.end());
+            caps.push_back(
+                {{uint32_t(edges.size()), uint32_t(flat.edges.size())}, flat.plane.normal});
+            edges.insert(edges.end(), flat.edges.begin(), flat.edges.end());
+        }
+        Buffer<Triangle> made(backend_, 2 * edges.size(), 0);
+        launcher_.run(
+            uint32_t(caps.size()),
+            MakeFlatCaps{upload(backend_, caps), upload(backend_, edges), soup_.points, made});
+        const std::vector<Triangle> triangles = download(backend_, made);
+        for (size_t k = 0; k < caps.size(); ++k) {
+            for (uint32_t t = 0; t < 2 * caps[k].edges.count; ++t) {
+                const auto [a, b, c] = triangles[2 * caps[k].edges.first + t];
+                add_cap({{0, 0, 0, a}, {0, 0, 0, b}, {0, 0, 0, c}}, flats_[k].patch);
+            }
+        }
+    }
+
+    JobLauncher<Backend>& launcher_;
+    Backend& backend_;
+    const Soup& soup_;
+    Tolerances tolerances_;
+    const Options& options_;
+    std::vector<Rim> rims_;
+    std::vector<Flat> flats_;
+    Openings out_;
+};
+
+// ---- Bodies ------------------------------------------------------------------------------------
+//
+// Before: patches, and the caps for them.
+// After:  bodies on vertices of their own, which may overlap. The solid is their union: all
+//         points with a winding number other than zero.
+//
+// A closed shell that no other contains is turned to face outward, with all that is in it. One that
+// then faces inward is a cavity, and is part of the body around it. A skin is cut as the sheet
+// that it is. For distances and mass it counts as a thin body, made of a copy of each patch a
+// little behind it and a wall around the two.
+
+// A closed shell, for the search of the one around it.
+struct ShellSketch {
+    Box box;
+    int64_t volume;    // its magnitude; 0 for what is no closed shell
+    uint32_t triangle; // one of its own
+    uint32_t unused = 0;
+};
+
+// One thread per shell. It finds the smallest shell around it. A triangle's tag is its shell.
+struct FindContainers {
+    Bvh bvh;
+    HalfEdges edges;
+    Span<const ShellSketch> shells;
+    Span<uint32_t> container;
+
+    GEO_HD void operator()(uint32_t s) const {
+        const ShellSketch own = shells[s];
+        uint32_t best = none, tried = none;
+        const auto consider = [&](uint32_t other) {
+            if (other == tried || shells[other].volume <= own.volume ||
+                !shells[other].box.holds(own.box) ||
+                (best != none && shells[other].volume >= shells[best].volume))
+                return;
+            int winding = 0;
+            bvh.cast_ray(
+                edges.corners(own.triangle).inner_point(),
+                [&](const GridTriangle& t, int sign) { winding += t.a.tag == other ? sign : 0; });
+            (winding != 0 ? best : tried) = other;
+        };
+        if (own.volume > 0)
+            bvh.cast_ray(edges.corners(own.triangle).inner_point(),
+                         [&](const GridTriangle& t, int) { consider(t.a.tag); });
+        container[s] = best;
+    }
+};
+
+// What becomes of a patch.
+struct Fate {
+    uint32_t body;
+    bool is_turned, is_skin, is_two_sided, is_stray;
+};
+
+// The fates of the patches, and then that of the strays. Bodies are numbered from 0.
+inline std::vector<Fate> decide_fates(const Openings& openings,
+                                      const std::vector<uint32_t>& container) {
+    const std::vector<ShellRecord>& shells = openings.shells;
+    std::vector<uint32_t> by_volume(shells.size());
+    std::iota(by_volume.begin(), by_volume.end(), 0);
+    std::stable_sort(by_volume.begin(), by_volume.end(), [&](uint32_t a, uint32_t b) {
+        return std::abs(shells[a].volume) > std::abs(shells[b].volume);
+    });
+    std::vector<Fate> fates(shells.size());
+    std::vector<bool> is_cavity(shells.size());
+    for (const uint32_t s : by_volume) {
+        const uint32_t around = container[s];
+        const bool faces_in = shells[s].volume < 0;
+        is_cavity[s] = around != none && !is_cavity[around] && faces_in != fates[around].is_turned;
+        fates[s] = {is_cavity[s] ? around : s, !shells[s].is_skin && faces_in != is_cavity[s],
+                    shells[s].is_skin, shells[s].is_two_sided, false};
+    }
+    std::map<uint32_t, uint32_t> numbers;
+    std::vector<Fate> by_patch;
+    for (uint32_t p = 0; p < shells.size(); ++p) {
+        Fate fate = fates[openings.shell_of[p]];
+        fate.body =
+            numbers.insert({fate.is_skin ? p : fate.body, uint32_t(numbers.size())}).first->second;
+        by_patch.push_back(fate);
+    }
+    by_patch.push_back({uint32_t(numbers.size()), false, false, false, true});
+    return by_patch;
 }
 
-// ---- Remesh ------------------------------------------------------------------------------------
-//
-//     . . o o o o . .     The nodes of a lattice are walls (o) if the input is within an offset of
-//     . o-o-o-o-o-o .     them, outside (.) if they can be reached from afar past the walls, and
-//     . o | # # | o .     else core (#). The remesh runs between the outside and the rest, at the
-//     . o-o-o-o-o-o .     offset. So a sheet gets two sides, and an open box stays hollow.
-//
-// The paper takes closed meshes only; this stage is ours.
-//
-// The remesh only tells the search what is inside. The input's own triangles, and the patches,
-// travel with the pieces as their source triangles, and each hull is fitted to those in the end, so
-// nothing comes out fatter.
-//
-// A hole that is small for its shell gets a patch, so that a scan stays a solid. A patch that turns
-// out to seal nothing in, as in a sheet, is taken away again.
+// One thread per triangle. It emits its body and itself, unless it is a two-sided wall between two
+// parts of the solid.
+struct KeyByBody {
+    HalfEdges edges;
+    Span<const uint32_t> patch_of;
+    Span<const Fate> fates;
+    Bvh closed; // may be empty
+    int64_t step;
 
-enum class NodeKind : uint32_t { free, wall, outside, core };
-
-struct Lattice {
-    Point corner;
-    int32_t spacing;
-    Vec3i size;
-    Span<NodeKind> nodes; // empty if there is no remesh
-
-    // Above sqrt(3) / 2 of the spacing, so that every point of the input has a wall.
-    GEO_HD double offset() const { return 0.9 * spacing; }
-    GEO_HD uint32_t stride(uint32_t axis) const {
-        return axis == 0 ? 1 : (axis == 1 ? size.x : size.x * size.y);
-    }
-    GEO_HD int32_t coordinate(uint32_t node, uint32_t axis) const {
-        return int32_t(node / stride(axis)) % size[axis];
-    }
-    GEO_HD Point point(uint32_t node) const {
-        return {corner.x + coordinate(node, 0) * spacing, corner.y + coordinate(node, 1) * spacing,
-                corner.z + coordinate(node, 2) * spacing, 0};
-    }
-    GEO_HD bool is_outside(uint32_t node) const { return nodes[node] == NodeKind::outside; }
-    GEO_HD bool has_next(uint32_t node, uint32_t axis) const {
-        return coordinate(node, axis) + 1 < size[axis];
-    }
-    GEO_HD bool is_crossed(uint32_t node, uint32_t axis) const {
-        return has_next(node, axis) && is_outside(node) != is_outside(node + stride(axis));
-    }
-    // Whether the nearest node is core, which proves p inside the input.
-    GEO_HD bool is_deep(Point p) const {
-        uint32_t node = 0;
-        for (uint32_t axis = 0; axis < 3; ++axis)
-            node += (p[axis] - corner[axis] + spacing / 2) / spacing * stride(axis);
-        return nodes[node] == NodeKind::core;
-    }
-
-    // Lanes share the nodes within `reach` of a triangle: visit(node). They stride over its shadow
-    // along its normal's longest axis, and each goes through the few nodes near its plane.
-    template <class Warp, class Visit>
-    GEO_HD void for_each_near(const Warp& warp, const GridTriangle& t, double reach,
-                              const Visit& visit) const {
-        const Vec3l normal = normal_of(t.a, t.b, t.c);
-        const Box box = t.box();
-        const uint32_t w = longest_axis(normal), u = (w + 1) % 3, v = (w + 2) % 3;
-        const auto first = [&](uint32_t axis, double low) {
-            return geo::greater(0, int32_t(ceil((low - corner[axis]) / spacing)));
+    GEO_HD void operator()(uint32_t t, geo::Emitter<uint64_t>& emit) const {
+        const Fate fate = fates[patch_of[t]];
+        const GridTriangle c = edges.corners(t);
+        const auto is_in_solid = [&](int64_t distance) {
+            return closed.encloses(moved(c.inner_point(), direction_of(c.normal()), distance));
         };
-        const auto end = [&](uint32_t axis, double high) {
-            return geo::lesser(size[axis], int32_t(floor((high - corner[axis]) / spacing)) + 1);
-        };
-        const int32_t u0 = first(u, box.low[u] - reach - 1),
-                      across = end(u, box.high[u] + reach + 1) - u0;
-        const int32_t v0 = first(v, box.low[v] - reach - 1),
-                      along = end(v, box.high[v] + reach + 1) - v0;
-        for (int32_t k = int32_t(warp.lane()); k < across * along; k += Warp::width) {
-            const uint32_t column = (u0 + k % across) * stride(u) + (v0 + k / across) * stride(v);
-            double low = box.low[w] - reach - 1, high = box.high[w] + reach + 1;
-            if (normal[w] != 0) {
-                const Vec3i s = point(column) - t.a;
-                const double level =
-                    t.a[w] -
-                    (double(normal[u]) * s[u] + double(normal[v]) * s[v]) / double(normal[w]);
-                low = geo::greater(low, level - 1.75 * reach);
-                high = geo::lesser(high, level + 1.75 * reach);
-            }
-            for (int32_t i = first(w, low); i < end(w, high); ++i) {
-                if (squared_distance(point(column + i * stride(w)), t) <= reach * reach)
-                    visit(column + i * stride(w));
-            }
-        }
+        const auto is_on_solid = [&](Point p) { return closed.approach(p, {1}, 0).squared < 1; };
+        if (fate.is_two_sided && closed.triangles.size > 0 && is_on_solid(c.a) &&
+            is_on_solid(c.b) && is_on_solid(c.c) && is_in_solid(step) && is_in_solid(-step))
+            return;
+        emit(geo::pack(fate.body, t));
     }
 };
 
-// The input's triangles, and then the patches: one triangle for each edge of a hole.
-struct Walls {
-    Lattice lattice;
-    Span<const GridTriangle> triangles;
-    Span<const uint32_t> hole_of; // by patch
-    Span<const uint32_t> seals;   // by hole: whether its patch stands
-
-    GEO_HD uint32_t first_patch() const { return triangles.size - hole_of.size; }
-    GEO_HD bool stands(uint32_t t) const {
-        return t < first_patch() || seals[hole_of[t - first_patch()]] != 0;
-    }
-    // As a selection.
-    GEO_HD bool operator()(uint32_t t) const { return stands(t); }
-};
-
-// One warp per triangle.
-struct RaiseWalls {
-    Walls walls; // its lattice's nodes are written
-
-    template <class Warp>
-    GEO_HD void operator()(Warp warp, uint32_t t) const {
-        if (!walls.stands(t)) return;
-        walls.lattice.for_each_near(
-            warp, walls.triangles[t], walls.lattice.offset(),
-            [&](uint32_t node) { geo::store(walls.lattice.nodes[node], NodeKind::wall); });
-    }
-};
-
-// One thread per node.
-struct UniteFreeNodes {
-    Lattice lattice;
-    geo::DisjointSets spaces;
-
-    GEO_HD void operator()(uint32_t node) const {
-        for (uint32_t axis = 0; axis < 3 && lattice.nodes[node] == NodeKind::free; ++axis) {
-            const uint32_t next = node + lattice.stride(axis);
-            if (lattice.has_next(node, axis) && lattice.nodes[next] == NodeKind::free)
-                spaces.unite(node, next);
-        }
-    }
-};
-
-// One thread per node. Node 0 is outside.
-struct ClassifyNodes {
-    geo::DisjointSets spaces;
-    Lattice lattice; // its nodes are written
-
-    GEO_HD void operator()(uint32_t node) const {
-        if (lattice.nodes[node] == NodeKind::free)
-            lattice.nodes[node] = spaces.find(node) == 0 ? NodeKind::outside : NodeKind::core;
-    }
-};
-
-// One warp per patch.
-struct FindSeals {
-    Walls walls;
-    Span<uint32_t> seals;
-
-    template <class Warp>
-    GEO_HD void operator()(Warp warp, uint32_t patch) const {
-        walls.lattice.for_each_near(warp, walls.triangles[walls.first_patch() + patch],
-                                    2.0 * walls.lattice.spacing, [&](uint32_t node) {
-                                        if (walls.lattice.nodes[node] == NodeKind::core)
-                                            geo::store(seals[walls.hole_of[patch]], 1U);
-                                    });
-    }
-};
-
-// One warp per triangle. On each lattice edge from an outside node it finds where the distance to
-// the triangle falls to the offset; the least over all triangles is where the remesh crosses.
-struct LocateCrossings {
-    Walls walls;
-    Span<uint32_t> reach; // [3 x nodes] by lower node and axis: cells from the outside end
-
-    GEO_HD void bisect(const GridTriangle& t, uint32_t from, uint32_t to, uint32_t edge) const {
-        const Point a = walls.lattice.point(from), b = walls.lattice.point(to);
-        const auto excess = [&](double at) {
-            return sqrt(squared_distance(between(a, b, at), t)) - walls.lattice.offset();
-        };
-        double low = 0, high = 1, low_excess = 1, high_excess = excess(1);
-        if (high_excess > 1) return;
-        low_excess = geo::greater(excess(0), 1.0);
-        for (int step = 0; step < 4; ++step) {
-            const double middle = (low + high) / 2, middle_excess = excess(middle);
-            (middle_excess > 1 ? low : high) = middle;
-            (middle_excess > 1 ? low_excess : high_excess) = middle_excess;
-        }
-        const double at =
-            low + (high - low) * low_excess / geo::greater(low_excess - high_excess, low_excess);
-        geo::atomic_min(reach[edge], uint32_t(at * walls.lattice.spacing));
-    }
-    template <class Warp>
-    GEO_HD void operator()(Warp warp, uint32_t t) const {
-        if (!walls.stands(t)) return;
-        walls.lattice.for_each_near(
-            warp, walls.triangles[t], walls.lattice.offset(), [&](uint32_t wall) {
-                for (uint32_t axis = 0; axis < 3; ++axis) {
-                    const uint32_t before = wall - walls.lattice.stride(axis),
-                                   after = wall + walls.lattice.stride(axis);
-                    if (walls.lattice.is_outside(before))
-                        bisect(walls.triangles[t], before, wall, 3 * before + axis);
-                    if (walls.lattice.is_outside(after))
-                        bisect(walls.triangles[t], after, wall, 3 * wall + axis);
-                }
-            });
-    }
-};
-
-// Edge 3 node + axis.
-struct IsCrossedEdge {
-    Lattice lattice;
-
-    GEO_HD bool operator()(uint32_t edge) const { return lattice.is_crossed(edge / 3, edge % 3); }
-};
-
-// A cube goes by its lowest node.
-struct IsCrossedCube {
-    Lattice lattice;
-
-    GEO_HD bool operator()(uint32_t node) const {
-        if (!lattice.has_next(node, 0) || !lattice.has_next(node, 1) || !lattice.has_next(node, 2))
-            return false;
-        uint32_t outside = 0;
-        for (uint32_t k = 0; k < 8; ++k) {
-            outside += uint32_t(lattice.is_outside(node + k % 2 + k / 2 % 2 * lattice.stride(1) +
-                                                   k / 4 * lattice.stride(2)));
-        }
-        return outside % 8 != 0;
-    }
-};
-
-// Bvh nets (Gibson 1998): each crossed cube has a vertex, and each crossed edge a quad between its
-// four cubes.
-struct Net {
-    Lattice lattice;
-    Span<const uint32_t> cubes, edges, reach;
-};
-
-// One thread per crossed cube. Its vertex is the mean of its crossings, so a plane stays flat.
-struct PlaceNetPoints {
-    Net net;
-    Span<Point> points;
+// One thread per triangle, sorted by body. A corner's key is its body and its vertex.
+struct KeyBodyCorners {
+    Span<const Triangle> triangles;
+    Span<const uint32_t> patch_of;
+    Span<const Fate> fates;
+    Span<const uint64_t> sorted;
+    Span<uint64_t> keys;
+    Span<uint8_t> is_skin;
 
     GEO_HD void operator()(uint32_t i) const {
-        const Point origin = net.lattice.point(net.cubes[i]);
-        int32_t sum[3] = {}, count = 0;
-        for (uint32_t k = 0; k < 12; ++k) {
-            const uint32_t axis = k / 4, u = (axis + 1) % 3, v = (axis + 2) % 3;
-            const uint32_t node =
-                net.cubes[i] + k % 2 * net.lattice.stride(u) + k / 2 % 2 * net.lattice.stride(v);
-            if (!net.lattice.is_crossed(node, axis)) continue;
-            const auto from_outside =
-                int32_t(geo::lesser(net.reach[3 * node + axis], uint32_t(net.lattice.spacing)));
-            sum[axis] +=
-                net.lattice.is_outside(node) ? from_outside : net.lattice.spacing - from_outside;
-            sum[u] += int32_t(k % 2) * net.lattice.spacing;
-            sum[v] += int32_t(k / 2 % 2) * net.lattice.spacing;
-            ++count;
-        }
-        points[i] = {origin.x + sum[0] / count, origin.y + sum[1] / count,
-                     origin.z + sum[2] / count, 0};
+        const Fate fate = fates[patch_of[geo::low_half(sorted[i])]];
+        const auto [a, b, c] = triangles[geo::low_half(sorted[i])];
+        keys[3 * i] = geo::pack(fate.body, fate.is_turned ? b : a);
+        keys[3 * i + 1] = geo::pack(fate.body, fate.is_turned ? a : b);
+        keys[3 * i + 2] = geo::pack(fate.body, c);
+        is_skin[i] = uint8_t(fate.is_skin);
     }
 };
 
-// One thread per crossed edge.
-struct MakeNetTriangles {
-    Net net;
+// One thread per triangle. It emits those of closed shells, in the input's vertex numbers.
+struct ListSolid {
+    Span<const uint64_t> corner_keys;
+    Span<const uint8_t> is_skin;
+    uint32_t input_vertices;
+
+    GEO_HD void operator()(uint32_t t, geo::Emitter<Triangle>& emit) const {
+        const auto vertex = [&](uint32_t k) {
+            return geo::low_half(corner_keys[3 * t + k]) % input_vertices;
+        };
+        if (is_skin[t] == 0) emit({vertex(0), vertex(1), vertex(2)});
+    }
+};
+
+// One thread per triangle. Each distinct key becomes `layers` points side by side.
+struct RenumberCorners {
+    Span<const uint64_t> corner_keys, distinct;
+    uint32_t layers;
     Span<Triangle> triangles;
 
-    GEO_HD void operator()(uint32_t i) const {
-        const uint32_t node = net.edges[i] / 3, axis = net.edges[i] % 3;
-        uint32_t u = net.lattice.stride((axis + 1) % 3), v = net.lattice.stride((axis + 2) % 3);
-        if (net.lattice.is_outside(node)) geo::swap_values(u, v);
-        const auto vertex = [&](uint32_t cube) {
-            return geo::partition_point(net.cubes.size,
-                                        [&](uint32_t j) { return net.cubes[j] < cube; });
+    GEO_HD void operator()(uint32_t t) const {
+        const auto number = [&](uint32_t k) {
+            return layers * lower_bound(distinct, corner_keys[3 * t + k]);
         };
-        triangles[2 * i] = {vertex(node - u - v), vertex(node - v), vertex(node)};
-        triangles[2 * i + 1] = {vertex(node - u - v), vertex(node), vertex(node - u)};
+        triangles[t] = {number(0), number(1), number(2)};
     }
 };
 
-struct IsAlone {
-    Span<const uint32_t> twin;
+// One thread per new point.
+struct CopyPoints {
+    Span<const Point> old_points;
+    Span<const uint64_t> distinct;
+    uint32_t layers;
+    Span<Point> points;
 
-    GEO_HD bool operator()(uint32_t h) const { return twin[h] == h; }
+    GEO_HD void operator()(uint32_t v) const {
+        points[v] = old_points[geo::low_half(distinct[v / layers])];
+    }
 };
 
-// Sums by the first vertex of a shell or of a hole. Areas are doubled, and in units of 2^16 cells.
-struct Tally {
-    uint64_t x, y, z, edge_count, patch_area, shell_area;
+// The normal equations for a step d from a vertex with n . d = 1 for the normal n of each face
+// there, so that flat faces stay flat. Sums are whole numbers, so their order does not matter.
+struct Mitre {
+    static constexpr int bits = 16;
+    uint64_t squares[3], products[3], normals[3], count; // products are yz, zx, xy
 };
 
-struct Holes {
+// One thread per half-edge of a skin.
+struct SumMitres {
     HalfEdges edges;
-    Span<const uint32_t> rim; // the half-edges that are alone on their edges
-    geo::DisjointSets shells, holes;
-    Span<const Tally> tallies;
+    Span<const uint8_t> is_skin;
+    Span<Mitre> mitres; // by vertex / 2
 
-    GEO_HD static uint64_t area_of(const GridTriangle& t) {
-        return uint64_t(length(normal_of(t.a, t.b, t.c)) * 0x1p-16);
+    GEO_HD void operator()(uint32_t h) const {
+        if (is_skin[h / 3] == 0) return;
+        const Vec3i n = direction_of(edges.normal(h));
+        Mitre& sum = mitres[edges.vertex(h) / 2];
+        for (uint32_t k = 0; k < 3; ++k) {
+            geo::atomic_add(sum.squares[k],
+                            uint64_t(wide_product(n[k], n[k]) >> (2 * unit_bits - Mitre::bits)));
+            geo::atomic_add(sum.products[k],
+                            uint64_t(wide_product(n[(k + 1) % 3], n[(k + 2) % 3]) >>
+                                     (2 * unit_bits - Mitre::bits)));
+            geo::atomic_add(sum.normals[k], uint64_t(n[k] >> (unit_bits - Mitre::bits)));
+        }
+        geo::atomic_add(sum.count, uint64_t(1));
     }
-    GEO_HD uint32_t hole(uint32_t i) const { return holes.find(edges.vertex(rim[i])); }
-    GEO_HD GridTriangle patch(uint32_t i) const {
-        const Tally& sum = tallies[hole(i)];
+};
+
+// One thread per vertex. It solves its equations, slightly damped, by Cramer's rule, and moves its
+// second point back by that step, but by no more than twice the thickness.
+struct OffsetBacks {
+    Span<const Mitre> mitres;
+    int64_t thickness;
+    Span<Point> points;
+
+    GEO_HD void operator()(uint32_t v) const {
+        const Mitre sum = mitres[v];
+        if (sum.count == 0) return;
         const auto mean = [&](uint64_t total) {
-            return int32_t(int64_t(total) / int64_t(sum.edge_count));
+            return int32_t(int64_t(total) / int64_t(sum.count));
         };
-        return {edges.point(rim[i], 1),
-                edges.point(rim[i]),
-                {mean(sum.x), mean(sum.y), mean(sum.z), 0}};
-    }
-    // As a selection.
-    GEO_HD bool operator()(uint32_t i) const {
-        return tallies[hole(i)].patch_area * small_hole_ratio <=
-               tallies[shells.find(edges.vertex(rim[i]))].shell_area;
+        const auto square = [&](uint32_t k) { return mean(sum.squares[k]) + 128; };
+        const Vec3i x{square(0), mean(sum.products[2]), mean(sum.products[1])},
+            y{x.y, square(1), mean(sum.products[0])}, z{x.z, y.z, square(2)},
+            b{mean(sum.normals[0]), mean(sum.normals[1]), mean(sum.normals[2])};
+        const Vec3l step{int64_t(dot(cross(y, z), b)), int64_t(dot(cross(z, x), b)),
+                         int64_t(dot(cross(x, y), b))};
+        const double stretch =
+            geo::lesser(length(step) / double(int64_t(dot(cross(y, z), x))), 2.0);
+        points[2 * v + 1] =
+            moved(points[2 * v], direction_of(step), -int64_t(stretch * double(thickness)));
     }
 };
 
-// One thread per half-edge; three steps, in this order.
-struct UniteHoles {
+// Bits in the first tag of a triangle of the solid.
+constexpr uint32_t in_large_flat = 1, behind_skin = 2;
+
+// One thread per triangle, which it emits. One of a skin also emits its back, and a wall on each of
+// its rim edges.
+struct ListSolidFaces {
+    IsOnRim is_on_rim;
+    Span<const uint8_t> is_skin;
+    Span<const uint32_t> flat_of, is_large;
+
+    GEO_HD void operator()(uint32_t t, geo::Emitter<GridTriangle>& emit) const {
+        const auto face = [&, points = is_on_rim.edges.points](Triangle v, uint32_t tag) {
+            emit({{points[v.a].x, points[v.a].y, points[v.a].z, tag}, points[v.b], points[v.c]});
+        };
+        const Triangle front = is_on_rim.edges.triangles[t];
+        const uint32_t tag = is_large[flat_of[t]] != 0 ? in_large_flat : 0;
+        face(front, tag);
+        if (is_skin[t] == 0) return;
+        face({front.b + 1, front.a + 1, front.c + 1}, tag | behind_skin);
+        for (uint32_t h = 3 * t; h < 3 * t + 3; ++h) {
+            const uint32_t a = is_on_rim.edges.vertex(h), b = is_on_rim.edges.vertex(h, 1);
+            if (is_on_rim(h))
+                face({b, a, a + 1}, behind_skin), face({b, a + 1, b + 1}, behind_skin);
+        }
+    }
+};
+
+// One thread per half-edge. Triangles in one plane form a flat face.
+struct UniteFlatFaces {
     HalfEdges edges;
-    Span<const uint32_t> rim;
-    geo::DisjointSets shells, holes;
+    Span<const uint32_t> twin;
+    geo::DisjointSets flats;
 
     GEO_HD void operator()(uint32_t h) const {
-        shells.unite(edges.vertex(h), edges.vertex(h, 1));
-        if (h < rim.size) holes.unite(edges.vertex(rim[h]), edges.vertex(rim[h], 1));
-    }
-};
-struct TallyRims {
-    Holes holes;
-    Span<Tally> tallies;
-
-    GEO_HD void operator()(uint32_t h) const {
-        const HalfEdges& edges = holes.edges;
-        if (h % 3 == 0)
-            geo::atomic_add(tallies[holes.shells.find(edges.vertex(h))].shell_area,
-                            Holes::area_of(edges.corners(h / 3)));
-        if (h >= holes.rim.size) return;
-        const Point middle = midpoint(edges.point(holes.rim[h]), edges.point(holes.rim[h], 1));
-        Tally& sum = tallies[holes.hole(h)];
-        geo::atomic_add(sum.x, uint64_t(middle.x));
-        geo::atomic_add(sum.y, uint64_t(middle.y));
-        geo::atomic_add(sum.z, uint64_t(middle.z));
-        geo::atomic_add(sum.edge_count, uint64_t(1));
-    }
-};
-struct TallyPatches {
-    Holes holes;
-    Span<Tally> tallies;
-
-    GEO_HD void operator()(uint32_t i) const {
-        geo::atomic_add(tallies[holes.hole(i)].patch_area, Holes::area_of(holes.patch(i)));
+        if (twin[h] < h &&
+            cosine(direction_of(edges.normal(h)), direction_of(edges.normal(twin[h]))) > 1 - 1e-6)
+            flats.unite(h / 3, twin[h] / 3);
     }
 };
 
-// One thread per wall.
-struct ListWalls {
-    Holes holes;
-    HalfEdges all;
-    Span<const uint32_t> order;   // of all
-    Span<const uint32_t> patched; // positions in the rim
-    Span<GridTriangle> walls;
-    Span<uint32_t> hole_of;
+// Doubled, in units of 2^16 square cells.
+struct FlatSums {
+    uint64_t area, normal[3];
+};
+
+// One thread per triangle. It leaves its flat face in place of its parent.
+struct SumFlatFaces {
+    HalfEdges edges;
+    geo::DisjointSets flats;
+    Span<FlatSums> sums;
 
     GEO_HD void operator()(uint32_t t) const {
-        const uint32_t k = t - all.triangles.size;
-        walls[t] = t < all.triangles.size ? all.corners(order[t]) : holes.patch(patched[k]);
-        if (t >= all.triangles.size) hole_of[k] = holes.hole(patched[k]);
+        const uint32_t flat = flats.find(t);
+        const Vec3l normal = edges.normal(3 * t);
+        geo::atomic_min(flats.parent[t], flat);
+        geo::atomic_add(sums[flat].area, uint64_t(length(normal) * 0x1p-16));
+        for (uint32_t k = 0; k < 3; ++k)
+            geo::atomic_add(sums[flat].normal[k], uint64_t(normal[k] / 65536));
     }
 };
 
-// What the search works on.
+// One thread per flat face. A finely curved surface is united too, but its normals partly cancel.
+struct TagLargeFlats {
+    Span<const FlatSums> sums;
+    double least_area;
+    Span<uint32_t> is_large;
+
+    GEO_HD void operator()(uint32_t k) const {
+        const FlatSums sum = sums[k];
+        const Vec3l normal{int64_t(sum.normal[0]), int64_t(sum.normal[1]), int64_t(sum.normal[2])};
+        is_large[k] = uint32_t(double(sum.area) * 0x1p15 > least_area &&
+                               length(normal) > double(sum.area) * (1 - 1e-5));
+    }
+};
+
+// A concave edge that is sharp or bounds a large flat face. Any edge of a skin is concave from one
+// side. The directions are those in which its two faces look on that side.
+struct Crease {
+    Point origin;
+    Vec3i own, other;
+    float sharpness; // 1 for a right angle
+
+    GEO_HD int64_t weight(Point a, Point b) const { return int64_t(length(b - a) * sharpness); }
+};
+
+// One thread per triangle. It makes the face, and says whether that has a crease.
+struct FindCreases {
+    HalfEdges edges;
+    Span<const uint32_t> twin, flat_of, is_large;
+    Span<const uint8_t> is_skin;
+    Span<Face> faces;
+
+    GEO_HD Crease crease_at(uint32_t h) const {
+        if (twin[h] == none) return {};
+        const bool is_concave = dot(edges.normal(h), edges.point(twin[h], 2) - edges.point(h)) > 0;
+        const uint32_t flat = flat_of[h / 3], next = flat_of[twin[h] / 3];
+        if (flat == next || (!is_concave && is_skin[h / 3] == 0)) return {};
+        const Vec3i own = direction_of(edges.normal(h)),
+                    other = direction_of(edges.normal(twin[h]));
+        const double turn = cosine(own, other),
+                     sharpness =
+                         geo::greater(turn > crease_cosine ? 0 : 1 - turn, double(is_large[flat]));
+        return {edges.point(h), is_concave ? own : -own, is_concave ? other : -other,
+                float(sharpness)};
+    }
+    GEO_HD bool operator()(uint32_t f) const {
+        const Triangle t = edges.triangles[f];
+        const auto code = [&](uint32_t k) { return crease_at(3 * f + k).sharpness > 0 ? k : 3; };
+        faces[f] = {{t.a, t.b, t.c}, none << 6 | code(0) | code(1) << 2 | code(2) << 4};
+        return faces[f].creases != none;
+    }
+};
+
+// One thread per face with a crease.
+struct ListCreases {
+    FindCreases find;
+    Span<const uint32_t> creased;
+    Span<Crease> creases; // [3 x creased]
+
+    GEO_HD void operator()(uint32_t i) const {
+        Face& face = find.faces[creased[i]];
+        face.creases = i << 6 | (face.creases & 63);
+        for (uint32_t k = 0; k < 3; ++k) creases[3 * i + k] = find.crease_at(3 * creased[i] + k);
+    }
+};
+
+struct Body {
+    Run points, faces;
+    uint32_t is_skin;
+};
+
+// One thread per body.
+struct LocateBodies {
+    Span<const uint64_t> distinct;
+    uint32_t layers;
+    Span<const Face> faces;
+    Span<const uint8_t> is_skin;
+    Span<Body> bodies;
+
+    GEO_HD void operator()(uint32_t b) const {
+        const auto first_point = [&](uint32_t body) {
+            return layers * lower_bound(distinct, geo::pack(body, 0));
+        };
+        const auto first_face = [&](uint32_t point) {
+            return geo::partition_point(faces.size,
+                                        [&](uint32_t f) { return faces[f].v[0] < point; });
+        };
+        const uint32_t from = first_point(b), to = first_point(b + 1);
+        const Run own{first_face(from), first_face(to) - first_face(from)};
+        bodies[b] = {{from, to - from}, own, uint32_t(own.count > 0 && is_skin[own.first] != 0)};
+    }
+};
+
+// A small or flat part of the surface, and a point near it that should stay outside the hulls.
+struct Witness {
+    Point at, sample;
+    Vec3i normal;
+    int32_t radius; // of the part around the sample
+
+    // How far from the sample, in that direction, a point is still within `limit` of all the part.
+    GEO_HD int32_t reach(Vec3i direction, int64_t limit) const {
+        const double up = cosine(normal, direction), r = radius,
+                     sine = up > 0 ? sqrt(geo::greater(1 - geo::multiply(up, up), 0.0)) : 1,
+                     rise = geo::multiply(r, geo::greater(up, 0.0));
+        return int32_t(sqrt(double(limit * limit) - geo::multiply(rise, rise)) -
+                       geo::multiply(r, sine));
+    }
+};
+
+// What the search works on, and what it is judged by.
 struct Model {
     Frame frame;
     Tolerances tolerances;
     Buffer<Point> points;
     Buffer<Face> faces;
     Buffer<Crease> creases;
-    Buffer<GridTriangle> sources; // empty unless the faces are a remesh
-    Buffer<NodeKind> nodes;
-    Lattice lattice;
+    Buffer<Body> bodies;
+    LargeBvh solid; // all faces
+    Buffer<Witness> witnesses;
+    LargeBvh witness_bvh;           // a point's tag is its number
+    LargeBvh ceilings;              // just over the large flat faces
+    Buffer<Triangle> closed_shells; // for Result::solid
+    uint32_t openings_closed, openings_kept;
 };
 
-// Fills the source triangles, in Morton order and with the patches after them, and returns the hole
-// of each patch.
+// Adds the caps and the strays to the soup, and returns its triangles' keys, sorted by body.
 template <class Backend>
-Buffer<uint32_t> list_walls(Backend& backend, Model& model, const HalfEdges& all,
-                            const HalfEdges& proper, const Adjacency& adjacency) {
-    const Buffer<uint32_t> rim =
-        geo::select(backend, adjacency.twin.size(), IsAlone{adjacency.twin});
-    const uint32_t vertex_count = rim.size() > 0 ? all.points.size : 0,
-                   edge_count = rim.size() > 0 ? adjacency.twin.size() : 0;
-    Buffer<uint32_t> shell_sets = geo::indices(backend, vertex_count),
-                     hole_sets = geo::indices(backend, vertex_count);
-    Buffer<Tally> tallies(backend, vertex_count, 0);
-    const Holes holes{proper, rim, {shell_sets}, {hole_sets}, tallies};
-    backend.for_each(edge_count, UniteHoles{proper, rim, holes.shells, holes.holes});
-    backend.for_each(edge_count, TallyRims{holes, tallies});
-    backend.for_each(rim.size(), TallyPatches{holes, tallies});
-    const Buffer<uint32_t> patched = geo::select(backend, rim.size(), holes);
-    Buffer<uint32_t> hole_of(backend, patched.size());
-    model.sources = {backend, size_t(all.triangles.size) + patched.size()};
-    const Buffer<uint32_t> order = morton_order(backend, all, model.frame.box);
-    backend.for_each(model.sources.size(),
-                     ListWalls{holes, all, order, patched, model.sources, hole_of});
-    return hole_of;
+Buffer<uint64_t> sort_into_bodies(Backend& backend, Soup& soup, const Openings& openings,
+                                  int64_t on_plane, std::vector<Fate>& fates) {
+    const auto patch_count = uint32_t(openings.shells.size());
+    std::vector<uint32_t> added = openings.patch_of_cap, tags, container(patch_count, none);
+    added.resize(added.size() + soup.strays.size(), patch_count);
+    soup.triangles = joined(backend, soup.triangles,
+                            joined(backend, upload(backend, openings.caps), soup.strays));
+    soup.patch_of = joined(backend, soup.patch_of, upload(backend, added));
+
+    std::vector<ShellSketch> sketches;
+    size_t closed_count = 0, two_sided_count = 0;
+    for (const uint32_t first : download(backend, soup.first_of_patch)) {
+        const uint32_t s = openings.shell_of[sketches.size()];
+        const ShellRecord& shell = openings.shells[s];
+        const bool is_closed = s == sketches.size() && !shell.is_skin;
+        sketches.push_back(
+            {shell.box, is_closed ? int64_t(std::abs(shell.volume) * 0x1p-28) + 1 : 0, first});
+        tags.push_back(shell.is_skin ? none : s);
+        closed_count += size_t(is_closed), two_sided_count += size_t(shell.is_two_sided);
+    }
+    tags.push_back(none);
+    LargeBvh closed;
+    if (closed_count > 0 && closed_count + two_sided_count > 1) {
+        closed = {backend,
+                  tagged_triangles(backend, soup.edges(), soup.patch_of, upload(backend, tags)),
+                  true};
+        Buffer<uint32_t> found(backend, patch_count);
+        backend.for_each(patch_count, FindContainers{closed.view(), soup.edges(),
+                                                     upload(backend, sketches), found});
+        container = download(backend, found);
+    }
+    fates = decide_fates(openings, container);
+    Buffer<uint64_t> keys = std::move(
+        geo::count_scan_fill<uint64_t>(
+            backend, soup.triangles.size(),
+            KeyByBody{soup.edges(), soup.patch_of, upload(backend, fates), closed.view(), on_plane})
+            ->items);
+    Buffer<uint32_t> order = geo::indices(backend, keys.size());
+    if (fates.back().body > 1)
+        backend.sort_by_key(keys, order, 33 + geo::highest_bit(fates.back().body));
+    return keys;
 }
 
 template <class Backend>
-void flood_outside(Backend& backend, const Walls& walls) {
-    const Span<NodeKind> nodes = walls.lattice.nodes;
-    Buffer<uint32_t> spaces = geo::indices(backend, nodes.size);
-    backend.fill(nodes.data, 0, nodes.size * sizeof(NodeKind));
-    backend.for_each_warp(walls.triangles.size, RaiseWalls{walls});
-    backend.for_each(nodes.size, UniteFreeNodes{walls.lattice, {spaces}});
-    backend.for_each(nodes.size, ClassifyNodes{{spaces}, walls.lattice});
-}
-
-// Replaces the model's points, and returns the triangles over them.
-template <class Backend>
-Buffer<Triangle> remesh(Backend& backend, Model& model, const HalfEdges& all,
-                        const HalfEdges& proper, const Adjacency& adjacency) {
-    const Buffer<uint32_t> hole_of = list_walls(backend, model, all, proper, adjacency);
-    const auto spacing = int32_t(model.tolerances.lattice_spacing),
-               margin = 2 * spacing + spacing / 3;
-    const Box box = model.frame.box;
-    const auto nodes_along = [&](uint32_t axis) {
-        return (box.high[axis] - box.low[axis]) / spacing + 6;
-    };
-    const Vec3i size{nodes_along(0), nodes_along(1), nodes_along(2)};
-    model.nodes = {backend, size_t(size.x) * size.y * size.z};
-    model.lattice = {{box.low.x - margin, box.low.y - margin, box.low.z - margin, 0},
-                     spacing,
-                     size,
-                     model.nodes};
-
-    Buffer<uint32_t> seals(backend, hole_of.size() > 0 ? all.points.size : 0, 1);
-    const Walls walls{model.lattice, model.sources, hole_of, seals};
-    flood_outside(backend, walls);
-    if (hole_of.size() > 0) {
-        backend.fill(seals.data(), 0, seals.size() * sizeof(uint32_t));
-        backend.for_each_warp(hole_of.size(), FindSeals{walls, seals});
-        flood_outside(backend, walls);
-    }
-    Buffer<uint32_t> reach(backend, 3 * size_t(model.nodes.size()), 0xff);
-    backend.for_each_warp(model.sources.size(), LocateCrossings{walls, reach});
-    if (hole_of.size() > 0)
-        model.sources =
-            geo::pick(backend, model.sources, geo::select(backend, model.sources.size(), walls));
-
-    const Buffer<uint32_t> cubes =
-        geo::select(backend, model.nodes.size(), IsCrossedCube{model.lattice});
-    const Buffer<uint32_t> edges = geo::select(backend, reach.size(), IsCrossedEdge{model.lattice});
-    const Net net{model.lattice, cubes, edges, reach};
-    model.points = {backend, cubes.size()};
-    Buffer<Triangle> triangles(backend, 2 * size_t(edges.size()));
-    backend.for_each(cubes.size(), PlaceNetPoints{net, model.points});
-    backend.for_each(edges.size(), MakeNetTriangles{net, triangles});
-    return triangles;
-}
-
-// Uses the input as it is if it can, and else its remesh.
-template <class Backend>
-Model prepare(Backend& backend, const Buffer<Vertex>& vertices, Buffer<Triangle>& input,
-              const Options& options) {
-    Model model{};
-    model.frame = frame_of(backend, vertices, input);
-    model.tolerances = tolerances_for(model.frame, options);
-    const int64_t on_plane = model.tolerances.on_plane;
-    model.points = {backend, vertices.size()};
-    backend.for_each(vertices.size(), SnapVertices{vertices, model.frame, model.points});
-    weld(backend, model.points, input);
-    const Buffer<uint32_t> kept = geo::select(backend, input.size(), HasThreeCorners{input});
-    Buffer<Triangle> triangles = geo::pick(backend, input, kept);
-    Adjacency adjacency = orient(backend, model.points, triangles, on_plane);
-
-    const HalfEdges all{model.points, input}, proper{model.points, triangles};
-    const bool is_closed =
-        adjacency.flaws.open == none && !has_strays(backend, all, proper, adjacency);
-    if (options.remesh == Remesh::never && !is_closed) {
-        const uint32_t open = adjacency.flaws.open;
-        throw geo::Error("the mesh is not closed, and the remesh is turned off",
-                         open == none ? none : geo::read(backend, kept.data() + open / 3));
-    }
-    if (options.remesh == Remesh::always ||
-        (options.remesh == Remesh::if_needed &&
-         (!is_closed || adjacency.flaws.doubled != none ||
-          triangles.size() > most_searched_triangles ||
-          passes_through_itself(backend, proper, model.frame.box, on_plane)))) {
-        triangles = remesh(backend, model, all, proper, adjacency);
-        adjacency = pair_edges(backend, {model.points, triangles}, on_plane);
-        model.tolerances.for_remesh = true;
-    }
+void thicken_skins(Backend& backend, Model& model, const Buffer<Triangle>& triangles,
+                   const Buffer<uint8_t>& is_skin) {
+    Tolerances& t = model.tolerances;
+    t.skin = std::clamp(t.threshold / 40, 2 * t.on_plane, int64_t(model.frame.unit / 800));
+    t.threshold -= 2 * t.skin;
     const HalfEdges edges{model.points, triangles};
-    const bool inside_out = backend.reduce(triangles.size(), SumVolume{edges}, Volume(0)) < 0;
-    model.faces = {backend, triangles.size()};
-    model.creases = {backend, triangles.size()};
-    backend.for_each(triangles.size(),
-                     MakeFaces{edges, adjacency.twin, inside_out, model.faces, model.creases});
-    return model;
+    Buffer<Mitre> mitres(backend, model.points.size() / 2, 0);
+    backend.for_each(3 * triangles.size(), SumMitres{edges, is_skin, mitres});
+    backend.for_each(mitres.size(), OffsetBacks{mitres, t.skin, model.points});
+}
+
+// Makes the faces with their creases, and the BVH with its large flat faces.
+template <class Backend>
+void finish_faces(Backend& backend, Model& model, const Buffer<Triangle>& triangles,
+                  const Buffer<uint8_t>& is_skin) {
+    const uint32_t count = triangles.size();
+    const HalfEdges edges{model.points, triangles};
+    const Buffer<uint32_t> twin = pair_edges(backend, edges).twin;
+    Buffer<uint32_t> flat_of = geo::indices(backend, count), is_large(backend, count);
+    Buffer<FlatSums> sums(backend, count, 0);
+    const double longest_side = 2 * model.frame.unit;
+    backend.for_each(3 * count, UniteFlatFaces{edges, twin, {flat_of}});
+    backend.for_each(count, SumFlatFaces{edges, {flat_of}, sums});
+    backend.for_each(count, TagLargeFlats{sums, longest_side * longest_side / 10, is_large});
+    sums = {};
+    model.faces = {backend, count};
+    const FindCreases find{edges, twin, flat_of, is_large, is_skin, model.faces};
+    const Buffer<uint32_t> creased = geo::select(backend, count, find);
+    model.creases = {backend, 3 * size_t(creased.size())};
+    backend.for_each(creased.size(), ListCreases{find, creased, model.creases});
+    const ListSolidFaces list{{edges, twin}, is_skin, flat_of, is_large};
+    model.solid = {backend, geo::count_scan_fill<GridTriangle>(backend, count, list)->items, true};
+}
+
+template <class Backend>
+void make_bodies(Backend& backend, Model& model, Soup soup, const Openings& openings,
+                 bool keeps_solid) {
+    std::vector<Fate> fates;
+    const Buffer<uint64_t> sorted =
+        sort_into_bodies(backend, soup, openings, model.tolerances.on_plane, fates);
+    const uint32_t count = sorted.size(), body_count = fates.back().body + 1;
+    Buffer<uint64_t> corner_keys(backend, 3 * size_t(count));
+    Buffer<uint8_t> is_skin(backend, count);
+    backend.for_each(count, KeyBodyCorners{soup.triangles, soup.patch_of, upload(backend, fates),
+                                           sorted, corner_keys, is_skin});
+    if (keeps_solid)
+        model.closed_shells =
+            std::move(geo::count_scan_fill<Triangle>(
+                          backend, count, ListSolid{corner_keys, is_skin, soup.input_vertices})
+                          ->items);
+
+    Buffer<uint32_t> order = geo::indices(backend, corner_keys.size());
+    Buffer<uint64_t> distinct = geo::pick(backend, corner_keys, order);
+    backend.sort_by_key(distinct, order, 33 + geo::highest_bit(body_count));
+    distinct = geo::pick(backend, distinct,
+                         geo::select(backend, distinct.size(), geo::StartsRun{distinct}));
+    const bool has_skins = backend.select_flagged(is_skin).size() > 0;
+    const uint32_t layers = has_skins ? 2 : 1;
+    Buffer<Triangle> triangles(backend, count);
+    model.points = {backend, size_t(layers) * distinct.size()};
+    backend.for_each(count, RenumberCorners{corner_keys, distinct, layers, triangles});
+    backend.for_each(model.points.size(), CopyPoints{soup.points, distinct, layers, model.points});
+    soup = {}, corner_keys = {}, order = {};
+
+    if (has_skins) thicken_skins(backend, model, triangles, is_skin);
+    finish_faces(backend, model, triangles, is_skin);
+    model.bodies = {backend, body_count};
+    backend.for_each(body_count,
+                     LocateBodies{distinct, layers, model.faces, is_skin, model.bodies});
+}
+
+// ---- Witnesses ---------------------------------------------------------------------------------
+//
+//      w   w   w          Burial belongs to all hulls together: it is not enough that each has a
+//    ------+     +---     way out, since another may block it. So the surface is sampled, and each
+//          | w w |        sample names a witness: a point of free space within the threshold, and
+//          | w w |        far from the solid. If no hull holds a witness, all samples have their
+//          +-----+        way out.
+//
+// That asks too much, since a sample has other ways out as well. So at first a hull may hold a
+// witness if it leaves the sample one of those. The stage "Ways out" then settles the rest.
+//
+// Over a flat face with nothing near it, one witness does for a large cell, since a hull that held
+// another would stand off too far. A large flat face also gets a low ceiling, which no hull may
+// touch.
+
+// Lengths in units of the threshold.
+constexpr double sample_radius = 0.25;  // every point of the surface has a sample this near
+constexpr double witness_margin = 0.03; // hulls keep this far from a witness
+constexpr double witness_height = 0.93; // derived: with those two, its ball is within the threshold
+constexpr double least_clearance = 0.2; // a little under the radius of the ball that defines burial
+constexpr double ceiling_height = 0.05, ceiling_margin = 0.003;
+
+// For one thread.
+struct WitnessFinder {
+    Bvh solid;
+    Tolerances tolerances;
+
+    GEO_HD double scaled(double share) const { return share * double(tolerances.threshold); }
+
+    // Above a face, which may be the back of a skin.
+    GEO_HD int64_t ceiling() const {
+        const Tolerances& t = tolerances;
+        return geo::greater(int64_t(ceiling_height * double(t.threshold + 2 * t.skin)) - t.skin,
+                            2 * t.on_plane);
+    }
+    // Whether nothing rises over the plane near enough to touch the balls that roll on the cell.
+    // What is passed over as too low must fit under a ceiling, if the cell is to have one.
+    GEO_OUT_OF_LINE bool is_open(const Plane& plane, double radius, bool is_on_flat) const {
+        const int64_t headroom =
+            ceiling() - tolerances.thickening - int64_t(scaled(2 * ceiling_margin));
+        const int64_t low = (is_on_flat ? headroom : tolerances.threshold / 32) << unit_bits,
+                      high = 2 * tolerances.threshold << unit_bits;
+        const Point above = moved(plane.origin, plane.normal, tolerances.threshold);
+        const double reach = geo::multiply(radius + scaled(1), radius + scaled(1));
+        const Plane flipped{plane.origin, -plane.normal};
+        const auto top_of = [&](const GridTriangle& t, const Plane& p) {
+            return geo::greater(p.height(t.a), geo::greater(p.height(t.b), p.height(t.c)));
+        };
+        const auto enters = [&](uint32_t node) {
+            const Box box = solid.boxes[node];
+            return box.top(plane) > low && -box.top(flipped) < high &&
+                   solid.gap(above, node, reach) < reach &&
+                   (!solid.is_bundle(node) ||
+                    top_of(solid.middle(node), plane) + (int64_t(solid.spread(node)) << unit_bits) >
+                        low);
+        };
+        return !solid.any_of(enters, [&](const GridTriangle& t) {
+            const int64_t added =
+                (t.a.tag & behind_skin) != 0 ? 2 * tolerances.skin << unit_bits : 0;
+            return top_of(t, plane) > low + added && -top_of(t, flipped) < high &&
+                   squared_distance(above, t, reach) < reach;
+        });
+    }
+
+    // The distance from p to the solid, up to `most`. Any under `least` may come out as 0. The
+    // triangle that was in the way last time is tried first, and most often is in the way again.
+    GEO_HD double clearance(Point p, double least, double most, const GridTriangle*& in_way) const {
+        Nearest nearest{most * most};
+        if (in_way != nullptr) nearest.consider(p, *in_way);
+        nearest = solid.approach(p, nearest, least * least);
+        if (nearest.squared > least * least) return rint(sqrt(nearest.squared));
+        in_way = nearest.triangle;
+        return 0;
+    }
+
+    // The tag of the point says what was found.
+    enum Found : uint32_t { nothing, narrow, wide };
+    GEO_OUT_OF_LINE Point find(Point sample, Vec3i normal) const {
+        const double height = scaled(witness_height);
+        Point best = moved(sample, normal, int64_t(height));
+        const GridTriangle* in_way = nullptr;
+        double room = clearance(best, height / 2, 0.96 * height, in_way);
+        if (room >= 0.95 * height)
+            return {best.x, best.y, best.z, solid.encloses(best) ? nothing : wide};
+        if (solid.encloses(moved(sample, normal, tolerances.on_plane / 4))) return {};
+        if (room > 0 && !solid.encloses(best)) return {best.x, best.y, best.z, narrow};
+        room = scaled(least_clearance);
+        const Vec3i u = direction_of(
+                        cross(normal, longest_axis(normal) == 0 ? Vec3i{0, 1, 0} : Vec3i{1, 0, 0})),
+                    v = direction_of(cross(normal, u));
+        // Six ways at 45 degrees, six nearly along the surface, and then lower points straight up.
+        // A way sideways is shorter, since the sample stands for points behind it too.
+        for (int k = 0; k < 15 && room < height / 2; ++k) {
+            const int turn = k % 6;
+            const double up = k < 6 ? 0.56
+                                    : (k < 12 ? 0.25 : (k == 12 ? 0.6 : (k == 13 ? 0.42 : 0.27))),
+                         side = k < 6 ? 0.53 : (k < 12 ? 0.68 : 0);
+            const double x = turn % 3 == 0 ? 1 : (turn % 3 == 1 ? 0.5 : -0.5),
+                         y = turn % 3 == 0 ? 0 : 0.866, way = turn < 3 ? side : -side;
+            const Point p = moved(
+                moved(moved(sample, normal, int64_t(scaled(up))), u, int64_t(scaled(way * x))), v,
+                int64_t(scaled(way * y)));
+            const double distance = length(p - sample);
+            if (distance <= room) continue;
+            const double found = clearance(p, geo::greater(room, distance / 2), distance, in_way);
+            if (found > room && !solid.encloses(p)) best = {p.x, p.y, p.z, narrow}, room = found;
+        }
+        return best;
+    }
+};
+
+// One block per subtree of the solid's BVH. Cells are halved until they are small or open, and each
+// then gives a sample, which has no witness yet.
+struct SampleSurface {
+    WitnessFinder finder;
+    uint32_t first_node;
+    double coarsest; // the radius of an open cell, at most
+    Span<Span<Witness>> witness_lists;
+    Span<Span<GridTriangle>> ceiling_lists;
+
+    // The mean normal of the triangles under a node that face as the middle one does. The others
+    // are the far side of a thin wall.
+    GEO_HD Vec3i normal_under(uint32_t node, bool& has_far_side) const {
+        const Bvh& bvh = finder.solid;
+        const Run run = bvh.under(node);
+        const Vec3l own = bvh.middle(node).normal();
+        Vec3l sum = own;
+        for (uint32_t k = 0; k < run.count; k += run.count / 8 | 1) {
+            const Vec3l n = bvh.triangles[run.first + k].normal();
+            const double agreement = rounded_dot(n, own);
+            if (agreement > 0) sum = {sum.x + n.x, sum.y + n.y, sum.z + n.z};
+            has_far_side = has_far_side || agreement < 0;
+        }
+        return direction_of(sum);
+    }
+
+    GEO_HD Quad lifted(const Quad& q, Vec3i up) const {
+        const int64_t height = finder.ceiling();
+        return {moved(q.a, up, height), moved(q.b, up, height), moved(q.c, up, height),
+                moved(q.d, up, height)};
+    }
+
+    template <class Context>
+    GEO_HD Verdict judge(Context& ctx, SurfaceCell& cell, bool live, List<Witness, Context>& found,
+                         List<GridTriangle, Context>& ceilings) const {
+        const Bvh& bvh = finder.solid;
+        const double finest = finder.scaled(sample_radius);
+        // A narrow bundle is sampled as its middle triangle, on both sides.
+        if (cell.is_node() && bvh.is_bundle(cell.node) && bvh.spread(cell.node) <= finest / 2)
+            cell =
+                SurfaceCell::of(bvh.middle(cell.node),
+                                uint32_t(&bvh.middle(cell.node) - bvh.triangles.data) | both_sides);
+        const Point centre = cell.centre(bvh);
+        const double radius = cell.radius(bvh, centre);
+        const GridTriangle& own =
+            cell.is_node() ? bvh.middle(cell.node) : bvh.triangles[cell.triangle & ~both_sides];
+        bool has_far_side = !cell.is_node() && (cell.triangle & both_sides) != 0;
+        const bool is_small = live && radius <= finest;
+        const Vec3i normal = is_small && cell.is_node() ? normal_under(cell.node, has_far_side)
+                                                        : direction_of(own.normal());
+        const Plane plane{centre, normal};
+        const bool is_on_flat =
+            (own.a.tag & in_large_flat) != 0 && cosine(normal, direction_of(own.normal())) > 0.9999;
+        const bool is_open =
+            live && (is_small ? is_on_flat : !cell.is_node() && radius <= coarsest) &&
+            (!has_far_side || radius <= 4 * finest) && finder.is_open(plane, radius, is_on_flat);
+        const bool is_done = is_small || is_open || (live && !cell.is_node() && !plane.exists());
+        const bool is_sampled = is_done && plane.exists();
+        const bool needs_ceiling =
+            is_sampled && is_on_flat && is_open &&
+            !bvh.encloses(moved(centre, normal, finder.tolerances.threshold));
+        ctx.block.sync();
+        const auto size = int32_t(geo::lesser(radius, finest));
+        Witness* samples = found.append(is_sampled ? 1 + uint32_t(has_far_side) : 0);
+        if (is_sampled && !ctx.failed) {
+            samples[0] = {{}, centre, normal, size};
+            if (has_far_side) samples[1] = {{}, centre, -normal, size};
+        }
+        if (ctx.any(needs_ceiling)) {
+            const Quad q =
+                lifted(cell.is_node() ? Quad{centre, centre, centre, centre} : cell.quad, normal);
+            ceilings.push_if(needs_ceiling, {q.a, q.b, q.c});
+            ceilings.push_if(needs_ceiling && dot(q.d - q.a, q.d - q.a) > 0, {q.a, q.c, q.d});
+        }
+        return is_done ? Verdict::settled : Verdict::split;
+    }
+
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t i) const {
+        List<Witness, Context> found(ctx, 0, 64);
+        List<GridTriangle, Context> ceilings(ctx, 0, 16);
+        const uint32_t node = first_node + i;
+        subdivide(
+            ctx, finder.solid, uint32_t(finder.solid.under(node).count > 0),
+            [&](uint32_t) {
+                return SurfaceCell{{}, node, none};
+            },
+            [&](SurfaceCell& cell, bool live) { return judge(ctx, cell, live, found, ceilings); });
+        if (ctx.failed) return;
+        const Span<Witness> list = found.release();
+        const Span<GridTriangle> above = ceilings.release();
+        if (ctx.leads()) witness_lists[i] = list, ceiling_lists[i] = above;
+    }
+
+    static constexpr uint32_t both_sides = 1U << 31; // in a cell's triangle number
+};
+
+// One thread per sample. It says whether it has found a witness.
+struct FindWitnesses {
+    WitnessFinder finder;
+    Span<Witness> samples;
+
+    GEO_HD bool operator()(uint32_t i) const {
+        samples[i].at = finder.find(samples[i].sample, samples[i].normal);
+        return samples[i].at.tag != WitnessFinder::nothing;
+    }
+};
+
+template <class T>
+struct CountItems {
+    Span<const Span<T>> lists;
+    Span<uint32_t> counts;
+
+    GEO_HD void operator()(uint32_t i) const { counts[i] = lists[i].size; }
+};
+
+// One block per list.
+template <class T>
+struct GatherItems {
+    Span<const Span<T>> lists;
+    Span<const uint32_t> offsets;
+    Span<T> items;
+
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t i) const {
+        ctx.for_each(lists[i].size, [&](uint32_t j) { items[offsets[i] + j] = lists[i][j]; });
+        ctx.free(lists[i]);
+    }
+};
+
+// Moves lists from the heap into one array.
+template <class T, class Backend>
+Buffer<T> gather(JobLauncher<Backend>& launcher, const Buffer<Span<T>>& lists) {
+    Backend& backend = launcher.backend;
+    Buffer<uint32_t> offsets(backend, lists.size() + 1, 0);
+    backend.for_each(lists.size(), CountItems<T>{lists, offsets});
+    Buffer<T> items(backend, geo::counts_to_offsets(backend, offsets));
+    launcher.run(lists.size(), GatherItems<T>{lists, offsets, items});
+    return items;
+}
+
+// One thread per witness.
+struct BoxWitnesses {
+    Span<const Witness> witnesses;
+    Span<GridTriangle> boxed;
+
+    GEO_HD void operator()(uint32_t i) const {
+        boxed[i] = boxed_item({witnesses[i].at, witnesses[i].at}, i);
+    }
+};
+
+template <class Backend>
+void index_witnesses(Backend& backend, Model& model) {
+    model.witness_bvh = {};
+    Buffer<GridTriangle> boxed(backend, model.witnesses.size());
+    backend.for_each(boxed.size(), BoxWitnesses{model.witnesses, boxed});
+    model.witness_bvh = {backend, boxed, false};
+}
+
+template <class Backend>
+void find_witnesses(JobLauncher<Backend>& launcher, Model& model, double coarsest = HUGE_VAL) {
+    Backend& backend = launcher.backend;
+    const uint32_t subtrees = std::min(model.solid.boxes.size() / 2, 256U);
+    Buffer<Span<Witness>> witnesses(backend, subtrees, 0);
+    Buffer<Span<GridTriangle>> ceilings(backend, subtrees, 0);
+    const WitnessFinder finder{model.solid.view(), model.tolerances};
+    launcher.run(subtrees, SampleSurface{finder, subtrees, coarsest, witnesses, ceilings});
+    model.witnesses = gather(launcher, witnesses);
+    model.witnesses = geo::pick(
+        backend, model.witnesses,
+        geo::select(backend, model.witnesses.size(), FindWitnesses{finder, model.witnesses}));
+    model.ceilings = {backend, gather(launcher, ceilings), false};
+    index_witnesses(backend, model);
+}
+
+// The promise, as a test of one hull.
+struct Promise {
+    Bvh solid, witness_bvh, ceilings;
+    Span<const Witness> witnesses;
+    Tolerances tolerances;
+    bool is_strict; // no witness may be held, and the stand-off is proved and not only sampled
+
+    template <class Context>
+    GEO_HD bool is_kept_by(Context& ctx, const Solid& hull) const {
+        return hull.faces.size > 0 && leaves_room(ctx, hull) &&
+               (is_strict ? is_within(ctx, hull, {solid, true}, double(tolerances.threshold))
+                          : samples_are_near(ctx, hull));
+    }
+
+private:
+    // A proof takes a dozen turns of BVH queries, and seldom fails once the witnesses are clear.
+    // These points, spread evenly over the hull's area, take one.
+    template <class Context>
+    GEO_OUT_OF_LINE bool samples_are_near(Context& ctx, const Solid& hull) const {
+        const List<int64_t, Context> list(ctx, InShared{}, hull.faces.size);
+        const Span<int64_t> area_through = list.span(); // in units of 2^16 square cells
+        int64_t area = 0;
+        ctx.for_each_together(area_through.size, [&](uint32_t f, bool live) {
+            const int64_t own =
+                live ? int64_t(length(corners_of(hull, f).normal()) * 0x1p-17) + 1 : 0;
+            const Sums<int64_t> sums = ctx.scan(own);
+            if (live) area_through[f] = area + sums.before + own;
+            area += sums.total;
+        });
+        const double limit =
+            room_left(double(tolerances.threshold), double(tolerances.threshold) / 32);
+        const auto count = uint32_t(geo::lesser(double(area) * 0x1p16 / limit + 16, 512.0));
+        return !ctx.failed && !ctx.any_of(count, [&](uint32_t k) {
+            const auto is_before = [&](uint32_t f) {
+                return area_through[f] <= area * (2 * k + 1) / (2 * count);
+            };
+            const GridTriangle t =
+                corners_of(hull, geo::partition_point(area_through.size, is_before));
+            const Point p = random_point_in(t, k);
+            return solid.approach(p, {limit}, just_under(limit)).triangle == nullptr &&
+                   !solid.encloses(p);
+        });
+    }
+    // Whether the hull keeps clear of the ceilings and the witnesses.
+    template <class Context>
+    GEO_OUT_OF_LINE bool leaves_room(Context& ctx, const Solid& hull) const {
+        List<FacetPlane, Context> list(ctx, InShared{}, hull.faces.size);
+        const Span<FacetPlane> planes = list.span();
+        const Box box = box_of(ctx, hull.points);
+        ctx.for_each(planes.size,
+                     [&](uint32_t f) { planes[f] = FacetPlane::of(corners_of(hull, f)); });
+        for (const bool is_ceiling : {true, false}) {
+            const Bvh bvh = is_ceiling ? ceilings : witness_bvh;
+            // The search starts some rows down, which spares it as many turns.
+            const uint32_t row = geo::lesser(bvh.boxes.size / 2, 64U),
+                           per_node = bvh.under(row).count;
+            if (per_node == 0) continue;
+            const auto node = [&](uint32_t k) { return SurfaceCell{{}, row + k, none}; };
+            const auto judge = [&](const SurfaceCell& cell, bool live) {
+                return live ? verdict_on(cell, bvh, is_ceiling, planes, box) : Verdict::settled;
+            };
+            if (!subdivide(ctx, bvh, (bvh.triangles.size - 1) / per_node + 1, node, judge))
+                return false;
+        }
+        return true;
+    }
+
+    // A cell is clear if a plane of the hull has all of it beyond the margin.
+    GEO_HD Verdict verdict_on(const SurfaceCell& cell, const Bvh& bvh, bool is_ceiling,
+                              Span<const FacetPlane> planes, const Box& box) const {
+        const auto margin =
+            int32_t((is_ceiling ? ceiling_margin : witness_margin) * double(tolerances.threshold));
+        const Point centre = cell.centre(bvh);
+        const Quad& q = cell.quad;
+        const Box own =
+            cell.is_node() ? bvh.boxes[cell.node] : GridTriangle{q.a, q.b, q.c}.box().with(q.d);
+        if (own.squared_gap(box) > wide_product(margin, margin)) return Verdict::settled;
+        const auto radius = int32_t(cell.radius(bvh, centre));
+        int32_t highest = INT32_MIN;
+        for (const FacetPlane plane : planes) {
+            const int32_t height = plane.height(centre);
+            highest = geo::greater(highest, height);
+            if (height <= margin) continue;
+            const auto is_clear = [&](Point p) { return plane.height(p) > margin; };
+            if (cell.is_node()
+                    ? -own.top({{}, -plane.normal}) >> unit_bits > plane.level + margin
+                    : radius <= tolerances.threshold / 16 ||
+                          (is_clear(q.a) && is_clear(q.b) && is_clear(q.c) && is_clear(q.d)))
+                return Verdict::settled;
+        }
+        if (highest > margin) return Verdict::split;
+        if (is_ceiling || is_strict) return Verdict::stop;
+        const Witness& held = witnesses[number_of(cell.is_node() ? bvh.middle(cell.node)
+                                                                 : bvh.triangles[cell.triangle])];
+        if (!has_way_out(held, planes, margin)) return Verdict::stop;
+        return cell.is_node() ? Verdict::split : Verdict::settled;
+    }
+    GEO_HD bool has_way_out(const Witness witness, Span<const FacetPlane> planes,
+                            int32_t margin) const {
+        for (const FacetPlane plane : planes) {
+            const int32_t depth = -plane.height(witness.sample);
+            if (depth < tolerances.threshold &&
+                depth + margin < witness.reach(plane.normal, tolerances.threshold))
+                return true;
+        }
+        return false;
+    }
+};
+
+inline Promise promise_of(Model& model, bool is_strict) {
+    return {model.solid.view(), model.witness_bvh.view(), model.ceilings.view(),
+            model.witnesses,    model.tolerances,         is_strict};
 }
 
 // ---- Hulls that engines accept -----------------------------------------------------------------
@@ -3560,34 +4748,26 @@ GEO_OUT_OF_LINE Group finish_hull(Context& ctx, const Group& rough, const Tolera
     return {builder.solid(), rough.extremes, rough.volume, measures.volume, measures.area};
 }
 
-// The hull by which the search and the merge judge; an empty group if it adds more than
-// `most_excess`. The threshold must hold for it as it goes out under the default limits. Other
-// limits go before the threshold, and the hull of a remesh only stands in for the fitted one.
-template <class Context>
-GEO_OUT_OF_LINE Group group_around(Context& ctx, Span<const Point> first, Span<const Point> second,
-                                   Volume volume, Volume most_excess,
-                                   const Tolerances& tolerances) {
-    Group group = rough_hull(
-        ctx, first, second,
-        goal_for(tolerances, tolerances.has_own_limits ? max_hull_vertices : default_max_vertices,
-                 tolerances.for_remesh ? tolerances.trial_hull : 0));
-    group.volume = volume;
-    const auto adds_little = [&] {
-        return !ctx.failed && group.hull_volume - volume <= most_excess;
-    };
-    if (adds_little() && !tolerances.has_own_limits)
-        group = finish_hull(ctx, group, tolerances, {});
-    if (adds_little()) return group;
-    free_group(ctx, group);
-    return {};
+// Free space in a hull that keeps the promise is within the threshold of its surface. So this quick
+// test refuses most that do not.
+GEO_HD bool may_fit(Volume excess, double hull_area, const Tolerances& tolerances) {
+    return double(excess) * (0x1p32 / 6) <= hull_area * double(tolerances.threshold) * 0.75;
 }
 
+// The hull by which the search and the merge judge: as it goes out, unless the caller's own limits,
+// which go before the threshold, change it. It is empty if it cannot fit, unless it `is_forced`.
 template <class Context>
-GEO_HD bool is_near_enough(Context& ctx, const Group& group, Span<const Bvh> members,
-                           const Tolerances& tolerances) {
-    return group.hull.faces.size > 0 &&
-           is_hausdorff_within(ctx, {members, double(tolerances.on_plane)}, group.hull,
-                               double(tolerances.threshold));
+GEO_OUT_OF_LINE Group group_around(Context& ctx, Span<const Point> first, Span<const Point> second,
+                                   Volume volume, bool is_forced, const Tolerances& tolerances) {
+    const Limits limits{tolerances.has_own_limits ? max_hull_vertices : default_max_vertices,
+                        HUGE_VAL};
+    Group group = rough_hull(ctx, first, second, goal_for(tolerances, limits.vertices));
+    group.volume = volume;
+    if (!ctx.failed &&
+        (is_forced || may_fit(group.hull_volume - volume, group.hull_area, tolerances)))
+        return finish_hull(ctx, group, tolerances, limits);
+    free_group(ctx, group);
+    return {};
 }
 
 // ---- Look-ahead search -------------------------------------------------------------------------
@@ -3599,24 +4779,27 @@ GEO_HD bool is_near_enough(Context& ctx, const Group& group, Span<const Bvh> mem
 // Each round does this for all open pieces at once, one block for each side of each cut. The paper
 // follows every first cut. A trial needs no cap and no mesh, so we try them all and build few.
 //
-// In the paper a path costs the mean, over its levels, of its worst piece's Rv. That rewards
-// slicing a plate with a hole into thinner plates for ever, as each has half the excess and the
-// same Hb. We sum over its pieces and weigh each by its thinness, so slicing only loses. And the
-// first level counts most: it is the best of 94, and the others only of 5.
+// In the paper a path costs the mean, over its levels, of the volume that its worst piece's hull
+// adds. That rewards slicing a plate with a hole into thinner plates for ever, as each adds half as
+// much and is no nearer. We sum over its pieces and weigh each by its thinness, so slicing only
+// loses. And the first level counts most: it is the best of 94, and the others only of 5.
+//
+// A fine piece is searched through a simplified copy, and only the cut that wins is made in the
+// piece itself. So the time of the search does not grow with the number of triangles.
 //
 // Before: the model.
-// After:  its pieces, each within the threshold, with their hulls.
+// After:  its pieces, with hulls that keep the promise.
 
 // What the search knows of a piece that it will not cut again.
 struct Settled {
     Group group;
-    Bvh bvh;
-    bool is_void; // a sliver of a remesh with nothing of the input in it
+    bool is_void; // it has no volume, and nothing of the input in it
 };
 
 struct Estimate {
     Volume hull_volume; // never too high
     int64_t cost;       // the volume that the hull adds, times the root of its area^(3/2) / volume
+    double hull_area;
 };
 
 // Uses up the points.
@@ -3629,7 +4812,8 @@ GEO_HD Estimate estimate(Context& ctx, List<Point, Context>& points, Volume volu
             .measure();
     const double thinness = area * sqrt(area) * 0x1p-40 / double(inner + 1);
     return {inner,
-            int64_t(double(geo::greater(inner + missed - volume, Volume(0))) * sqrt(thinness))};
+            int64_t(double(geo::greater(inner + missed - volume, Volume(0))) * sqrt(thinness)),
+            area};
 }
 
 // Splits a solid into pieces, and estimates the hull of each.
@@ -3645,89 +4829,70 @@ GEO_OUT_OF_LINE Span<Piece> make_pieces(Context& ctx, const Solid& solid,
         const Estimate hull = estimate(ctx, points, pieces[k].volume, tolerances);
         ctx.on_leader([&] {
             pieces[k].box = box, pieces[k].hull_volume = hull.hull_volume,
-            pieces[k].cost = hull.cost;
+            pieces[k].cost = hull.cost, pieces[k].hull_area = hull.hull_area;
         });
     }
     return pieces;
 }
 
-// Gives each triangle to the piece whose surface is nearest, which is the one that it is in.
 template <class Context>
-GEO_OUT_OF_LINE void share_sources(Context& ctx, Span<const GridTriangle> sources,
-                                   Span<Piece> pieces) {
-    List<Bvh, Context> surfaces(ctx, 0, pieces.size);
-    List<uint32_t, Context> owners(ctx, sources.size);
-    for (uint32_t k = 0; k < pieces.size && pieces.size > 1 && !ctx.failed; ++k)
-        surfaces.push(build_bvh(ctx, pieces[k].solid));
-    ctx.sync();
-    ctx.for_each(ctx.failed ? 0 : sources.size, [&](uint32_t t) {
-        const Point p = midpoint(sources[t].a, midpoint(sources[t].b, sources[t].c));
-        uint32_t boxes = 0;
-        for (uint32_t k = 0; k < pieces.size; ++k) {
-            if (k == 0 || pieces[k].box.squared_gap({p, p}) == 0) owners[t] = k;
-            boxes += uint32_t(pieces[k].box.squared_gap({p, p}) == 0);
-        }
-        double nearest = DBL_MAX;
-        for (uint32_t k = 0; k < surfaces.size && boxes != 1; ++k) {
-            const double distance = surfaces[k].approach(p, {nearest}, 0).squared;
-            if (distance < nearest) owners[t] = k;
-            nearest = distance;
-        }
-    });
-    for (uint32_t k = 0; k < pieces.size && !ctx.failed; ++k) {
-        uint32_t count = 0;
-        ctx.for_each(sources.size, [&](uint32_t t) { count += uint32_t(owners[t] == k); });
-        List<GridTriangle, Context> own(ctx, 0, ctx.sum(count));
-        ctx.for_each_together(sources.size, [&](uint32_t t, bool live) {
-            live = live && owners[t] == k;
-            own.push_if(live, live ? sources[t] : GridTriangle{});
-        });
-        const Span<GridTriangle> kept = own.release();
-        ctx.on_leader([&] { pieces[k].sources = kept; });
-        if (k < surfaces.size) free_bvh(ctx, surfaces[k]);
-    }
+GEO_OUT_OF_LINE Span<Piece> cut_side(Context& ctx, const Solid& solid, const Plane& plane,
+                                     uint32_t side, const Tolerances& tolerances) {
+    const Clipper<Context> clipper(ctx, solid, plane, side, tolerances.on_plane);
+    return make_pieces(ctx, clipper.solid(), tolerances);
 }
 
-// One block.
-struct SplitModel {
-    Solid solid;
-    Span<const GridTriangle> sources;
+// One block per body.
+struct SplitBodies {
+    Solid all;
+    Span<const Body> bodies;
     Tolerances tolerances;
-    Span<Span<Piece>> lists; // [1]
+    Span<Span<Piece>> lists;
 
     template <class Context>
-    GEO_HD void operator()(Context& ctx, uint32_t /*only*/) const {
+    GEO_HD void operator()(Context& ctx, uint32_t b) const {
+        const Body body = bodies[b];
+        if (body.faces.count == 0) return;
+        const List<Face, Context> faces(ctx, body.faces.count);
+        ctx.for_each(faces.size, [&](uint32_t f) {
+            faces[f] = all.faces[body.faces.first + f];
+            for (uint32_t& v : faces[f].v) v -= body.points.first;
+        });
+        const Solid solid{
+            {&all.points[body.points.first], body.points.count}, faces.span(), body.is_skin != 0};
         const Span<Piece> pieces = make_pieces(ctx, solid, tolerances);
-        if (sources.size > 0 && !ctx.failed) share_sources(ctx, sources, pieces);
-        if (ctx.leads()) lists[0] = pieces;
+        if (ctx.leads()) lists[b] = pieces;
     }
 };
 
-// One block per new piece. The estimate of its hull spares most pieces the exact test.
+// One block per new piece. One that is far smaller than the threshold passes as it is.
 struct Assess {
     Span<const Piece> pieces;
-    Tolerances tolerances;
-    Lattice lattice;
+    Promise promise;
     Span<Settled> verdicts;
 
     template <class Context>
     GEO_HD void operator()(Context& ctx, uint32_t i) const {
         const Piece piece = pieces[i];
+        const Tolerances& tolerances = promise.tolerances;
+        const bool is_tiny =
+            4 * length(piece.box.high - piece.box.low) <= double(tolerances.threshold);
         Settled verdict{};
-        verdict.is_void = tolerances.for_remesh && piece.sources.size == 0 &&
-                          !ctx.any_of(piece.solid.points.size, [&](uint32_t v) {
-                              return lattice.is_deep(piece.solid.points[v]);
-                          });
+        // Where a mesh passes through itself, a cap may fold over outside the solid.
+        const Span<Face> faces = piece.solid.faces;
+        verdict.is_void =
+            double(piece.volume) * (0x1p32 / 6) <= piece.hull_area * double(tolerances.on_plane) &&
+            !ctx.any_of(faces.size, [&](uint32_t f) { return faces[f].creases != Face::in_cut; }) &&
+            !ctx.any_of(faces.size, [&](uint32_t f) {
+                return promise.solid.encloses(corners_of(piece.solid, f).inner_point());
+            });
         if (verdict.is_void) {
             ctx.free(piece.solid);
-            ctx.free(piece.sources);
-        } else if (piece.excess() <= tolerances.excess) {
-            verdict.group = group_around(ctx, piece.solid.points, {}, piece.volume,
-                                         tolerances.excess, tolerances);
-            if (verdict.group.hull.faces.size > 0) verdict.bvh = build_bvh(ctx, piece.solid);
-            if (!is_near_enough(ctx, verdict.group, {&verdict.bvh, 1}, tolerances)) {
+        } else if (is_tiny || may_fit(piece.excess(), piece.hull_area, tolerances)) {
+            verdict.group =
+                group_around(ctx, piece.solid.points, {}, piece.volume, is_tiny, tolerances);
+            if (!is_tiny && !promise.is_kept_by(ctx, verdict.group.hull)) {
                 free_group(ctx, verdict.group);
-                free_bvh(ctx, verdict.bvh);
                 verdict = {};
             }
         }
@@ -3735,10 +4900,83 @@ struct Assess {
     }
 };
 
-GEO_HD Plane axis_plane(const Box& box, uint32_t axis, double fraction) {
-    const int32_t unit = 1 << unit_bits;
-    return {between(box.low, box.high, fraction),
-            {axis == 0 ? unit : 0, axis == 1 ? unit : 0, axis == 2 ? unit : 0}};
+// One block per open piece. It simplifies a fine one by vertex clustering (Rossignac and Borrel
+// 1993): the vertices in each cell of a grid give way to the first of them, and the faces that
+// collapse go. That leaves a closed mesh closed.
+struct Simplify {
+    Span<const Piece> open;
+    Span<Piece> subjects;
+
+    // A hash table from cells to their first vertices. All bits start set.
+    struct Slot {
+        uint64_t cell;
+        uint32_t first, number;
+    };
+    GEO_HD static uint32_t slot_of(Span<Slot> table, uint64_t cell) {
+        for (uint32_t k = geo::scramble(geo::scramble(geo::high_half(cell)) + geo::low_half(cell));;
+             ++k) {
+            uint64_t& held = table[k % table.size].cell;
+            const uint64_t seen = geo::load(held),
+                           found =
+                               seen == UINT64_MAX ? geo::atomic_cas(held, UINT64_MAX, cell) : seen;
+            if (found == UINT64_MAX || found == cell) return k % table.size;
+        }
+    }
+    template <class Context>
+    GEO_HD static int32_t cell_size(Context& ctx, const Piece& piece) {
+        int64_t area = 0;
+        ctx.for_each(piece.solid.faces.size, [&](uint32_t f) {
+            area += int64_t(length(corners_of(piece.solid, f).normal()) * 0x1p-17);
+        });
+        const double by_area = sqrt(double(ctx.sum(area)) * (0x1p16 / simplified_cells)),
+                     diagonal = length(piece.box.high - piece.box.low);
+        return int32_t(
+                   geo::lesser(geo::greater(by_area, diagonal / simplified_cells), diagonal / 16)) +
+               1;
+    }
+    template <class Context>
+    GEO_HD static Solid simplified(Context& ctx, const Piece& piece) {
+        const Solid solid = piece.solid;
+        const int32_t size = cell_size(ctx, piece);
+        const List<Slot, Context> table(ctx, solid.points.size + solid.points.size / 4 + 1);
+        const List<uint32_t, Context> slots(ctx, solid.points.size);
+        List<Point, Context> points(ctx, 0, 2 * simplified_cells);
+        List<Face, Context> faces(ctx, 0, 4 * simplified_cells);
+        if (ctx.failed) return {};
+        ctx.for_each(table.size, [&](uint32_t k) { table[k] = {UINT64_MAX, none, none}; });
+        ctx.for_each(slots.size, [&](uint32_t v) {
+            const Vec3i p = solid.points[v] - piece.box.low;
+            slots[v] = slot_of(table.span(), uint64_t(p.x / size) << 40 |
+                                                 uint64_t(p.y / size) << 20 | uint64_t(p.z / size));
+            if (v < geo::load(table[slots[v]].first)) geo::atomic_min(table[slots[v]].first, v);
+        });
+        ctx.for_each_together(slots.size, [&](uint32_t v, bool live) {
+            const bool is_first = live && table[slots[v]].first == v;
+            const uint32_t number = points.push_if(is_first, solid.points[live ? v : 0]);
+            if (is_first) table[slots[v]].number = number;
+        });
+        ctx.for_each_together(solid.faces.size, [&](uint32_t f, bool live) {
+            Face face = solid.faces[live ? f : 0];
+            for (uint32_t& v : face.v) v = table[slots[v]].number;
+            faces.push_if(
+                live && face.v[0] != face.v[1] && face.v[1] != face.v[2] && face.v[2] != face.v[0],
+                face);
+        });
+        if (ctx.failed) return {};
+        return {points.release(), faces.release(), solid.is_sheet};
+    }
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t i) const {
+        Piece piece = open[i];
+        if (piece.solid.faces.size > most_searched_faces) piece.solid = simplified(ctx, piece);
+        if (ctx.leads()) subjects[i] = piece;
+    }
+};
+
+// A cut along creases is progress that the hulls do not show yet, as when a wall is peeled off a
+// thin box.
+GEO_HD int64_t discounted(int64_t cost, const Plane& cut) {
+    return cost - int64_t(double(cost) * (crease_discount * cut.resolves));
 }
 
 // The trial cuts of one level.
@@ -3751,7 +4989,7 @@ struct Trials {
     static constexpr int64_t no_cut = -1;
     GEO_HD int64_t score(uint32_t plane) const {
         const int64_t a = costs[2 * plane], b = costs[2 * plane + 1];
-        return a == no_cut || b == no_cut ? no_cut : a + b;
+        return a == no_cut || b == no_cut ? no_cut : discounted(a + b, planes[plane]);
     }
     // The subject's plane that comes at `rank` by score, or none. Planes that score alike are
     // nearly always one plane, or mirror images, and count once.
@@ -3776,33 +5014,52 @@ struct Propose {
     Span<const Crease> creases;
     uint32_t through_creases;
     bool may_halve, must_halve;
+    int64_t on_plane;
     Span<Plane> planes;
 
     struct Mark {
         int64_t weight_so_far;
-        uint32_t face;
+        uint32_t edge; // 3 x its face + its number there
     };
 
-    GEO_HD Plane crease_plane(const Solid& solid, uint32_t f, uint32_t kind) const {
-        const auto [own, other] = creases[solid.faces[f].crease];
+    GEO_HD static Point end_of(const Solid& solid, uint32_t edge, uint32_t end) {
+        return solid.points[solid.faces[edge / 3].v[(edge + end) % 3]];
+    }
+    GEO_HD Plane crease_plane(const Solid& solid, uint32_t edge, uint32_t kind) const {
+        const Crease crease = creases[solid.faces[edge / 3].crease(edge % 3)];
+        const Vec3i own = crease.own, other = crease.other;
         const Vec3l halving{int64_t(own.x) - other.x, int64_t(own.y) - other.y,
                             int64_t(own.z) - other.z};
-        return {solid.points[solid.faces[f].v[0]],
-                kind == 0 ? direction_of(halving) : (kind == 1 ? own : other)};
+        return {crease.origin, kind == 0 ? direction_of(halving) : (kind == 1 ? own : other)};
+    }
+    // The edge of draw k among `count`.
+    GEO_HD static uint32_t drawn(Span<const Mark> marks, uint32_t k, uint32_t count) {
+        const int64_t weight = marks[marks.size - 1].weight_so_far * (2 * k + 1) / (2 * count);
+        const auto is_before = [&](uint32_t m) { return marks[m].weight_so_far <= weight; };
+        return marks[geo::partition_point(marks.size, is_before)].edge;
+    }
+    GEO_HD float share_in(const Plane& plane, const Solid& solid, Span<const Mark> marks) const {
+        constexpr uint32_t draws = 16;
+        uint32_t count = 0;
+        for (uint32_t k = 0; k < draws; ++k) {
+            const uint32_t edge = drawn(marks, k, draws);
+            count += uint32_t((plane.holds(0, end_of(solid, edge, 0), on_plane) |
+                               plane.holds(0, end_of(solid, edge, 1), on_plane)) == 0);
+        }
+        return count > 1 ? float(count) / draws : 0;
     }
     template <class Context>
     GEO_HD void weigh_creases(Context& ctx, const Solid& solid, List<Mark, Context>& marks) const {
         int64_t total = 0;
-        ctx.for_each_together(solid.faces.size, [&](uint32_t f, bool live) {
-            const Face face = solid.faces[live ? f : 0];
-            const bool marked = live && face.crease != none;
-            const int64_t weight = marked ? creases[face.crease].weight(solid.points[face.v[0]],
-                                                                        solid.points[face.v[1]]) +
-                                                1
-                                          : 0;
-            if (!ctx.any(marked)) return;
+        ctx.for_each_together(3 * solid.faces.size, [&](uint32_t edge, bool live) {
+            const uint32_t crease = live ? solid.faces[edge / 3].crease(edge % 3) : none;
+            if (!ctx.any(crease != none)) return;
+            const int64_t weight =
+                crease == none
+                    ? 0
+                    : creases[crease].weight(end_of(solid, edge, 0), end_of(solid, edge, 1)) + 1;
             const Sums<int64_t> sums = ctx.scan(weight);
-            marks.push_if(marked, {total + sums.before + weight, f});
+            marks.push_if(crease != none, {total + sums.before + weight, edge});
             total += sums.total;
         });
     }
@@ -3823,20 +5080,13 @@ struct Propose {
                 plane =
                     axis_plane(piece.box, (longest + k) % 3, double(place + 1) / (along_axis + 1));
             } else {
-                const int64_t drawn = marks[marks.size - 1].weight_so_far *
-                                      (2 * (k - on_axes) + 1) / (2 * through_creases);
-                const auto is_before = [&](uint32_t m) { return marks[m].weight_so_far <= drawn; };
-                plane = crease_plane(
-                    piece.solid, marks[geo::partition_point(marks.size, is_before)].face, k % 3);
+                plane =
+                    crease_plane(piece.solid, drawn(marks, k - on_axes, through_creases), k % 3);
+                plane.resolves = share_in(plane, piece.solid, marks);
             }
         });
     }
 };
-
-// A remesh is even and has no corners, so one in this many of its points gives nearly its hull.
-GEO_HD uint32_t trial_stride(const Solid& solid, const Tolerances& tolerances) {
-    return tolerances.for_remesh ? 1U << geo::highest_bit(solid.points.size / trial_points | 1) : 1;
-}
 
 // One block per side of a plane. The hull of that side is the hull of its vertices and cut points.
 // Its volume is a sum of cones over the clipped faces from a point in the plane, where the cap adds
@@ -3846,9 +5096,10 @@ struct TryCut {
     Tolerances tolerances;
     Span<int64_t> costs;
 
-    // For one thread. Returns the face's cone, and the point in the plane that it contributes. The
-    // tags say whether the corners are kept.
-    GEO_HD static int128 clip(const Plane& plane, GridTriangle t, Point& in_plane, bool& has_one) {
+    // For one thread. Returns the face's cone, and the points where it enters and leaves the
+    // kept side. The tags say whether the corners are kept.
+    GEO_HD static int128 clip(const Plane& plane, GridTriangle t, Point& in_plane, Point& leaving,
+                              bool& has_one) {
         const auto kept = [](Point p) { return int(p.tag); };
         if (kept(t.a) + kept(t.b) + kept(t.c) == 3) return cone_volume(plane.origin, t.a, t.b, t.c);
         if (kept(t.a) <= 0 && kept(t.b) <= 0 && kept(t.c) <= 0) return 0;
@@ -3859,7 +5110,7 @@ struct TryCut {
         in_plane = meet(t.b, t.a);
         has_one = true;
         const bool is_quad = kept(t.c) > 0;
-        const Point leaving = meet(is_quad ? t.c : t.b, is_quad ? t.a : t.c);
+        leaving = meet(is_quad ? t.c : t.b, is_quad ? t.a : t.c);
         return cone_volume(plane.origin, in_plane, t.b, is_quad ? t.c : leaving) +
                (is_quad ? cone_volume(plane.origin, in_plane, t.c, leaving) : 0);
     }
@@ -3871,25 +5122,28 @@ struct TryCut {
             return ctx.any_of(solid.points.size,
                               [&](uint32_t v) { return holds(solid.points[v]) == sign; });
         };
-        if (!reaches(1) || !reaches(-1)) return Trials::no_cut;
-        const uint32_t stride = trial_stride(solid, tolerances), count = solid.points.size / stride;
-        List<Point, Context> points(ctx, InShared{hull_shared_bytes}, 0, count + 256);
-        const auto draw = [&](uint32_t k) {
-            return solid.points[k * stride + (geo::scramble(k) & (stride - 1))];
-        };
-        ctx.for_each_fetched(count, draw,
-                             [&](Point p, bool live) { points.push_if(live && holds(p) > 0, p); });
+        // A crease's plane may peel a flat part off a sheet, and leave no point below.
+        const bool peels = solid.is_sheet && plane.resolves > 0;
+        if (!reaches(side == 0 ? -1 : 1)) return Trials::no_cut;
+        if (!(peels && side == 1) && !reaches(side == 0 ? 1 : -1))
+            return peels ? 0 : Trials::no_cut;
+        List<Point, Context> points(ctx, InShared{hull_shared_bytes}, 0, solid.points.size + 256);
+        ctx.for_each_fetched(
+            solid.points.size, [&](uint32_t v) { return solid.points[v]; },
+            [&](Point p, bool live) { points.push_if(live && holds(p) > 0, p); });
         int128 volume = 0;
         const auto fetch = [&](uint32_t f) { return corners_of(solid, f); };
         ctx.for_each_fetched(solid.faces.size, fetch, [&](GridTriangle t, bool live) {
             t.a.tag = holds(t.a), t.b.tag = holds(t.b), t.c.tag = holds(t.c);
-            Point in_plane{};
+            Point in_plane{}, leaving{};
             bool has_one = false;
-            if (live) volume += clip(plane, t, in_plane, has_one);
+            if (live) volume += clip(plane, t, in_plane, leaving, has_one);
             points.push_if(has_one, in_plane);
+            if (solid.is_sheet) points.push_if(has_one, leaving);
         });
         if (points.size == 0) return Trials::no_cut;
-        return estimate(ctx, points, Volume(ctx.sum(volume) >> volume_shift), tolerances).cost;
+        volume = solid.is_sheet ? 0 : ctx.sum(volume);
+        return estimate(ctx, points, Volume(volume >> volume_shift), tolerances).cost;
     }
     template <class Context>
     GEO_HD void operator()(Context& ctx, uint32_t i) const {
@@ -3924,9 +5178,8 @@ struct MakeCut {
         const uint32_t path = i / 2, side = i % 2, per_piece = level == 0 ? paths_per_piece : 1;
         const uint32_t plane = trials.ranked(ctx, path / per_piece, path % per_piece);
         if (plane == none) return;
-        const Clipper<Context> clipper(ctx, trials.subjects[path / per_piece].solid,
-                                       trials.planes[plane], side, tolerances.on_plane);
-        const Span<Piece> pieces = make_pieces(ctx, clipper.solid(), tolerances);
+        const Span<Piece> pieces = cut_side(ctx, trials.subjects[path / per_piece].solid,
+                                            trials.planes[plane], side, tolerances);
         if (ctx.leads()) paths[path].made[2 * level + side] = pieces;
         if (ctx.leads() && level + side == 0) paths[path].first_cut = trials.planes[plane];
     }
@@ -3955,15 +5208,16 @@ struct PickWorst {
         }
         path.cut_again[level] = worst;
         subjects[i] = worst != nullptr ? *worst : Piece{};
-        path.cost += level == 0 ? first_cut_weight * total : total;
+        path.cost += level == 0 ? first_cut_weight * discounted(total, path.first_cut) : total;
         path.rest = total - subjects[i].cost;
     }
 };
 
-// One block per open piece. It keeps the first cut of its cheapest path, and frees all the rest.
+// One block per open piece. It takes the first cut of its cheapest path, and frees the paths.
+// Unless they were made in a simplified copy, it keeps the children of that cut.
 struct ChoosePath {
     Trials trials;
-    Span<const Piece> open;
+    Span<const Piece> open, searched;
     Span<const Path> paths;
     Span<Span<Piece>> children; // [2 x open]
     Span<Plane> cuts;           // [open]
@@ -3977,6 +5231,41 @@ struct ChoosePath {
         }
         return paths[p].cost + paths[p].rest + last;
     }
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t i) const {
+        const uint32_t first = i * paths_per_piece;
+        const uint32_t best = ctx.argmax(paths_per_piece, [&](uint32_t k) {
+            return paths[first + k].made[0].size > 0 ? INT64_MAX - whole_cost(first + k) : -1;
+        });
+        const bool is_copy = searched[i].solid.faces.data != open[i].solid.faces.data;
+        ctx.for_each(paths_per_piece * Path::list_count,
+                     [&](uint32_t n) { // threads free side by side
+                         const uint32_t k = n / Path::list_count, made = n % Path::list_count;
+                         const Span<Piece> list = paths[first + k].made[made];
+                         if (k == best && made < 2 && !is_copy) {
+                             children[2 * i + made] = list;
+                         } else if (list.data != nullptr) {
+                             for (const Piece& piece : list)
+                                 ctx.heap.free(piece.solid.points.data),
+                                     ctx.heap.free(piece.solid.faces.data);
+                             ctx.heap.free(list.data);
+                         }
+                     });
+        if (is_copy) ctx.free(searched[i].solid);
+        const Box box = open[i].box;
+        if (ctx.leads())
+            cuts[i] = best != none ? paths[first + best].first_cut
+                                   : axis_plane(box, longest_axis(box.high - box.low), 0.5);
+    }
+};
+
+// One block per side of a chosen cut. It makes the children, if they are not there yet.
+struct MakeChildren {
+    Span<const Piece> open;
+    Span<const Plane> cuts;
+    Tolerances tolerances;
+    Span<Span<Piece>> children;
+
     // Whether the child is nearly as long as its parent, and fills its hull hardly better.
     GEO_HD static bool has_stalled(const Piece& parent, const Piece& child) {
         const auto emptiness = [](const Piece& p) {
@@ -3988,94 +5277,26 @@ struct ChoosePath {
     }
     template <class Context>
     GEO_HD void operator()(Context& ctx, uint32_t i) const {
-        const uint32_t first = i * paths_per_piece;
-        const uint32_t best = ctx.argmax(paths_per_piece, [&](uint32_t k) {
-            return paths[first + k].made[0].size > 0 ? INT64_MAX - whole_cost(first + k) : -1;
+        const Piece parent = open[i / 2];
+        Span<Piece> list = children[i];
+        if (list.data == nullptr)
+            list = cut_side(ctx, parent.solid, cuts[i / 2], i % 2, tolerances);
+        if (ctx.failed) return;
+        ctx.for_each(list.size, [&](uint32_t j) {
+            list[j].stalls =
+                cuts[i / 2].resolves == 0 && has_stalled(parent, list[j]) ? parent.stalls + 1 : 0;
         });
-        // A piece too small for an axis plane to cut is within the threshold.
-        GEO_ASSERT(best != none);
-        ctx.for_each(paths_per_piece * Path::list_count,
-                     [&](uint32_t n) { // threads free side by side
-                         const uint32_t k = n / Path::list_count;
-                         const Span<Piece> list = paths[first + k].made[n % Path::list_count];
-                         if (list.data == nullptr || (k == best && n % Path::list_count < 2))
-                             return;
-                         for (uint32_t j = 0; j < list.size; ++j) {
-                             ctx.heap.free(list[j].solid.points.data);
-                             ctx.heap.free(list[j].solid.faces.data);
-                         }
-                         ctx.heap.free(list.data);
-                     });
-        ctx.free(open[i].solid);
-        if (ctx.leads()) cuts[i] = paths[first + best].first_cut;
-        for (uint32_t side = 0; side < 2; ++side) {
-            const Span<Piece> list = paths[first + best].made[side];
-            ctx.for_each(list.size, [&](uint32_t j) {
-                list[j].stalls = has_stalled(open[i], list[j]) ? open[i].stalls + 1 : 0;
-            });
-            if (ctx.leads()) children[2 * i + side] = list;
-        }
-    }
-};
-
-// One block per side of a cut through a remesh. Nothing is snapped to the plane, so that the parts
-// of a triangle stay within their pieces.
-struct CutSources {
-    Span<const Piece> open;
-    Span<const Plane> cuts;
-    Span<const Span<Piece>> children;
-
-    template <class Context>
-    GEO_HD void operator()(Context& ctx, uint32_t i) const {
-        const Span<const GridTriangle> sources = open[i / 2].sources;
-        const Plane plane = cuts[i / 2];
-        List<GridTriangle, Context> kept(ctx, 0, sources.size / 2 + 256);
-        ctx.for_each_together(sources.size, [&](uint32_t t, bool live) {
-            const GridTriangle whole = sources[live ? t : 0];
-            const Point p[3] = {whole.a, whole.b, whole.c};
-            const auto holds = [&](Point q) { return (plane.height(q) > 0) == (i % 2 == 1); };
-            Point part[4] = {};
-            uint32_t count = 0;
-            for (int k = 0; k < 3 && live; ++k) {
-                if (holds(p[k])) part[count++] = p[k];
-                if (holds(p[k]) != holds(p[(k + 1) % 3]))
-                    part[count++] = plane.crossing(p[k], p[(k + 1) % 3]);
-            }
-            GridTriangle* parts = kept.append(count == 0 ? 0 : count - 2);
-            for (uint32_t k = 2; k < count && !ctx.failed; ++k)
-                parts[k - 2] = {part[0], part[k - 1], part[k]};
-        });
-        if (!ctx.failed) share_sources(ctx, kept, children[i]);
+        if (ctx.leads()) children[i] = list;
     }
 };
 
 // One block per piece.
-struct FreeSources {
+struct FreeSolids {
     Span<const Piece> pieces;
 
     template <class Context>
     GEO_HD void operator()(Context& ctx, uint32_t i) const {
-        ctx.free(pieces[i].sources);
-    }
-};
-
-struct CountPieces {
-    Span<const Span<Piece>> lists;
-    Span<uint32_t> counts;
-
-    GEO_HD void operator()(uint32_t i) const { counts[i] = lists[i].size; }
-};
-
-// One block per list.
-struct GatherPieces {
-    Span<const Span<Piece>> lists;
-    Span<const uint32_t> offsets;
-    Span<Piece> pieces;
-
-    template <class Context>
-    GEO_HD void operator()(Context& ctx, uint32_t i) const {
-        ctx.for_each(lists[i].size, [&](uint32_t j) { pieces[offsets[i] + j] = lists[i][j]; });
-        ctx.free(lists[i]);
+        ctx.free(pieces[i].solid);
     }
 };
 
@@ -4088,10 +5309,11 @@ struct IsSettled {
     }
 };
 
-// The pieces that are within the threshold. Hull i stands for piece i until the merge.
+// The pieces that have passed, in their groups. A piece that was taken back leaves an empty place.
 struct Decomposition {
     Buffer<Piece> pieces;
-    Buffer<Settled> settled;
+    Buffer<Settled> settled;              // by piece: the hull of the group that it leads
+    Buffer<uint32_t> leader, next_member; // see Groups
 };
 
 template <class Backend>
@@ -4104,42 +5326,45 @@ public:
           tolerances_(model.tolerances),
           stopwatch_(stopwatch) {}
 
-    // It ends: from some round on pieces are halved, and one smaller than the threshold passes.
-    // show(settled, open) is called with the pieces before each round.
-    template <class Show>
-    Decomposition run(const Show& show) {
-        Decomposition done;
-        Buffer<Span<Piece>> lists(backend_, 1, 0);
+    Buffer<Piece> split_bodies() {
+        Buffer<Span<Piece>> lists(backend_, model_.bodies.size(), 0);
         launcher_.run(
-            1, SplitModel{{model_.points, model_.faces}, model_.sources, tolerances_, lists});
+            lists.size(),
+            SplitBodies{{model_.points, model_.faces}, model_.bodies, tolerances_, lists});
+        return gather(launcher_, lists);
+    }
+
+    // Cuts the pieces until all keep the promise, and adds them to `done`. It ends: from some round
+    // on pieces are halved, and one smaller than the threshold passes. show(settled, open) is
+    // called before each round.
+    template <class Show>
+    void run(Buffer<Piece> pieces, const Promise& promise, Decomposition& done, const Show& show) {
         for (uint32_t round = 0;; ++round) {
-            const Buffer<Piece> pieces = gather(lists);
             show(done.pieces, pieces);
             stopwatch_.record("cut");
             Buffer<Settled> verdicts(backend_, pieces.size(), 0);
-            launcher_.run(pieces.size(), Assess{pieces, tolerances_, model_.lattice, verdicts});
+            launcher_.run(pieces.size(), Assess{pieces, promise, verdicts});
             const Buffer<uint32_t> passed =
                 geo::select(backend_, pieces.size(), IsSettled{verdicts, true});
-            done = {geo::pick(backend_, pieces, passed, done.pieces),
-                    geo::pick(backend_, verdicts, passed, done.settled)};
+            done.pieces = geo::pick(backend_, pieces, passed, done.pieces);
+            done.settled = geo::pick(backend_, verdicts, passed, done.settled);
             stopwatch_.record("assess");
 
             const Buffer<uint32_t> failed =
                 geo::select(backend_, pieces.size(), IsSettled{verdicts, false});
-            if (failed.size() == 0) return done;
-            lists = cut(geo::pick(backend_, pieces, failed), round >= search_rounds);
+            if (failed.size() == 0) break;
+            pieces =
+                gather(launcher_, cut(geo::pick(backend_, pieces, failed), round >= search_rounds));
+        }
+        for (Buffer<uint32_t>* links :
+             {&done.leader, &done.next_member}) { // each is a group by itself
+            Buffer<uint32_t> longer = geo::indices(backend_, done.pieces.size());
+            backend_.copy(longer.data(), links->data(), links->size() * sizeof(uint32_t));
+            *links = std::move(longer);
         }
     }
 
 private:
-    Buffer<Piece> gather(const Buffer<Span<Piece>>& lists) {
-        Buffer<uint32_t> offsets(backend_, lists.size() + 1, 0);
-        backend_.for_each(lists.size(), CountPieces{lists, offsets});
-        Buffer<Piece> pieces(backend_, geo::counts_to_offsets(backend_, offsets), 0);
-        launcher_.start(lists.size(), GatherPieces{lists, offsets, pieces});
-        return pieces;
-    }
-
     Buffer<Span<Piece>> cut(const Buffer<Piece>& open, bool must_halve) {
         Buffer<Path> paths(backend_, size_t(open.size()) * paths_per_piece, 0);
         Buffer<Piece> worst(backend_, paths.size(), 0);
@@ -4147,27 +5372,28 @@ private:
                                                                  paths_per_piece * later_planes));
         Buffer<Plane> planes(backend_, most_planes, 0);
         Buffer<int64_t> costs(backend_, 2 * most_planes);
-        Trials trials{open, axis_planes + crease_planes, planes, costs};
+        Buffer<Piece> searched(backend_, open.size());
+        launcher_.run(open.size(), Simplify{open, searched});
+        Trials trials{searched, axis_planes + crease_planes, planes, costs};
         for (uint32_t level = 0; level < path_cuts; ++level) {
             const uint32_t through_creases = level == 0 ? crease_planes : later_planes - 3;
-            launcher_.start(trials.subjects.size, Propose{trials, model_.creases, through_creases,
-                                                          level == 0, must_halve, planes});
-            launcher_.start(2 * trials.subjects.size * trials.per_subject,
-                            TryCut{trials, tolerances_, costs});
+            launcher_.run(trials.subjects.size,
+                          Propose{trials, model_.creases, through_creases, level == 0, must_halve,
+                                  tolerances_.on_plane, planes});
+            launcher_.run(2 * trials.subjects.size * trials.per_subject,
+                          TryCut{trials, tolerances_, costs});
             stopwatch_.record("try");
             if (level + 1 == path_cuts) break;
-            launcher_.start(2 * paths.size(), MakeCut{trials, tolerances_, level, paths});
+            launcher_.run(2 * paths.size(), MakeCut{trials, tolerances_, level, paths});
             backend_.for_each(paths.size(), PickWorst{level, paths, worst});
             stopwatch_.record("cut");
             trials = {worst, later_planes, planes, costs};
         }
         Buffer<Span<Piece>> children(backend_, 2 * size_t(open.size()), 0);
         Buffer<Plane> cuts(backend_, open.size(), 0);
-        launcher_.start(open.size(), ChoosePath{trials, open, paths, children, cuts});
-        if (tolerances_.for_remesh) {
-            launcher_.start(children.size(), CutSources{open, cuts, children});
-            launcher_.start(open.size(), FreeSources{open});
-        }
+        launcher_.run(open.size(), ChoosePath{trials, open, searched, paths, children, cuts});
+        launcher_.run(children.size(), MakeChildren{open, cuts, tolerances_, children});
+        launcher_.run(open.size(), FreeSolids{open});
         return children;
     }
 
@@ -4181,16 +5407,16 @@ private:
 // ---- Merge -------------------------------------------------------------------------------------
 //
 // CoACD joins the touching pair whose union costs least, again and again, while the union is within
-// the threshold, measured against the real pieces. We join, in one round, every pair that is the
-// cheapest for both of its groups. A group goes by the number of its first piece.
+// the threshold. We join, in one round, every pair that is the cheapest for both of its groups. A
+// group goes by the number of its first piece.
 //
 // Before: every piece is a group of its own.
-// After:  every group is still within the threshold, unless a limit on hulls forced it.
+// After:  every group still keeps the promise, unless a limit on hulls forced it.
 
 struct Groups {
     Span<const Piece> pieces;
     Span<Settled> settled;
-    Span<uint32_t> leader;      // by piece: its group
+    Span<uint32_t> leader;      // by piece: its group, or none
     Span<uint32_t> next_member; // by piece: the members of a group form a ring
     Tolerances tolerances;
 
@@ -4201,17 +5427,23 @@ struct Groups {
         for (uint32_t m = next_member[g]; m != g; m = next_member[m]) visit(m);
     }
     template <class Context>
-    GEO_HD void list_members(Context& ctx, uint32_t g, List<Bvh, Context>& members) const {
-        for_each_member(g, [&](uint32_t m) { members.push(settled[m].bvh); });
-        ctx.sync();
-    }
-    template <class Context>
-    GEO_HD Group joined(Context& ctx, uint64_t pair, Volume most_excess) const {
+    GEO_HD Group joined(Context& ctx, uint64_t pair, bool is_forced) const {
         const Group a = group(geo::high_half(pair)), b = group(geo::low_half(pair));
-        return group_around(ctx, a.extremes, b.extremes, a.volume + b.volume, most_excess,
+        return group_around(ctx, a.extremes, b.extremes, a.volume + b.volume, is_forced,
                             tolerances);
     }
 };
+
+struct IsLeader {
+    Span<const uint32_t> leader;
+
+    GEO_HD bool operator()(uint32_t i) const { return leader[i] == i; }
+};
+
+template <class Backend>
+Buffer<uint32_t> leaders_of(Backend& backend, const Groups& groups) {
+    return geo::select(backend, groups.pieces.size, IsLeader{groups.leader});
+}
 
 constexpr uint32_t cost_unknown = none, cost_too_high = none - 1;
 constexpr uint64_t has_joined = UINT64_MAX - 1; // in place of a group's best offer
@@ -4220,85 +5452,64 @@ constexpr uint64_t has_joined = UINT64_MAX - 1; // in place of a group's best of
 struct BoxGroups {
     Groups groups;
     Span<const uint32_t> leaders;
-    Box whole;
     Span<GridTriangle> boxed;
-    Span<uint64_t> keys;
 
     GEO_HD void operator()(uint32_t i) const {
         Box box = Box::empty();
-        groups.for_each_member(leaders[i],
-                               [&](uint32_t m) { box = box.with(groups.pieces[m].box); });
+        for (const Point p : groups.group(leaders[i]).hull.points) box = box.with(p);
         boxed[i] = boxed_item(box, leaders[i]);
-        keys[i] = morton_key(boxed[i], whole);
     }
 };
 
-// One thread per node of one row, from the leaves up.
-struct FitBoxes {
-    Bvh bvh;
-    uint32_t first_node;
+// A BVH of the boxes of the groups' hulls.
+template <class Backend>
+LargeBvh index_groups(Backend& backend, const Groups& groups, const Buffer<uint32_t>& leaders) {
+    Buffer<GridTriangle> boxed(backend, leaders.size());
+    backend.for_each(leaders.size(), BoxGroups{groups, leaders, boxed});
+    return {backend, boxed, false};
+}
 
-    GEO_HD void operator()(uint32_t k) const { bvh.fit_box(first_node + k); }
-};
-
-// A BVH of the groups' boxes.
-struct GroupIndex {
-    Buffer<GridTriangle> boxed;
-    Buffer<Box> boxes;
-
-    template <class Backend>
-    GroupIndex(Backend& backend, const Groups& groups, const Buffer<uint32_t>& leaders)
-        : boxed(backend, leaders.size()), boxes(backend, Bvh::node_count(leaders.size())) {
-        const int32_t reach = greatest_coordinate;
-        const Box whole{{-reach, -reach, -reach, 0}, {reach, reach, reach, 0}};
-        Buffer<uint64_t> keys(backend, leaders.size());
-        Buffer<uint32_t> order = geo::indices(backend, leaders.size());
-        backend.for_each(leaders.size(), BoxGroups{groups, leaders, whole, boxed, keys});
-        backend.sort_by_key(keys, order, 32);
-        boxed = geo::pick(backend, boxed, order);
-        for (uint32_t row = boxes.size() / 2; row > 0; row /= 2)
-            backend.for_each(row, FitBoxes{bvh(), row});
-    }
-    Bvh bvh() { return {boxed, boxes}; }
-};
-
-// One thread per group. It emits a pair for each later group whose box is within `reach`.
+// One thread per group. It emits a pair for each later group, from `first_new` on, whose box is
+// within `reach`.
 struct FindNeighbours {
     Bvh index;
     int64_t reach;
+    uint32_t first_new;
 
     GEO_HD void operator()(uint32_t i, geo::Emitter<uint64_t>& emit) const {
         const Box own = index.triangles[i].box();
         const uint32_t g = number_of(index.triangles[i]);
-        const auto gap = [&](const Box& box) {
-            return double(own.squared_gap(box) - reach * reach);
-        };
-        index.search(
-            gap, [] { return 1.0; },
+        const auto is_near = [&](const Box& box) { return own.squared_gap(box) <= reach * reach; };
+        index.any_of(
+            [&](uint32_t node) { return is_near(index.boxes[node]); },
             [&](const GridTriangle& other) {
-                if (g < number_of(other) && gap(other.box()) <= 0)
+                if (geo::greater(g + 1, first_new) <= number_of(other) && is_near(other.box()))
                     emit(geo::pack(g, number_of(other)));
                 return false;
             });
     }
 };
 
-// One block per pair. Two pieces touch if a vertex of one is near the surface of the other.
+// One block per pair. Two hulls are apart if a plane of one has all of the other well above it.
 struct TestContact {
     Groups groups;
-    Span<uint64_t> pairs; // those that do not touch become a group paired with itself
+    Span<uint64_t> pairs; // those that are apart become a group paired with itself
 
     template <class Context>
-    GEO_HD bool reaches(Context& ctx, uint32_t from, uint32_t to) const {
-        const Span<Point> points = groups.pieces[from].solid.points;
-        return ctx.any_of(points.size, [&](uint32_t v) {
-            return groups.settled[to].bvh.is_within(points[v], double(groups.tolerances.contact));
+    GEO_HD bool separates(Context& ctx, const Solid& own, const Solid& other) const {
+        return ctx.any_of(own.faces.size, [&](uint32_t f) {
+            const FacetPlane plane = FacetPlane::of(corners_of(own, f));
+            for (const Point p : other.points) {
+                if (plane.height(p) <= groups.tolerances.contact) return false;
+            }
+            return true;
         });
     }
     template <class Context>
     GEO_HD void operator()(Context& ctx, uint32_t i) const {
-        const uint32_t a = geo::high_half(pairs[i]), b = geo::low_half(pairs[i]);
-        if (!reaches(ctx, a, b) && !reaches(ctx, b, a)) ctx.on_leader([&] { pairs[i] = 0; });
+        const Solid a = groups.group(geo::high_half(pairs[i])).hull,
+                    b = groups.group(geo::low_half(pairs[i])).hull;
+        if (separates(ctx, a, b) || separates(ctx, b, a)) ctx.on_leader([&] { pairs[i] = 0; });
     }
 };
 
@@ -4316,11 +5527,12 @@ GEO_HD uint64_t offer_of(uint32_t cost, uint32_t pair) {
     return geo::pack(cost, geo::scramble(pair));
 }
 
-// One block per pair. A cost is the union's Rv, and holds until one of the groups changes. To meet
-// a hull limit the threshold is set aside, and the cost is the volume that the union adds to the
-// hulls.
+// One block per pair. A cost is the volume that the union adds to the pieces, and holds until one
+// of the groups changes. To meet a hull limit the threshold is set aside, and the cost is the
+// volume that the union adds to the hulls.
 struct PriceUnions {
     Groups groups;
+    Promise promise;
     Span<const uint64_t> pairs;
     bool is_forced;
     Span<uint32_t> costs;
@@ -4341,11 +5553,8 @@ struct PriceUnions {
         if (is_forced)
             return price_forced(ctx, groups.group(geo::high_half(pair)),
                                 groups.group(geo::low_half(pair)));
-        const Group both = groups.joined(ctx, pair, groups.tolerances.excess);
-        List<Bvh, Context> members(ctx, InShared{}, 0, 16);
-        groups.list_members(ctx, geo::high_half(pair), members);
-        groups.list_members(ctx, geo::low_half(pair), members);
-        if (!is_near_enough(ctx, both, members, groups.tolerances)) {
+        const Group both = groups.joined(ctx, pair, false);
+        if (!promise.is_kept_by(ctx, both.hull) || ctx.failed) {
             free_group(ctx, both);
             return cost_too_high;
         }
@@ -4355,6 +5564,7 @@ struct PriceUnions {
     template <class Context>
     GEO_HD void operator()(Context& ctx, uint32_t i) const {
         const uint32_t cost = costs[i] == cost_unknown ? price(ctx, i) : costs[i];
+        if (ctx.failed) return;
         ctx.on_leader([&] {
             costs[i] = cost;
             if (cost == cost_too_high) return;
@@ -4387,7 +5597,8 @@ struct JoinGroups {
     GEO_HD void operator()(Context& ctx, uint32_t i) const {
         const uint32_t a = geo::high_half(pairs[chosen[i]]), b = geo::low_half(pairs[chosen[i]]);
         Group both = unions[chosen[i]];
-        if (both.hull.faces.size == 0) both = groups.joined(ctx, pairs[chosen[i]], INT64_MAX);
+        if (both.hull.faces.size == 0) both = groups.joined(ctx, pairs[chosen[i]], true);
+        if (ctx.failed) return;
         free_group(ctx, groups.group(a));
         free_group(ctx, groups.group(b));
         ctx.on_leader([&] {
@@ -4427,6 +5638,7 @@ struct RenamePairs {
 
 // The pairs of groups that a round may join, and their prices.
 struct Candidates {
+    Promise promise;
     Buffer<uint64_t> pairs;
     Buffer<uint32_t> costs;
     Buffer<uint64_t> best{};
@@ -4442,42 +5654,40 @@ struct Candidates {
         costs = geo::pick(backend, costs, distinct);
         best = {backend, groups.pieces.size, 0xff};
         unions = {backend, pairs.size(), 0};
-        launcher.run(pairs.size(), PriceUnions{groups, pairs, is_forced, costs, best, unions});
+        launcher.run(pairs.size(),
+                     PriceUnions{groups, promise, pairs, is_forced, costs, best, unions});
         return geo::select(backend, pairs.size(), IsChosen{pairs, best, costs});
     }
     template <class Backend>
     void join(JobLauncher<Backend>& launcher, const Groups& groups,
               const Buffer<uint32_t>& chosen) {
         launcher.run(chosen.size(), JoinGroups{groups, pairs, chosen, unions, best});
-        launcher.start(pairs.size(), FreeUnions{unions});
+        launcher.run(pairs.size(), FreeUnions{unions});
         launcher.backend.for_each(pairs.size(), RenamePairs{groups.leader, best, pairs, costs});
     }
 };
 
-// The cheapest pair of all is always chosen, so every round but the last leaves fewer groups.
+// Groups before `first_new` have been tried with each other. The cheapest pair of all is always
+// chosen, so every round but the last leaves fewer groups.
 template <class Backend>
-void merge(JobLauncher<Backend>& launcher, const Groups& groups) {
+void merge(JobLauncher<Backend>& launcher, const Groups& groups, const Promise& promise,
+           uint32_t first_new) {
     Backend& backend = launcher.backend;
-    const uint32_t count = groups.pieces.size;
-    GroupIndex index(backend, groups, geo::indices(backend, count));
-    Buffer<uint64_t> pairs =
-        std::move(geo::count_scan_fill<uint64_t>(
-                      backend, count, FindNeighbours{index.bvh(), groups.tolerances.contact})
-                      ->items);
+    LargeBvh index = index_groups(backend, groups, leaders_of(backend, groups));
+    const uint32_t count = index.triangles.size();
+    Buffer<uint64_t> pairs = std::move(
+        geo::count_scan_fill<uint64_t>(
+            backend, count, FindNeighbours{index.view(), groups.tolerances.contact, first_new})
+            ->items);
     launcher.run(pairs.size(), TestContact{groups, pairs});
     Buffer<uint32_t> costs(backend, pairs.size(), 0xff);
-    for (Candidates candidates{std::move(pairs), std::move(costs)}; candidates.pairs.size() > 0;) {
+    for (Candidates candidates{promise, std::move(pairs), std::move(costs)};
+         candidates.pairs.size() > 0;) {
         const Buffer<uint32_t> chosen = candidates.choose(launcher, groups, false);
         if (chosen.size() == 0) return;
         candidates.join(launcher, groups, chosen);
     }
 }
-
-struct IsLeader {
-    Span<const uint32_t> leader;
-
-    GEO_HD bool operator()(uint32_t i) const { return leader[i] == i; }
-};
 
 // One thread per group. It pairs itself with those whose boxes are nearest, touching or not.
 struct PairNearest {
@@ -4495,7 +5705,7 @@ struct PairNearest {
         };
         uint64_t nearest[forced_neighbours]; // a distance and a group, sorted
         for (uint64_t& entry : nearest) entry = geo::pack(none, g);
-        index.search([&](const Box& box) { return distance(box, box); },
+        index.search([&](uint32_t node) { return distance(index.boxes[node], index.boxes[node]); },
                      [&] { return geo::high_half(nearest[forced_neighbours - 1]) + 1.0; },
                      [&](const GridTriangle& other) {
                          const Point middle = midpoint(other.a, other.b);
@@ -4521,16 +5731,16 @@ struct KeyByCost {
 
 // Each round goes a quarter of the way with the cheapest joins, which is close to one at a time.
 template <class Backend>
-void meet_hull_limit(JobLauncher<Backend>& launcher, const Groups& groups, uint32_t limit) {
+void meet_hull_limit(JobLauncher<Backend>& launcher, const Groups& groups, const Promise& promise,
+                     uint32_t limit) {
     Backend& backend = launcher.backend;
     while (true) {
-        const Buffer<uint32_t> leaders =
-            geo::select(backend, groups.pieces.size, IsLeader{groups.leader});
+        const Buffer<uint32_t> leaders = leaders_of(backend, groups);
         if (leaders.size() <= limit) return;
         const size_t count = size_t(leaders.size()) * forced_neighbours;
-        Candidates candidates{{backend, count}, {backend, count, 0xff}};
-        GroupIndex index(backend, groups, leaders);
-        backend.for_each(leaders.size(), PairNearest{index.bvh(), candidates.pairs});
+        Candidates candidates{promise, {backend, count}, {backend, count, 0xff}};
+        LargeBvh index = index_groups(backend, groups, leaders);
+        backend.for_each(leaders.size(), PairNearest{index.view(), candidates.pairs});
         Buffer<uint32_t> chosen = candidates.choose(launcher, groups, true);
         Buffer<uint64_t> keys(backend, chosen.size());
         backend.for_each(chosen.size(), KeyByCost{candidates.costs, chosen, keys});
@@ -4540,67 +5750,491 @@ void meet_hull_limit(JobLauncher<Backend>& launcher, const Groups& groups, uint3
     }
 }
 
-// ---- Output ------------------------------------------------------------------------------------
+// ---- Ways out ----------------------------------------------------------------------------------
 //
-// Each group gets its final hull and its measured concavity, and the solids leave the heap for
-// plain arrays in the caller's units.
+// Before: each hull by itself leaves every sample a way out, and its stand-off has been sampled.
+// After:  the groups that remain leave them one together, and its end is the sample's witness.
+//         Their stand-off is proved.
+//
+// A witness that a hull holds is moved to the end of another way out of all hulls. Where there is
+// none it stays, and the groups that hold it are broken up. Their pieces go through the search and
+// the merge once more, and this time no witness may be held. So two passes always do.
 
-// One block per group. It replaces the group's hull by the one that goes out, and measures that. A
-// remesh stands off a hull that is fitted to the input, so it is measured against its own hull, and
-// against the fitted one only for what a limit of the caller's has added.
+// The union of the hulls, each with its planes moved out by `margin`. For one thread.
+struct HullUnion {
+    Bvh index; // of the hulls' boxes
+    Span<const uint32_t> first_face;
+    Span<const FacetPlane> planes;
+    int32_t margin;
+    int64_t step; // a gap between hulls that is narrower is no way out
+
+    // The first hull that holds p, or none.
+    GEO_OUT_OF_LINE uint32_t around(Point p) const {
+        const HullUnion own = *this; // in registers
+        uint32_t found = none;
+        const auto is_near = [&](const Box& box) {
+            return box.squared_gap({p, p}) <= wide_product(own.margin, own.margin);
+        };
+        own.index.any_of([&](uint32_t node) { return is_near(own.index.boxes[node]); },
+                         [&](const GridTriangle& boxed) {
+                             const uint32_t h = number_of(boxed), end = own.first_face[h + 1];
+                             bool is_inside = is_near(boxed.box());
+                             for (uint32_t f = own.first_face[h]; is_inside && f < end; ++f)
+                                 is_inside = own.planes[f].height(p) <= own.margin;
+                             if (is_inside) found = h;
+                             return is_inside;
+                         });
+        return found;
+    }
+    // From hull to hull, until a step further is outside, or it has come as far as `most`.
+    GEO_OUT_OF_LINE int64_t way_out(Point start, Vec3i direction, int64_t most) const {
+        int64_t distance = 0;
+        for (uint32_t h = 0;
+             distance < most && (h = around(moved(start, direction, distance + step))) != none;) {
+            const Point p = moved(start, direction, distance + step);
+            float exit = 0x1p30F;
+            for (uint32_t f = first_face[h]; f < first_face[h + 1]; ++f) {
+                const float slope = float(dot(planes[f].normal, direction)) * 0x1p-60F,
+                            depth = float(margin - planes[f].height(p));
+                if (depth < exit * slope) exit = depth / slope;
+            }
+            distance += step + int64_t(exit);
+        }
+        return geo::lesser(distance, most);
+    }
+    // Whether a direction from the sample passes the test: to its witness, to the nearest plane of
+    // hull h, or one of 26 others.
+    template <class Test>
+    GEO_HD bool any_way(const Witness& witness, uint32_t h, const Test& test) const {
+        if (test(direction_of(widened(witness.at - witness.sample)))) return true;
+        uint32_t nearest = first_face[h];
+        for (uint32_t f = nearest; f < first_face[h + 1]; ++f)
+            nearest = planes[f].height(witness.sample) > planes[nearest].height(witness.sample)
+                          ? f
+                          : nearest;
+        for (int k = 13; k < 40; ++k) {
+            if (test(k == 13 ? planes[nearest].normal
+                             : direction_of({k % 3 - 1, k / 3 % 3 - 1, k / 9 % 3 - 1})))
+                return true;
+        }
+        return false;
+    }
+};
+
+// One thread per hull.
+struct CountHullFaces {
+    Groups groups;
+    Span<const uint32_t> leaders;
+    Span<uint32_t> counts;
+
+    GEO_HD void operator()(uint32_t h) const {
+        counts[h] = groups.group(leaders[h]).hull.faces.size;
+    }
+};
+
+// One block per hull.
+struct ListHullFaces {
+    Groups groups;
+    Span<const uint32_t> leaders, first_face;
+    Span<GridTriangle> triangles, boxed; // boxed has each hull's box
+    Span<FacetPlane> planes;
+
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t h) const {
+        const Solid hull = groups.group(leaders[h]).hull;
+        ctx.for_each(hull.faces.size, [&](uint32_t f) {
+            triangles[first_face[h] + f] = corners_of(hull, f);
+            planes[first_face[h] + f] = FacetPlane::of(corners_of(hull, f));
+        });
+        const Box box = box_of(ctx, hull.points);
+        if (ctx.leads()) boxed[h] = boxed_item(box, h);
+    }
+};
+
+// The faces of all hulls, outside the heap.
+struct HullFaces {
+    Buffer<uint32_t> first_face;
+    Buffer<GridTriangle> triangles;
+    Buffer<FacetPlane> planes;
+    LargeBvh index;
+
+    template <class Backend>
+    HullFaces(JobLauncher<Backend>& launcher, const Groups& groups, const Buffer<uint32_t>& leaders)
+        : first_face(launcher.backend, leaders.size() + 1, 0) {
+        Backend& backend = launcher.backend;
+        backend.for_each(leaders.size(), CountHullFaces{groups, leaders, first_face});
+        triangles = {backend, geo::counts_to_offsets(backend, first_face)};
+        planes = {backend, triangles.size()};
+        Buffer<GridTriangle> boxed(backend, leaders.size());
+        launcher.run(leaders.size(),
+                     ListHullFaces{groups, leaders, first_face, triangles, boxed, planes});
+        index = {backend, boxed, false};
+    }
+    HullUnion as_union(const Tolerances& tolerances, double margin) {
+        return {index.view(), first_face, planes, int32_t(margin * double(tolerances.threshold)),
+                tolerances.threshold / 64};
+    }
+};
+
+// For one thread. The stand-off is proved on the hulls' surfaces, but a hull may also enclose a
+// pocket of free space. From a witness in one, a pattern search climbs away from the solid. Returns
+// the greatest distance that it reaches inside the hulls, and stops once that is `enough`.
+GEO_OUT_OF_LINE double pocket_depth(const Bvh& solid, const HullUnion& hulls,
+                                    const Witness& witness, double enough) {
+    const auto depth_at = [&](Point p, double least) {
+        const double squared = solid.approach(p, {DBL_MAX}, least * least).squared;
+        return squared > least * least ? floor(sqrt(squared)) : 0;
+    };
+    Point best = witness.at;
+    double depth = depth_at(best, 0);
+    for (double share = 0.5; share > 0.02 && depth < enough;) {
+        const double before = depth;
+        for (int k = 0; k < 7; ++k) {
+            const int64_t way = k % 2 == 0 ? 1 : -1;
+            const Vec3i direction = k == 6
+                                        ? witness.normal
+                                        : direction_of({k / 2 == 0 ? way : 0, k / 2 == 1 ? way : 0,
+                                                        k / 2 == 2 ? way : 0});
+            const Point p = moved(best, direction, int64_t(share * depth));
+            const double found = hulls.around(p) != none ? depth_at(p, depth * (1 + share / 8)) : 0;
+            if (found > depth) best = p, depth = found;
+        }
+        if (depth == before) share /= 2;
+    }
+    return depth;
+}
+
+// One thread per witness.
+struct MoveWitnesses {
+    HullUnion hulls, bare_hulls; // with the margin, and without
+    Bvh solid;
+    int64_t threshold;
+    Span<Witness> witnesses;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const Witness witness = witnesses[i];
+        const uint32_t h = hulls.around(witness.at);
+        if (h == none) return;
+        const auto limit = double(threshold);
+        if (witness.at.tag == WitnessFinder::wide &&
+            pocket_depth(solid, bare_hulls, witness, limit) >= limit)
+            return;
+        // The margin around the witness is outside too, so the way ends that much sooner.
+        hulls.any_way(witness, h, [&](Vec3i direction) {
+            const int64_t reach = witness.reach(direction, threshold) + hulls.margin / 2;
+            Point end = moved(witness.sample, direction, reach);
+            if (hulls.around(end) != none) {
+                const int64_t distance =
+                    hulls.way_out(witness.sample, direction, reach) + hulls.step;
+                if (distance > reach) return false;
+                end = moved(witness.sample, direction, distance);
+            }
+            witnesses[i].at = end;
+            return true;
+        });
+    }
+};
+
+// One block per group. If it holds a witness or stands off too far, it loses its hull.
+struct BreakUpGroups {
+    Groups groups; // is written
+    Span<const uint32_t> leaders;
+    Promise promise;
+
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t i) const {
+        const Group group = groups.group(leaders[i]);
+        if (promise.is_kept_by(ctx, group.hull) || ctx.failed) return;
+        free_group(ctx, group);
+        ctx.on_leader([&] { groups.group(leaders[i]) = {}; });
+    }
+};
+
+// One thread per piece. It emits one whose group has lost its hull.
+struct ListLoosePieces {
+    Groups groups;
+
+    GEO_HD void operator()(uint32_t i, geo::Emitter<uint32_t>& emit) const {
+        if (groups.leader[i] != none && groups.group(groups.leader[i]).hull.faces.size == 0)
+            emit(i);
+    }
+};
+
+// One thread per loose piece.
+struct EmptyPlaces {
+    Span<const uint32_t> loose;
+    Span<Piece> pieces;
+    Span<uint32_t> leader;
+
+    GEO_HD void operator()(uint32_t i) const {
+        pieces[loose[i]].solid = {}, leader[loose[i]] = none;
+    }
+};
+
+inline Groups groups_of(Decomposition& done, const Tolerances& tolerances) {
+    return {done.pieces, done.settled, done.leader, done.next_member, tolerances};
+}
+
+// Returns the pieces of the groups that it has broken up.
+template <class Backend>
+Buffer<Piece> settle_ways_out(JobLauncher<Backend>& launcher, Model& model, Decomposition& done) {
+    Backend& backend = launcher.backend;
+    const Groups groups = groups_of(done, model.tolerances);
+    const Buffer<uint32_t> leaders = leaders_of(backend, groups);
+    HullFaces faces(launcher, groups, leaders);
+    backend.for_each(model.witnesses.size(),
+                     MoveWitnesses{faces.as_union(model.tolerances, witness_margin),
+                                   faces.as_union(model.tolerances, 0), model.solid.view(),
+                                   model.tolerances.threshold, model.witnesses});
+    index_witnesses(backend, model);
+    launcher.run(leaders.size(), BreakUpGroups{groups, leaders, promise_of(model, true)});
+    const Buffer<uint32_t> loose = std::move(
+        geo::count_scan_fill<uint32_t>(backend, groups.pieces.size, ListLoosePieces{groups})
+            ->items);
+    Buffer<Piece> pieces = geo::pick(backend, done.pieces, loose);
+    backend.for_each(loose.size(), EmptyPlaces{loose, done.pieces, done.leader});
+    return pieces;
+}
+
+// ---- Measuring the result ----------------------------------------------------------------------
+//
+// Each group gets the hull that goes out. The errors and the volumes are then measured between
+// those hulls and the solid, whatever the search has assumed.
+
+// One block per group. It measures the stand-off.
 struct FinishHulls {
     Groups groups; // their hulls are written
     Span<const uint32_t> leaders;
-    Lattice lattice;
     Limits limits;
-    double unit;
-    Span<double> concavities;
+    Bvh solid;
+    Span<uint32_t> stand_offs; // by hull
 
-    // The source triangles, and those corners of the pieces that are deep inside the input.
-    template <class Context>
-    GEO_HD void gather_fitted(Context& ctx, uint32_t g, List<Point, Context>& points) const {
-        groups.for_each_member(g, [&](uint32_t m) {
-            const Piece piece = groups.pieces[m];
-            if (piece.sources.size > 0)
-                points.push_all({&piece.sources[0].a, 3 * piece.sources.size});
-            ctx.for_each_together(piece.solid.points.size, [&](uint32_t v, bool live) {
-                const Point p = piece.solid.points[live ? v : 0];
-                points.push_if(live && lattice.is_deep(p), p);
-            });
-        });
-    }
-    template <class Context>
-    GEO_HD Group redo(Context& ctx, uint32_t g) const {
-        List<Point, Context> points(ctx, 0, 256);
-        groups.tolerances.for_remesh ? gather_fitted(ctx, g, points)
-                                     : points.push_all(groups.group(g).extremes);
-        return finish_hull(ctx,
-                           rough_hull(ctx, points, goal_for(groups.tolerances, limits.vertices)),
-                           groups.tolerances, limits);
-    }
-    template <class Context>
-    GEO_HD double measure(Context& ctx, uint32_t g, const Group& around, bool both_ways) const {
-        List<Bvh, Context> members(ctx, InShared{}, 0, 16);
-        groups.list_members(ctx, g, members);
-        if (ctx.failed) return 0;
-        const double rv = rv_per_root * cube_root(around.hull_volume - groups.group(g).volume);
-        return hausdorff_distance(ctx, {members, double(groups.tolerances.on_plane)}, around.hull,
-                                  double(groups.tolerances.sample_reach), rv, both_ways) /
-               unit;
-    }
     template <class Context>
     GEO_HD void operator()(Context& ctx, uint32_t i) const {
-        const uint32_t g = leaders[i];
-        const bool is_redone = groups.tolerances.for_remesh || groups.tolerances.has_own_limits;
-        const Group finished = is_redone ? redo(ctx, g) : groups.group(g);
-        double concavity =
-            measure(ctx, g, groups.tolerances.for_remesh ? groups.group(g) : finished, true);
-        if (groups.tolerances.for_remesh && groups.tolerances.has_own_limits)
-            concavity = geo::greater(concavity, measure(ctx, g, finished, false));
-        if (is_redone) free_group(ctx, groups.group(g));
-        ctx.on_leader([&] { groups.group(g) = finished, concavities[i] = concavity; });
+        const Tolerances& tolerances = groups.tolerances;
+        Group& group = groups.group(leaders[i]);
+        Group finished = group;
+        if (tolerances.has_own_limits)
+            finished = finish_hull(
+                ctx, rough_hull(ctx, group.extremes, {}, goal_for(tolerances, limits.vertices)),
+                tolerances, limits);
+        const double stand_off =
+            farthest_distance(ctx, finished.hull, {solid, true}, double(tolerances.sample_reach),
+                              double(tolerances.threshold) / 2);
+        if (ctx.failed) return;
+        if (tolerances.has_own_limits) free_group(ctx, group);
+        ctx.on_leader([&] { group = finished, stand_offs[i] = uint32_t(stand_off); });
     }
 };
+
+// One thread per witness. Its sample's burial counts for the first hull that holds the sample. A
+// search ends once it cannot raise that hull's greatest, so the order of the threads does not
+// matter.
+struct MeasureBurial {
+    Span<const Witness> witnesses;
+    HullUnion hulls;
+    Span<uint32_t> burials;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const Witness witness = witnesses[i];
+        const uint32_t h = hulls.around(moved(witness.sample, witness.normal, hulls.step));
+        if (h == none) return;
+        int64_t burial = INT32_MAX;
+        hulls.any_way(witness, h, [&](Vec3i direction) {
+            burial = hulls.way_out(witness.sample, direction, burial);
+            return burial <= geo::load(burials[h]);
+        });
+        geo::atomic_max(burials[h], uint32_t(burial));
+    }
+};
+
+// One thread per witness, of which a hash of the place picks some, since their order depends on the
+// back end. Only a limit lets a hull enclose a deep pocket.
+struct MeasurePockets {
+    static constexpr uint32_t starts = 2048;
+    Span<const Witness> witnesses;
+    HullUnion hulls;
+    Bvh solid;
+    Span<uint32_t> stand_offs;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const Witness witness = witnesses[i];
+        const auto [x, y, z, tag] = witness.sample;
+        if (geo::scramble(x + geo::scramble(y + geo::scramble(z))) % witnesses.size >= starts)
+            return;
+        const uint32_t h = hulls.around(witness.at);
+        if (h != none)
+            geo::atomic_max(stand_offs[h], uint32_t(pocket_depth(solid, hulls, witness, DBL_MAX)));
+    }
+};
+
+// The integrals of 1, x, y, z, xx, yy, zz, yz, zx and xy over a volume, in cells.
+struct Moments {
+    double of[10];
+
+    // Adds `weight` times their values at a point.
+    GEO_HD void add(double x, double y, double z, double weight) {
+        using geo::multiply;
+        const double values[10] = {1,
+                                   x,
+                                   y,
+                                   z,
+                                   multiply(x, x),
+                                   multiply(y, y),
+                                   multiply(z, z),
+                                   multiply(y, z),
+                                   multiply(z, x),
+                                   multiply(x, y)};
+        for (int k = 0; k < 10; ++k) of[k] += multiply(weight, values[k]);
+    }
+};
+
+// One thread per run of triangles. Each triangle spans a tetrahedron with the origin, over which
+// the corners at 1/20 each and the centroid at 4/5 integrate any quadratic exactly.
+struct IntegrateCones {
+    static constexpr uint32_t run = 64;
+    Span<const GridTriangle> triangles;
+    Span<Moments> sums;
+
+    GEO_HD void operator()(uint32_t i) const {
+        Moments sum{};
+        for (uint32_t k = i * run; k < geo::lesser((i + 1) * run, triangles.size); ++k) {
+            const GridTriangle t = triangles[k];
+            const double volume = rounded_dot(t.normal(), widened(t.a - Point{})) / 6;
+            for (const Point p : {Point{}, t.a, t.b, t.c}) sum.add(p.x, p.y, p.z, volume / 20);
+            sum.add((t.a.x + t.b.x + t.c.x) / 4.0, (t.a.y + t.b.y + t.c.y) / 4.0,
+                    (t.a.z + t.b.z + t.c.z) / 4.0, volume * 0.8);
+        }
+        sums[i] = sum;
+    }
+};
+
+// One thread per ray along x. It emits each crossing as a key: the ray, the x, and whether it
+// enters.
+struct CastVolumeRays {
+    static constexpr uint32_t count = 10946, turn = 6765; // a Fibonacci lattice
+    Bvh bvh;
+
+    GEO_HD static Point start(const Box& box, uint32_t ray) {
+        const auto at = [&](uint32_t axis, uint32_t k) {
+            return box.low[axis] +
+                   int32_t(int64_t(box.high[axis] - box.low[axis]) * (2 * k + 1) / (2 * count));
+        };
+        return {box.low.x - 1, at(1, ray), at(2, ray * turn % count), 0};
+    }
+    GEO_HD void operator()(uint32_t ray, geo::Emitter<uint64_t>& emit) const {
+        const Point p = start(bvh.boxes[1], ray);
+        bvh.cast_ray(p, [&](const GridTriangle& t, int sign) {
+            const double run = rounded_dot(t.normal(), widened(t.a - p)) / double(t.normal().x);
+            emit(geo::pack(ray, uint32_t(geo::lesser(geo::greater(run, 0.0), 0x1p30)) << 1 |
+                                    uint32_t(sign < 0)));
+        });
+    }
+};
+
+// Of the union of closed shells. The exact integrals count each point as often as its winding
+// number. Rays then find where that is neither 0 nor 1, and correct them.
+template <class Backend>
+Moments integrate(Backend& backend, LargeBvh& shells) {
+    Buffer<Moments> sums(backend, shells.triangles.size() / IntegrateCones::run + 1);
+    backend.for_each(sums.size(), IntegrateCones{shells.triangles, sums});
+    Moments total{};
+    for (const Moments& sum : download(backend, sums)) {
+        for (int k = 0; k < 10; ++k) total.of[k] += sum.of[k];
+    }
+    Buffer<uint64_t> keys = std::move(geo::count_scan_fill<uint64_t>(backend, CastVolumeRays::count,
+                                                                     CastVolumeRays{shells.view()})
+                                          ->items);
+    Buffer<uint32_t> order = geo::indices(backend, keys.size());
+    backend.sort_by_key(keys, order, 46);
+    const std::vector<uint64_t> crossings = download(backend, keys);
+    const Box box = geo::read(backend, shells.boxes.data() + 1);
+    const double ray_area =
+        double(box.high.y - box.low.y) * (box.high.z - box.low.z) / CastVolumeRays::count;
+    int winding = 0;
+    for (size_t k = 0; k + 1 < crossings.size(); ++k) {
+        winding += crossings[k] % 2 == 1 ? 1 : -1;
+        if (winding == 0 || winding == 1) continue;
+        const Point p = CastVolumeRays::start(box, geo::high_half(crossings[k]));
+        const double from = geo::low_half(crossings[k]) >> 1,
+                     span = (geo::low_half(crossings[k + 1]) >> 1) - from;
+        for (const double gauss_point : {0.21132486540518713, 0.7886751345948129})
+            total.add(p.x + from + geo::multiply(span, gauss_point), p.y, p.z,
+                      (1 - winding) * ray_area * span / 2);
+    }
+    return total;
+}
+
+inline Inertia inertia_of(const Moments& moments, const Frame& frame) {
+    const double* m = moments.of;
+    const double volume = std::max(m[0], 1.0), cube = frame.cell * frame.cell * frame.cell;
+    const auto central = [&](int k, int a, int b) {
+        return (m[k] - geo::multiply(m[a], m[b]) / volume) * frame.cell * frame.cell * cube;
+    };
+    const double xx = central(4, 1, 1), yy = central(5, 2, 2), zz = central(6, 3, 3);
+    const auto centre = [&](double middle, int k) { return (middle + m[k] / volume) * frame.cell; };
+    return {volume * cube,
+            {centre(frame.centre.x, 1), centre(frame.centre.y, 2), centre(frame.centre.z, 3)},
+            {yy + zz, zz + xx, xx + yy},
+            {-central(7, 2, 3), -central(8, 3, 1), -central(9, 1, 2)}};
+}
+
+// Finishes the hulls, fills in the result's figures, and returns each hull's greater error.
+template <class Backend>
+std::vector<double> measure(JobLauncher<Backend>& launcher, Model& model, const Groups& groups,
+                            const Buffer<uint32_t>& leaders, const Options& options,
+                            Result& result) {
+    Backend& backend = launcher.backend;
+    const Tolerances& t = model.tolerances;
+    const uint32_t count = leaders.size();
+    Limits limits;
+    if (options.max_vertices > 0)
+        limits.vertices = std::min(options.max_vertices, max_hull_vertices);
+    if (options.max_slenderness > 0) limits.slenderness = options.max_slenderness;
+    Buffer<uint32_t> stand_offs(backend, count), burials(backend, count, 0);
+    launcher.run(count, FinishHulls{groups, leaders, limits, model.solid.view(), stand_offs});
+    HullFaces faces(launcher, groups, leaders);
+    const bool is_limited = t.has_own_limits || options.max_hulls > 0;
+    if (is_limited)
+        backend.for_each(
+            model.witnesses.size(),
+            MeasurePockets{model.witnesses, faces.as_union(t, 0), model.solid.view(), stand_offs});
+    const std::vector<uint32_t> off = download(backend, stand_offs);
+    // One witness does for a large cell only while the stand-off is within the threshold.
+    double spacing = sample_radius * double(t.threshold);
+    if (*std::max_element(off.begin(), off.end()) > t.threshold) {
+        spacing = std::max(spacing, model.frame.unit / 80);
+        find_witnesses(launcher, model, spacing);
+    }
+    backend.for_each(model.witnesses.size(),
+                     MeasureBurial{model.witnesses, faces.as_union(t, 0), burials});
+    LargeBvh hulls(backend, faces.triangles, false);
+
+    // What lies between samples is within the threshold, unless a limit went first; then it is
+    // added.
+    const auto scaled = [&](double sampled, double between) {
+        const double length = sampled + (is_limited && sampled > double(t.threshold) ? between : 0);
+        return (length + double(t.skin)) / model.frame.unit;
+    };
+    const std::vector<uint32_t> buried = download(backend, burials);
+    std::vector<double> errors;
+    for (uint32_t h = 0; h < count; ++h) {
+        const double stand_off = scaled(off[h], double(t.sample_reach)),
+                     burial = scaled(buried[h], spacing);
+        errors.push_back(std::max(stand_off, burial));
+        result.stand_off = std::max(result.stand_off, stand_off);
+        result.burial = std::max(result.burial, burial);
+    }
+    result.concavity = std::max(result.stand_off, result.burial);
+    result.inertia = inertia_of(integrate(backend, model.solid), model.frame);
+    result.added_volume = std::max(
+        inertia_of(integrate(backend, hulls), model.frame).volume - result.inertia.volume, 0.0);
+    return errors;
+}
+
+// ---- Output ------------------------------------------------------------------------------------
+//
+// The solids leave the heap for plain arrays in the caller's units.
 
 struct Export {
     Solid solid;
@@ -4613,34 +6247,23 @@ struct ListHulls {
     Groups groups;
     Span<const uint32_t> leaders; // sorted
     Span<const double> concavities;
-    Span<Export> exports;
 
-    GEO_HD void operator()(uint32_t h) const {
-        exports[h] = {groups.group(leaders[h]).hull, h, concavities[h]};
+    GEO_HD void operator()(uint32_t h, geo::Emitter<Export>& emit) const {
+        emit({groups.group(leaders[h]).hull, h, concavities[h]});
     }
 };
 
-// One thread per piece.
+// One thread per piece. While the search is on there are no hulls, and `leaders` is empty.
 struct ListPieces {
-    Groups groups;
-    Span<const uint32_t> leaders; // sorted
+    Span<const Piece> pieces;
+    Span<const uint32_t> leader, leaders; // the latter are sorted
     Span<const double> concavities;
-    Span<Export> exports;
 
-    GEO_HD void operator()(uint32_t i) const {
-        const uint32_t h = geo::partition_point(
-            leaders.size, [&](uint32_t k) { return leaders[k] < groups.leader[i]; });
-        exports[i] = {groups.pieces[i].solid, h, concavities[h]};
-    }
-};
-
-// One thread per piece, while the search is on and there are no hulls.
-struct ListBarePieces {
-    Span<const Piece> settled, open;
-    Span<Export> exports;
-
-    GEO_HD void operator()(uint32_t i) const {
-        exports[i] = {(i < settled.size ? settled[i] : open[i - settled.size]).solid, i, 0};
+    GEO_HD void operator()(uint32_t i, geo::Emitter<Export>& emit) const {
+        if (pieces[i].solid.faces.size == 0) return;
+        const uint32_t h =
+            geo::partition_point(leaders.size, [&](uint32_t k) { return leaders[k] < leader[i]; });
+        emit({pieces[i].solid, leaders.size > 0 ? h : i, leaders.size > 0 ? concavities[h] : 0});
     }
 };
 
@@ -4680,12 +6303,12 @@ struct WriteExports {
 
 // `list` is the step that names the solids.
 template <class Backend, class ListStep>
-Shapes export_solids(JobLauncher<Backend>& launcher, uint32_t count, ListStep list,
+Shapes export_solids(JobLauncher<Backend>& launcher, uint32_t items, const ListStep& list,
                      const Frame& frame, geo::Memory memory) {
     Backend& backend = launcher.backend;
-    Buffer<Export> exports(backend, count);
-    list.exports = exports;
-    backend.for_each(count, list);
+    const Buffer<Export> exports =
+        std::move(geo::count_scan_fill<Export>(backend, items, list)->items);
+    const uint32_t count = exports.size();
     Buffer<uint32_t> first_vertex(backend, count + 1, 0), first_triangle(backend, count + 1, 0);
     backend.for_each(count, CountExports{exports, first_vertex, first_triangle});
     Buffer<Vertex> vertices(backend, geo::counts_to_offsets(backend, first_vertex));
@@ -4705,38 +6328,30 @@ struct FreePieces {
     template <class Context>
     GEO_HD void operator()(Context& ctx, uint32_t i) const {
         ctx.free(groups.pieces[i].solid);
-        ctx.free(groups.pieces[i].sources);
         free_group(ctx, groups.group(i));
-        free_bvh(ctx, groups.settled[i].bvh);
     }
 };
 
 // ---- The pipeline ------------------------------------------------------------------------------
 
 template <class Backend>
-Result write_result(JobLauncher<Backend>& launcher, const Model& model, const Groups& groups,
+Result write_result(JobLauncher<Backend>& launcher, Model& model, const Groups& groups,
                     const Options& options) {
     Backend& backend = launcher.backend;
-    const Buffer<uint32_t> leaders =
-        geo::select(backend, groups.pieces.size, IsLeader{groups.leader});
-    Buffer<double> concavities(backend, leaders.size());
-    Limits limits;
-    if (options.max_vertices > 0)
-        limits.vertices = std::min(options.max_vertices, max_hull_vertices);
-    if (options.max_slenderness > 0) limits.slenderness = options.max_slenderness;
-    launcher.run(leaders.size(), FinishHulls{groups, leaders, model.lattice, limits,
-                                             model.frame.unit, concavities});
+    const Buffer<uint32_t> leaders = leaders_of(backend, groups);
     Result result;
     result.threshold = threshold_for(model.frame, options);
-    result.remesh_offset = model.lattice.offset() / model.frame.unit;
-    for (const double concavity : geo::download(backend, concavities.data(), concavities.size()))
-        result.concavity = std::max(result.concavity, concavity);
-    const ListHulls hulls{groups, leaders, concavities, {}};
-    result.hulls = export_solids(launcher, leaders.size(), hulls, model.frame, options.output);
-    if (options.keep_pieces)
-        result.pieces = export_solids(launcher, groups.pieces.size,
-                                      ListPieces{groups, leaders, concavities, {}}, model.frame,
-                                      options.output);
+    result.openings_closed = model.openings_closed;
+    result.openings_kept = model.openings_kept;
+    const Buffer<double> concavities =
+        upload(backend, measure(launcher, model, groups, leaders, options, result));
+    result.hulls = export_solids(launcher, leaders.size(), ListHulls{groups, leaders, concavities},
+                                 model.frame, options.output);
+    if (!options.keep_pieces) return result;
+    result.pieces = export_solids(launcher, groups.pieces.size,
+                                  ListPieces{groups.pieces, groups.leader, leaders, concavities},
+                                  model.frame, options.output);
+    result.solid = {backend, std::move(model.closed_shells), options.output};
     return result;
 }
 
@@ -4744,24 +6359,34 @@ template <class Backend>
 Result decompose_model(JobLauncher<Backend>& launcher, Model& model, const Options& options,
                        geo::Stopwatch<Backend>& stopwatch) {
     const auto show = [&](const Buffer<Piece>& settled, const Buffer<Piece>& open) {
-        if (options.trace)
-            options.trace(export_solids(launcher, settled.size() + open.size(),
-                                        ListBarePieces{settled, open, {}}, model.frame,
-                                        geo::Memory::host));
+        if (!options.trace) return;
+        const Buffer<Piece> all = joined(launcher.backend, settled, open);
+        options.trace(export_solids(launcher, all.size(), ListPieces{all, {}, {}, {}}, model.frame,
+                                    geo::Memory::host));
     };
-    Decomposition done = Search<Backend>(launcher, model, stopwatch).run(show);
+    Search<Backend> search(launcher, model, stopwatch);
+    Decomposition done;
+    const auto cut_and_merge = [&](Buffer<Piece> pieces, const Promise& promise) {
+        if (pieces.size() == 0) return;
+        const uint32_t first_new = done.pieces.size();
+        search.run(std::move(pieces), promise, done, show);
+        if (options.merge) merge(launcher, groups_of(done, model.tolerances), promise, first_new);
+        stopwatch.record("merge");
+    };
+    cut_and_merge(search.split_bodies(), promise_of(model, false));
+    Buffer<Piece> loose = settle_ways_out(launcher, model, done);
+    stopwatch.record("settle");
+    cut_and_merge(std::move(loose), promise_of(model, true));
 
-    Buffer<uint32_t> leader = geo::indices(launcher.backend, done.pieces.size());
-    Buffer<uint32_t> next_member = geo::indices(launcher.backend, done.pieces.size());
-    const Groups groups{done.pieces, done.settled, leader, next_member, model.tolerances};
-    if (options.merge) merge(launcher, groups);
-    if (options.max_hulls > 0) meet_hull_limit(launcher, groups, options.max_hulls);
+    const Groups groups = groups_of(done, model.tolerances);
+    if (options.max_hulls > 0)
+        meet_hull_limit(launcher, groups, promise_of(model, true), options.max_hulls);
     stopwatch.record("merge");
 
     Result result = write_result(launcher, model, groups, options);
     if constexpr (geo::checked_build) { // finds leaks; otherwise the heap just goes as a whole
         launcher.run(done.pieces.size(), FreePieces{groups});
-        const bool is_empty = launcher.is_empty();
+        const bool is_empty = launcher.has_grown() || launcher.is_empty(); // a failed job may leak
         GEO_ASSERT(is_empty);
     }
     stopwatch.record("finish");
@@ -4793,29 +6418,28 @@ Result decompose_on(Backend& backend, const Input& input, const Options& options
     Buffer<Vertex> vertices = geo::upload(backend, input.vertices, input.vertex_count);
     Buffer<Triangle> triangles = geo::upload(backend, input.triangles, input.triangle_count);
     stopwatch.record_transfer();
-    Model model = prepare(backend, vertices, triangles, options);
+    Model model{};
+    model.frame = frame_of(backend, vertices, triangles);
+    model.tolerances = tolerances_for(model.frame, options);
+    const size_t count = triangles.size();
+    Soup soup = make_soup(backend, model.frame, vertices, std::move(triangles));
     vertices = {};
-    triangles = {};
-    size_t least_pool =
-        std::max(std::max(model.sources.size(), model.faces.size() / 2) * pool_bytes_per_triangle,
-                 least_pool_bytes);
-    if (heap_bytes == 0) {
-        heap_bytes = std::max(backend.resident_warps(), Heap::most_pools) * heap_bytes_per_warp +
-                     model.faces.size() * heap_bytes_per_triangle + 8 * least_pool;
-    }
-    // Until it fits, or the back end refuses the memory.
-    for (;; heap_bytes += heap_bytes / 2, least_pool += least_pool / 2) {
-        try {
-            JobLauncher<Backend> launcher(backend, heap_bytes, least_pool);
-            stopwatch.record("prepare");
-            Result result = decompose_model(launcher, model, options, stopwatch);
-            result.statistics = stopwatch.finish();
-            return result;
-        } catch (const HeapExhausted&) {
-            backend.pool->trim();
-            stopwatch.record("regrow");
-        }
-    }
+    const size_t pool_bytes = std::max(count * pool_bytes_per_triangle, least_pool_bytes);
+    if (heap_bytes == 0)
+        heap_bytes = std::max(backend.resident_warps() * heap_bytes_per_warp, least_heap_bytes) +
+                     count * heap_bytes_per_triangle;
+    JobLauncher<Backend> launcher(backend, heap_bytes, pool_bytes);
+    const Openings openings =
+        OpeningJudge<Backend>(launcher, soup, model.tolerances, options).run();
+    model.openings_closed = openings.closed;
+    model.openings_kept = openings.kept;
+    make_bodies(backend, model, std::move(soup), openings, options.keep_pieces);
+    stopwatch.record("prepare");
+    find_witnesses(launcher, model);
+    stopwatch.record("sample");
+    Result result = decompose_model(launcher, model, options, stopwatch);
+    result.statistics = stopwatch.finish();
+    return result;
 }
 
 } // namespace detail
@@ -4919,8 +6543,9 @@ namespace cuacd {
 
 // ---- The checker -------------------------------------------------------------------------------
 //
-// It shares no logic with the algorithm. It works on the result's doubles, with its own exact
-// signs, its own search tree, and random samples.
+// It shares no logic with the algorithm. It measures the hulls against the input, in doubles, with
+// its own exact signs, its own search tree, and random samples. Of the result it takes only the
+// hulls, and which openings were closed.
 
 namespace checking {
 
@@ -4966,33 +6591,72 @@ inline double distance_to(const Facet& f, Vertex p) {
 // is mostly empty, so a node also keeps how far all of them are from its middle one.
 class Tree {
 public:
-    explicit Tree(Soup soup) : soup_(std::move(soup)), nodes_(2 * soup_.size() + 1) {
+    explicit Tree(Soup soup)
+        : soup_(std::move(soup)), order_(soup_.size()), nodes_(2 * soup_.size() + 1) {
+        std::iota(order_.begin(), order_.end(), 0);
         build(0, 0, soup_.size());
     }
 
     const Soup& soup() const { return soup_; }
-    bool reaches(Vertex p, double distance) const {
-        return reaches(p, distance, 0, 0, soup_.size());
-    }
-    bool box_reaches(Vertex p, double distance, size_t node = 0) const {
-        return norm(p - highest(nodes_[node].low, lowest(p, nodes_[node].high))) <= distance;
-    }
     Vertex low() const { return nodes_[0].low; }
     Vertex high() const { return nodes_[0].high; }
+    bool box_reaches(Vertex p, double distance) const { return gap(nodes_[0], p) <= distance; }
+
+    // Whether test(number) holds for a triangle whose box is within the distance of p.
+    template <class Test>
+    bool any_box_near(Vertex p, double distance, const Test& test) const {
+        return any([&](const Node& node) { return gap(node, p) <= distance; }, test, 0, 0,
+                   soup_.size());
+    }
+    bool reaches(Vertex p, double distance) const {
+        const auto enters = [&](const Node& node) {
+            return gap(node, p) <= distance &&
+                   (node.spread == HUGE_VAL ||
+                    distance_to(node.middle, p) <= distance + node.spread);
+        };
+        return any(
+            enters, [&](size_t i) { return distance_to(soup_[i], p) <= distance; }, 0, 0,
+            soup_.size());
+    }
+    // For a closed soup, by the triangles straight above p. It must be off any simple fraction.
+    bool encloses(Vertex p) const {
+        const auto level = [&](Facet f) { return f[0].z = f[1].z = f[2].z = p.z, f; };
+        const auto enters = [&](const Node& node) {
+            return gap(node, {p.x, p.y, std::max(p.z, node.low.z)}) == 0 &&
+                   (node.spread == HUGE_VAL || distance_to(level(node.middle), p) <= node.spread);
+        };
+        int winding = 0;
+        const auto count = [&](size_t i) {
+            const Facet& f = soup_[i];
+            const auto side = [&](int k) {
+                return geo::sign(outer(f[k] - p, f[(k + 1) % 3] - p).z);
+            };
+            if (side(0) == side(1) && side(1) == side(2) &&
+                side(0) == geo::sign(inner(area_vector(f), f[0] - p)))
+                winding += side(0);
+            return false;
+        };
+        any(enters, count, 0, 0, soup_.size());
+        return winding != 0;
+    }
 
 private:
     struct Node {
         Vertex low{DBL_MAX, DBL_MAX, DBL_MAX}, high{-DBL_MAX, -DBL_MAX, -DBL_MAX};
         double spread = HUGE_VAL; // infinite where the box is as good
+        Facet middle{};
 
         void add(Vertex v) { low = lowest(low, v), high = highest(high, v); }
     };
+    static double gap(const Node& node, Vertex p) {
+        return norm(p - highest(node.low, lowest(p, node.high)));
+    }
 
     void build(size_t number, size_t first, size_t end) {
         Node &node = nodes_[number], centres;
         for (size_t i = first; i < end; ++i) {
-            for (const Vertex& v : soup_[i]) node.add(v);
-            centres.add(centroid(soup_[i]));
+            for (const Vertex& v : soup_[order_[i]]) node.add(v);
+            centres.add(centroid(soup_[order_[i]]));
         }
         if (end - first <= 2) return;
         const Vertex side = centres.high - centres.low;
@@ -5000,34 +6664,31 @@ private:
         const Vertex axis{double(side.x == longest), double(side.y == longest),
                           double(side.z == longest)};
         const size_t middle = (first + end) / 2;
-        std::nth_element(soup_.data() + first, soup_.data() + middle, soup_.data() + end,
-                         [&](const Facet& a, const Facet& b) {
-                             return inner(centroid(a) - centroid(b), axis) < 0;
+        std::nth_element(&order_[first], &order_[middle], order_.data() + end,
+                         [&](size_t a, size_t b) {
+                             return inner(centroid(soup_[a]) - centroid(soup_[b]), axis) < 0;
                          });
+        node.middle = soup_[order_[middle]];
         build(2 * number + 1, first, middle);
         build(2 * number + 2, middle, end);
         if (norm(side) > norm(node.high - node.low) / 4) return;
-        node.spread = 0;
+        node.spread = 1e-12;
         for (size_t i = first; i < end; ++i) {
-            for (const Vertex& v : soup_[i])
-                node.spread = std::max(node.spread, distance_to(soup_[middle], v));
+            for (const Vertex& v : soup_[order_[i]])
+                node.spread = std::max(node.spread, distance_to(node.middle, v) + 1e-12);
         }
     }
-    bool reaches(Vertex p, double distance, size_t node, size_t first, size_t end) const {
-        if (!box_reaches(p, distance, node)) return false;
-        if (end - first <= 2) {
-            return std::any_of(soup_.data() + first, soup_.data() + end,
-                               [&](const Facet& f) { return distance_to(f, p) <= distance; });
-        }
+    template <class Enters, class Test>
+    bool any(const Enters& enters, const Test& test, size_t node, size_t first, size_t end) const {
+        if (first == end || !enters(nodes_[node])) return false;
+        if (end - first <= 2) return std::any_of(&order_[first], order_.data() + end, test);
         const size_t middle = (first + end) / 2;
-        const double spread = nodes_[node].spread;
-        if (spread < HUGE_VAL && distance_to(soup_[middle], p) > (distance + spread) * (1 + 1e-9))
-            return false;
-        return reaches(p, distance, 2 * node + 1, first, middle) ||
-               reaches(p, distance, 2 * node + 2, middle, end);
+        return any(enters, test, 2 * node + 1, first, middle) ||
+               any(enters, test, 2 * node + 2, middle, end);
     }
 
     Soup soup_;
+    std::vector<uint32_t> order_;
     std::vector<Node> nodes_;
 };
 
@@ -5063,15 +6724,55 @@ inline bool is_closed(const Input& mesh) {
     return forward == backward;
 }
 
-// Only then does the soup have a volume.
-inline bool is_wound_alike(const Soup& soup) {
+// With one number for the vertices at each place.
+inline std::vector<Triangle> welded(const Soup& soup) {
     std::map<std::array<double, 3>, uint32_t> numbers;
     const auto number = [&](Vertex v) {
         return numbers.insert({{v.x, v.y, v.z}, uint32_t(numbers.size())}).first->second;
     };
     std::vector<Triangle> triangles;
     for (const Facet& f : soup) triangles.push_back({number(f[0]), number(f[1]), number(f[2])});
-    return is_closed({nullptr, numbers.size(), triangles.data(), triangles.size()});
+    return triangles;
+}
+
+// The triangles of the flat faces that have more than that area.
+inline Soup large_flat_faces(const Soup& soup, const std::vector<Triangle>& triangles,
+                             double least_area) {
+    std::multimap<std::pair<uint32_t, uint32_t>, size_t> on_edge;
+    const auto edges_of = [&](size_t t) {
+        const auto [a, b, c] = triangles[t];
+        return std::array<std::pair<uint32_t, uint32_t>, 3>{std::minmax(a, b), std::minmax(b, c),
+                                                            std::minmax(c, a)};
+    };
+    for (size_t t = 0; t < soup.size(); ++t) {
+        for (const auto& edge : edges_of(t)) on_edge.insert({edge, t});
+    }
+    Soup found;
+    std::vector<bool> is_taken(soup.size());
+    for (size_t seed = 0; seed < soup.size(); ++seed) {
+        const Vertex normal = area_vector(soup[seed]) * (1 / norm(area_vector(soup[seed])));
+        std::vector<size_t> face(is_taken[seed] ? 0 : 1, seed);
+        is_taken[seed] = true;
+        double area = 0;
+        for (size_t k = 0; k < face.size(); ++k) {
+            area += norm(area_vector(soup[face[k]]));
+            for (const auto& edge : edges_of(face[k])) {
+                const auto first = on_edge.lower_bound(edge), second = std::next(first);
+                if (second == on_edge.end() || second->first != edge ||
+                    std::next(second) != on_edge.upper_bound(edge))
+                    continue;
+                const size_t t = first->second + second->second - face[k];
+                if (is_taken[t] || !(inner(area_vector(soup[t]), normal) >
+                                     (1 - 1e-9) * norm(area_vector(soup[t]))))
+                    continue;
+                is_taken[t] = true;
+                face.push_back(t);
+            }
+        }
+        for (size_t k = 0; area > least_area && k < face.size(); ++k)
+            found.push_back(soup[face[k]]);
+    }
+    return found;
 }
 
 // The sign of the height of (the mean of `points`) above the triangle.
@@ -5119,155 +6820,256 @@ inline void check_convex(const Input& hull, size_t number) {
     require(over_first_face == 0, "convexity: hull ", number, " winds around itself");
 }
 
+// The hulls, as one set of points.
+class Union {
+public:
+    explicit Union(std::vector<Tree> hulls) : hulls_(std::move(hulls)), boxes_(boxes_of(hulls_)) {
+        for (const Tree& hull : hulls_) {
+            auto& planes = planes_.emplace_back();
+            for (const Facet& f : hull.soup()) {
+                const Vertex normal = area_vector(f) * (1 / norm(area_vector(f)));
+                planes.emplace_back(normal, inner(normal, f[0]));
+            }
+        }
+    }
+
+    const std::vector<Tree>& hulls() const { return hulls_; }
+    // Whether one hull holds the whole ball.
+    bool holds(Vertex p, double radius = 0) const {
+        return boxes_.any_box_near(p, 0, [&](size_t h) {
+            return hulls_[h].box_reaches(p, 0) &&
+                   std::all_of(planes_[h].begin(), planes_[h].end(), [&](const auto& plane) {
+                       return inner(plane.first, p) + radius <= plane.second;
+                   });
+        });
+    }
+    bool reaches(Vertex p, double distance) const {
+        return holds(p) || boxes_.any_box_near(p, distance, [&](size_t h) {
+            return hulls_[h].reaches(p, distance);
+        });
+    }
+    // Whether a point within the distance of p is outside, by an octree whose last cubes have 1/64
+    // of that as their half side.
+    bool has_way_out(Vertex p, double distance) const {
+        std::vector<Vertex> cubes{p}, smaller;
+        for (double half = distance; half > distance / 100; half /= 2, cubes.swap(smaller)) {
+            smaller.clear();
+            for (const Vertex centre : cubes) {
+                const double away = norm(centre - p), radius = half * std::sqrt(3.0);
+                if (away > distance + radius || holds(centre, radius)) continue;
+                if (!holds(p + (centre - p) * std::min(1.0, distance / (away + DBL_MIN))))
+                    return true;
+                for (int k = 0; k < 8; ++k)
+                    smaller.push_back(
+                        centre + Vertex{(k & 1) - 0.5, (k >> 1 & 1) - 0.5, (k >> 2) - 0.5} * half);
+            }
+        }
+        return false;
+    }
+
+private:
+    static Tree boxes_of(const std::vector<Tree>& hulls) {
+        Soup diagonals;
+        for (const Tree& hull : hulls) diagonals.push_back({hull.low(), hull.high(), hull.high()});
+        return Tree(std::move(diagonals));
+    }
+
+    std::vector<Tree> hulls_;
+    Tree boxes_;
+    std::vector<std::vector<std::pair<Vertex, double>>> planes_; // by hull: normals and levels
+};
+
 class Checker {
 public:
     // All arrays are in host memory, and the result was made with Options::keep_pieces.
     Checker(const Input& input, const Options& options, const Result& result)
-        : offset_(result.remesh_offset) {
-        const bool is_limited =
-            options.max_hulls > 0 || options.max_vertices > 0 || options.max_slenderness > 0;
-        require(options.max_hulls == 0 || result.hulls.parts.size() <= options.max_hulls,
-                "limit: there are too many hulls");
-        const Tree world(soup_of(input));
-        const Vertex side = world.high() - world.low();
-        origin_ = world.low();
-        scale_ = 2 / std::max({side.x, side.y, side.z});
-        mesh_ = scaled_soup(input);
-        const double threshold =
-            options.tolerance > 0 ? options.tolerance * scale_ : options.threshold;
-        for (const Part& part : result.hulls.parts) {
-            check_convex(mesh_of(result.hulls, part), hulls_.size());
-            require(part.vertex_count <=
-                        (options.max_vertices > 0 ? options.max_vertices : default_max_vertices),
-                    "limit: hull ", hulls_.size(), " has too many vertices");
-            hulls_.emplace_back(scaled_soup(mesh_of(result.hulls, part)));
-            allowed_.push_back(is_limited ? std::max(threshold, part.concavity) : threshold);
-        }
-        pieces_.resize(hulls_.size());
-        for (const Part& part : result.pieces.parts) {
-            require(part.hull < hulls_.size() && is_closed(mesh_of(result.pieces, part)),
-                    "closure: a piece is open, or has no hull");
-            pieces_[part.hull].emplace_back(scaled_soup(mesh_of(result.pieces, part)));
-        }
-    }
+        : options_(options),
+          result_(result),
+          frame_(frame_of(input)),
+          mesh_(scaled_soup(input)),
+          solid_(scaled_soup(closed_shells(input, result))),
+          hulls_(checked_hulls()),
+          threshold_(options.tolerance > 0
+                         ? std::min(options.tolerance * frame_.second, greatest_threshold)
+                         : options.threshold),
+          is_limited_(options.max_hulls > 0 || options.max_vertices > 0 ||
+                      options.max_slenderness > 0) {}
 
     void run() {
-        offset_ > 0 ? check_remesh_coverage() : check_coverage();
-        for (size_t h = 0; h < hulls_.size(); ++h) check_concavity(h);
+        const std::vector<Triangle> triangles = welded(mesh_.soup());
+        check_reading(
+            is_closed({nullptr, 3 * triangles.size(), triangles.data(), triangles.size()}));
+        check_coverage();
+        // Under a limit, the errors must be within what the result admits.
+        const auto allowed = [&](double reported) {
+            return is_limited_ ? std::max(threshold_, reported) * (1 + 1.0 / 32) : threshold_;
+        };
+        check_stand_off(allowed(result_.stand_off));
+        check_burial(allowed(result_.burial));
+        if (!is_limited_) check_flat_faces(large_flat_faces(mesh_.soup(), triangles, 0.41));
     }
 
 private:
-    // In units of concavity, where the longest side is 2.
-    static constexpr double coverage = 2e-6, meeting = 4e-5, samples_per_area = 2000, slack = 1.1;
+    // In units of the threshold, where the longest side is 2.
+    static constexpr double coverage = 2e-6, samples_per_area = 2000;
+    static constexpr Vertex nudge{3.1415926e-10, 2.7182818e-10, 1.4142135e-10};
 
+    // The lowest corner, and the scale.
+    static std::pair<Vertex, double> frame_of(const Input& input) {
+        Vertex low{DBL_MAX, DBL_MAX, DBL_MAX}, high = low * -1;
+        for (const Facet& f : soup_of(input)) {
+            for (const Vertex& v : f) low = lowest(low, v), high = highest(high, v);
+        }
+        return {low, 2 / std::max({high.x - low.x, high.y - low.y, high.z - low.z})};
+    }
     Soup scaled_soup(const Input& mesh) const {
         Soup soup = soup_of(mesh);
         for (Facet& f : soup) {
-            for (Vertex& v : f) v = (v - origin_) * scale_;
+            for (Vertex& v : f) v = (v - frame_.first) * frame_.second;
         }
         return soup;
     }
-    static bool covers(const Tree& hull, Vertex p) {
-        const auto is_below = [&](const Facet& f) { return inner(area_vector(f), p - f[0]) <= 0; };
-        return hull.box_reaches(p, coverage) &&
-               (std::all_of(hull.soup().begin(), hull.soup().end(), is_below) ||
-                hull.reaches(p, coverage));
+    static Input closed_shells(const Input& input, const Result& result) {
+        const Input shells{input.vertices, input.vertex_count, result.solid.data(),
+                           result.solid.size()};
+        require(is_closed(shells), "closure: the solid is open");
+        return shells;
+    }
+    std::vector<Tree> checked_hulls() const {
+        require(options_.max_hulls == 0 || result_.hulls.parts.size() <= options_.max_hulls,
+                "limit: there are too many hulls");
+        std::vector<Tree> hulls;
+        for (const Part& part : result_.hulls.parts) {
+            check_convex(mesh_of(result_.hulls, part), hulls.size());
+            require(part.vertex_count <=
+                        (options_.max_vertices > 0 ? options_.max_vertices : default_max_vertices),
+                    "limit: hull ", hulls.size(), " has too many vertices");
+            hulls.emplace_back(scaled_soup(mesh_of(result_.hulls, part)));
+        }
+        return hulls;
     }
 
-    // A remesh is not the mesh, so the hulls are tested against the mesh itself.
-    void check_remesh_coverage() {
-        size_t last = 0;
-        const auto is_covered = [&](Vertex p) {
-            for (size_t k = 0; k < hulls_.size(); ++k, last = (last + 1) % hulls_.size()) {
-                if (covers(hulls_[last], p)) return true;
+    std::string place(Vertex p) const {
+        p = p * (1 / frame_.second) + frame_.first;
+        return geo::join(" at (", p.x, ", ", p.y, ", ", p.z, ')');
+    }
+    bool is_near_surface(Vertex p, double distance) const {
+        return mesh_.reaches(p, distance) || solid_.reaches(p, distance);
+    }
+    bool is_in_solid(Vertex p) const { return solid_.encloses(p + nudge); }
+    double random() { return std::uniform_real_distribution<double>()(engine_); }
+
+    // passes(point, unit normal), on random points by area.
+    template <class Test, class... Parts>
+    void require_of_samples(const Soup& soup, size_t least, const Test& passes,
+                            const Parts&... fault) {
+        double area = 0;
+        for (const Facet& f : soup) area += norm(area_vector(f));
+        const double density = std::max(samples_per_area, double(least) / std::max(area, 1e-30));
+        for (const Facet& f : soup) {
+            const double own = norm(area_vector(f));
+            for (auto n = size_t(own * density + random()); n > 0; --n) {
+                const double out = std::sqrt(random()), across = random();
+                const Vertex p = f[0] + (f[1] - f[0] + (f[2] - f[1]) * across) * out;
+                if (!passes(p, area_vector(f) * (1 / own))) require(false, fault..., place(p));
             }
-            return false;
-        };
-        for (size_t i = 0; i < mesh_.size(); ++i) {
-            const Facet& f = mesh_[i];
+        }
+    }
+
+    // The solid must be the input: a closed mesh keeps its volume, and only an opening that the
+    // result reports may have a cap.
+    void check_reading(bool input_is_closed) const {
+        require(!input_is_closed || options_.reading == Reading::shell ||
+                    volume(solid_.soup()) >= std::abs(volume(mesh_.soup())) - 1e-3,
+                "reading: the solid has less volume than the mesh");
+        if (!input_is_closed && result_.openings_closed > 0) return;
+        for (const Facet& f : solid_.soup())
+            require(mesh_.reaches(centroid(f), 1e-3),
+                    "reading: the solid has a face that is not in the mesh");
+    }
+
+    void check_coverage() {
+        const auto is_covered = [&](Vertex p, Vertex = {}) { return hulls_.reaches(p, coverage); };
+        for (size_t i = 0; i < mesh_.soup().size(); ++i) {
+            const Facet& f = mesh_.soup()[i];
             require(
                 is_covered(f[0]) && is_covered(f[1]) && is_covered(f[2]) && is_covered(centroid(f)),
                 "coverage: triangle ", i, " is in no hull");
         }
-        require(all_samples_pass(mesh_, is_covered), "coverage: part of a triangle is in no hull");
+        require_of_samples(mesh_.soup(), 20000, is_covered,
+                           "coverage: part of a triangle is in no hull");
+        require_of_samples(
+            solid_.soup(), 20000,
+            [&](Vertex p, Vertex normal) {
+                const Vertex below = p - normal * std::pow(random(), 3);
+                return hulls_.reaches(below, 1e-4) || !is_in_solid(below);
+            },
+            "coverage: part of the inside is in no hull");
     }
 
-    // The pieces must be the mesh, or their concavity would prove nothing: they have its surface
-    // and its volume. Then it is enough that each hull covers its own pieces.
-    void check_coverage() const {
-        Soup all_pieces;
-        for (size_t h = 0; h < hulls_.size(); ++h) {
-            for (const Tree& piece : pieces_[h])
-                all_pieces.insert(all_pieces.end(), piece.soup().begin(), piece.soup().end());
-        }
-        require(!is_wound_alike(mesh_) || volume(all_pieces) >= std::abs(volume(mesh_)) - 1e-4,
-                "coverage: the pieces have less volume than the mesh");
-        const Tree surface(std::move(all_pieces));
-        for (size_t i = 0; i < mesh_.size(); ++i) {
-            const Facet& f = mesh_[i];
-            for (const Vertex& p : {f[0], f[1], f[2], centroid(f)}) {
-                require(surface.reaches(p, coverage), "coverage: triangle ", i, " is in no piece");
-            }
-        }
-        for (size_t h = 0; h < hulls_.size(); ++h) {
-            for (const Tree& piece : pieces_[h]) {
-                for (const Facet& f : piece.soup()) {
-                    require(covers(hulls_[h], f[0]) && covers(hulls_[h], f[1]) &&
-                                covers(hulls_[h], f[2]),
-                            "coverage: a piece sticks out of hull ", h);
-                }
-            }
-        }
-    }
-
-    template <class Test>
-    bool all_samples_pass(const Soup& soup, const Test& passes) {
-        double area = 0;
-        for (const Facet& f : soup) area += norm(area_vector(f));
-        const double density = std::max(samples_per_area, 1000 / std::max(area, 1e-30));
-        std::uniform_real_distribution<double> uniform;
-        for (const Facet& f : soup) {
-            for (auto n = size_t(norm(area_vector(f)) * density + uniform(random_)); n > 0; --n) {
-                const double out = std::sqrt(uniform(random_)), across = uniform(random_);
-                if (!passes(f[0] + (f[1] - f[0] + (f[2] - f[1]) * across) * out)) return false;
-            }
-        }
-        return true;
-    }
-
-    void check_concavity(size_t h) {
-        const std::vector<Tree>& pieces = pieces_[h];
-        const double limit = slack * allowed_[h];
-        double added = volume(hulls_[h].soup());
-        for (const Tree& piece : pieces) added -= volume(piece.soup());
-        const double rv = 0.3 * std::cbrt(3 * added / (4 * M_PI));
-        require(rv <= limit, "concavity: hull ", h, " has Rv ", rv);
-        const auto near_piece = [&](Vertex p, double distance, const Tree* except) {
-            return std::any_of(pieces.begin(), pieces.end(), [&](const Tree& piece) {
-                return &piece != except && piece.reaches(p, distance);
-            });
-        };
-        require(all_samples_pass(hulls_[h].soup(),
-                                 [&](Vertex p) { return near_piece(p, limit + offset_, nullptr); }),
-                "concavity: hull ", h, " stands too far off its pieces");
-        for (const Tree& piece : pieces) {
-            const auto passes = [&](Vertex p) {
-                return hulls_[h].reaches(p, limit) || near_piece(p, meeting, &piece) ||
-                       (offset_ > 0 && !covers(hulls_[h], p));
+    void check_stand_off(double limit) {
+        for (size_t h = 0; h < hulls_.hulls().size(); ++h) {
+            const Soup& hull = hulls_.hulls()[h].soup();
+            const auto is_near = [&](Vertex p) {
+                return is_near_surface(p, limit) || is_in_solid(p);
             };
-            require(all_samples_pass(piece.soup(), passes),
-                    "concavity: a surface lies too deep in hull ", h);
+            const auto passes = [&](Vertex p, Vertex) {
+                const Vertex corner = hull[size_t(random() * double(hull.size()))][0];
+                return is_near(p) && is_near(p + (corner - p) * random());
+            };
+            const std::string fault =
+                geo::join("stand-off: hull ", h, " is farther than ", limit, " from the solid");
+            for (const Facet& f : hull) require(is_near(f[0]) && is_near(centroid(f)), fault);
+            require_of_samples(hull, 20000 / hulls_.hulls().size() + 20, passes, fault);
         }
     }
 
-    double offset_;               // a remesh stands this far off the mesh, and so off the hulls
-    std::vector<double> allowed_; // by hull
-    Vertex origin_{};
-    double scale_ = 1;
-    Soup mesh_;
-    std::vector<Tree> hulls_;
-    std::vector<std::vector<Tree>> pieces_; // by hull
-    std::mt19937_64 random_;
+    // Whether a ball of that radius can touch p from that side.
+    bool is_exposed(Vertex p, Vertex normal, double radius) const {
+        return !is_near_surface(p + normal * radius, radius * (1 - 1e-6)) &&
+               !is_in_solid(p + normal * radius);
+    }
+    void check_burial(double limit) {
+        const auto passes = [&](Vertex p, Vertex normal) {
+            for (const Vertex out : {normal, normal * -1}) {
+                if (!hulls_.holds(p + out * limit) || !hulls_.holds(p + out * (threshold_ / 4)))
+                    return true;
+            }
+            const bool counts =
+                is_exposed(p, normal, threshold_ / 4) || is_exposed(p, normal * -1, threshold_ / 4);
+            return !counts || hulls_.has_way_out(p, limit * (1 + 1.0 / 32));
+        };
+        require_of_samples(mesh_.soup(), 20000, passes, "burial: a surface is deeper than ", limit,
+                           " in the hulls");
+    }
+    void check_flat_faces(const Soup& flats) {
+        const double limit = std::max(threshold_ / 20, 1.5e-4);
+        const auto passes = [&](Vertex p, Vertex normal) {
+            const Vertex across = outer(normal, {0.6, 0.48, 0.64}),
+                         u = across * (1.25 * threshold_ / norm(across)), v = outer(normal, u);
+            // Other geometry is near if it keeps a ball from rolling around p.
+            const auto is_flat = [&](Vertex out) {
+                const auto is_hidden = [&](Vertex step) {
+                    return !is_exposed(p + step, out, 2 * threshold_);
+                };
+                const std::array steps{Vertex{}, u, v, u * -1, v * -1};
+                return !hulls_.holds(p + out * limit) ||
+                       std::any_of(steps.begin(), steps.end(), is_hidden);
+            };
+            return is_flat(normal) && is_flat(normal * -1);
+        };
+        require_of_samples(flats, 2000, passes, "flatness: a hull is more than ", limit,
+                           " over a large flat face");
+    }
+
+    const Options& options_;
+    const Result& result_;
+    std::pair<Vertex, double> frame_;
+    Tree mesh_, solid_;
+    Union hulls_;
+    double threshold_;
+    bool is_limited_;
+    std::mt19937_64 engine_;
 };
 
 } // namespace checking

@@ -233,8 +233,8 @@ void add_in_lock_step([[maybe_unused]] const std::string& name, [[maybe_unused]]
     }
 }
 
-template <class PieceUnion>
-void add_on_every_back_end(const std::string& name, const PieceUnion& body) {
+template <class Body>
+void add_on_every_back_end(const std::string& name, const Body& body) {
     add(name + " (cpu)", [=] {
         geo::Cpu backend;
         body(backend);
@@ -273,11 +273,6 @@ bool same_bytes(const geo::Output<T>& a, const geo::Output<T>& b) {
                                 items.size() * sizeof(T));
     };
     return bytes(a) == bytes(b);
-}
-
-template <class T, class Backend>
-std::vector<T> download(Backend& backend, Buffer<T> buffer) {
-    return geo::download(backend, buffer.data(), buffer.size());
 }
 
 geo::Context& cpu_context() {
@@ -1179,7 +1174,7 @@ std::vector<double> on_solid(Backend& backend, const Mesh& mesh, const Work& wor
     Buffer<double> out(backend, 8);
     acd::JobLauncher<Backend>(backend, test_heap_bytes)
         .run(1, OnSolid<Work>{{device_points, device_faces}, out, work});
-    return download(backend, std::move(out));
+    return download(backend, out);
 }
 
 GEO_HD double in_units(acd::Volume volume) { return double(volume) * 0x1p32 / 6 * 0x1p-72; }
@@ -1195,28 +1190,10 @@ struct HullOfSolid {
         out[vertices] = group.hull.points.size;
         out[faces] = group.hull.faces.size;
         const acd::Bvh surface = acd::build_bvh(ctx, solid);
-        const acd::PieceUnion body{{&surface, 1}, 0};
-        out[distance] = acd::hausdorff_distance(ctx, body, group.hull, cells_per_unit / 25.0, 0) /
-                        cells_per_unit;
-        out[within_49] = acd::is_hausdorff_within(ctx, body, group.hull, 0.49 * cells_per_unit);
-        out[within_52] = acd::is_hausdorff_within(ctx, body, group.hull, 0.52 * cells_per_unit);
-    } // namespace tests
-};
-
-// Of the solid's pieces under one hull: Hb, and whether that is within 0.2 and within 0.27.
-struct HullOfPieces {
-    template <class Context>
-    GEO_HD void operator()(Context& ctx, const acd::Solid& solid, double* out) const {
-        const acd::Group group =
-            acd::rough_hull(ctx, solid.points, {}, {0, acd::max_hull_vertices, 512});
-        const Span<acd::Piece> pieces = acd::ComponentSplitter<Context>(ctx, solid).split();
-        const acd::Bvh surfaces[] = {acd::build_bvh(ctx, pieces[0].solid),
-                                     acd::build_bvh(ctx, pieces[1].solid)};
-        const acd::PieceUnion body{{surfaces, 2}, cells_per_unit / 1000.0};
-        out[0] = acd::hausdorff_distance(ctx, body, group.hull, cells_per_unit / 50.0, 0) /
-                 cells_per_unit;
-        out[1] = acd::is_hausdorff_within(ctx, body, group.hull, 0.2 * cells_per_unit);
-        out[2] = acd::is_hausdorff_within(ctx, body, group.hull, 0.27 * cells_per_unit);
+        out[distance] =
+            acd::hausdorff_distance(ctx, solid, group.hull, cells_per_unit / 25.0) / cells_per_unit;
+        out[within_49] = acd::is_within(ctx, group.hull, {surface, true}, 0.49 * cells_per_unit);
+        out[within_52] = acd::is_within(ctx, group.hull, {surface, true}, 0.52 * cells_per_unit);
     }
 };
 
@@ -1258,7 +1235,7 @@ const Group memory_and_sort_tests([] {
         acd::JobLauncher launcher(backend, test_heap_bytes);
         Buffer<uint32_t> faults(backend, 300, 0);
         launcher.run(300, ChurnHeap{faults});
-        EXPECT(download(backend, std::move(faults)) == std::vector<uint32_t>(300));
+        EXPECT(download(backend, faults) == std::vector<uint32_t>(300));
         EXPECT(launcher.is_empty());
     });
     add_on_every_back_end(
@@ -1280,7 +1257,7 @@ const Group memory_and_sort_tests([] {
                 Buffer<uint64_t> device_keys = geo::upload(backend, keys.data(), size);
                 launcher.run(1, SortRun{device_keys});
                 std::sort(keys.begin(), keys.end());
-                EXPECT(download(backend, std::move(device_keys)) == keys);
+                EXPECT(download(backend, device_keys) == keys);
             }
         }
     });
@@ -1311,22 +1288,6 @@ const Group geometry_component_tests([] {
             EXPECT(got[HullOfSolid::distance] < 0.500001);
             EXPECT(got[HullOfSolid::within_49] == 0);
             EXPECT(got[HullOfSolid::within_52] == 1);
-        });
-    add_on_every_back_end(
-        "cuacd Hausdorff: faces that meet do not count, and a gap does", [](auto& backend) {
-            const auto halves = [&](double gap) {
-                const Mesh mesh = shapes::together(shapes::box({-1, 0, 0}, {0, 0.5, 0.5}),
-                                                   shapes::box({gap, 0, 0}, {1, 0.5, 0.5}));
-                return on_solid(backend, mesh, HullOfPieces{});
-            };
-            const std::vector<double> meeting = halves(0.0005), apart = halves(0.01);
-            EXPECT(meeting[0] == 0);
-            EXPECT(meeting[1] == 1);
-            EXPECT(meeting[2] == 1);
-            EXPECT(apart[0] > 0.23);
-            EXPECT(apart[0] < 0.250001);
-            EXPECT(apart[1] == 0);
-            EXPECT(apart[2] == 1);
         });
     add_on_every_back_end(
         "cuacd clipper: through faces, along edges and in a face", [](auto& backend) {
@@ -1403,17 +1364,27 @@ const Group cuacd_checker_tests([] {
                    lower = shapes::box({0, 0, 0}, {1, 1, 0.99999});
         cuacd::Result result = decomposed_on_cpu(lower);
         EXPECT(contains(verdict(cube, result), "coverage"));
-        result.pieces = decomposed_on_cpu(cube).pieces;
-        EXPECT(contains(verdict(cube, result), "sticks out"));
+        const Mesh hollow = together(cube, inside_out(box({0.2, 0.2, 0.2}, {0.8, 0.8, 0.8})));
+        result.hulls = decomposed_on_cpu(hollow).hulls;
+        result.solid = decomposed_on_cpu(cube).solid;
+        EXPECT(contains(verdict(cube, result), "part of the inside"));
     });
-    add("cuacd checker: rejects too much concavity, by Rv and by Hb", [=] {
-        EXPECT(contains(verdict(shapes::l_prism(), decomposed_on_cpu(shapes::l_prism(), 1)),
-                        "has Rv"));
-        const Mesh washer = shapes::tube(1, 0.15, 0.02, 16), bored = shapes::tube(1, 0.02, 1, 16);
-        EXPECT(contains(verdict(washer, decomposed_on_cpu(washer, 1)), "too far off"));
-        EXPECT(contains(verdict(bored, decomposed_on_cpu(bored, 1)), "too deep"));
+    add("cuacd checker: rejects stand-off, burial and a tent, whatever is reported", [=] {
+        const auto of_one_hull = [&](const Mesh& mesh) {
+            cuacd::Result result = decomposed_on_cpu(mesh, 1);
+            cuacd::Options one;
+            one.max_hulls = 1;
+            result.hulls = cuacd::decompose(cpu_context(), mesh.input(), one).hulls;
+            result.concavity = result.stand_off = result.burial = 0;
+            return verdict(mesh, result);
+        };
+        EXPECT(contains(of_one_hull(l_prism()), "stand-off"));
+        EXPECT(contains(of_one_hull(tube(1, 0.03, 1, 16)), "burial"));
+        EXPECT(contains(of_one_hull(together(box({0, 0, 0}, {1, 1, 0.1}),
+                                             box({0.4, 0.4, 0}, {0.5, 0.5, 0.11}))),
+                        "flatness"));
     });
-    add("cuacd checker: rejects a broken limit, and a remesh that leaves something out", [=] {
+    add("cuacd checker: rejects a broken limit, and a sheet that is left out", [=] {
         const Mesh l = shapes::l_prism();
         cuacd::Options one_hull, few_vertices;
         one_hull.max_hulls = 1;
@@ -1466,7 +1437,7 @@ const Group decomposition_tests([] {
     add_on_every_back_end("cuacd: seeded solids", [](auto& backend) {
         EXPECT(decomposed(backend, shapes::torus(8, 4), {0.2}).hulls.parts.size() >= 3);
         for (uint32_t seed = 0; seed < 2; ++seed)
-            EXPECT(decomposed(backend, random_blocks(seed, 2)).hulls.parts.size() >= 2);
+            EXPECT(decomposed(backend, random_blocks(seed, 2), {0.2}).hulls.parts.size() >= 2);
     });
     add_on_every_back_end("cuacd: the merge joins two halves at no cost", [](auto& backend) {
         const Mesh halves = shapes::together(shapes::box({0, 0, 0}, {1, 1, 1}),
@@ -1478,27 +1449,21 @@ const Group decomposition_tests([] {
         EXPECT(decomposed(backend, halves, {0.05, false}).hulls.parts.size() == 2);
     });
     add_on_every_back_end("cuacd: a heap that runs out grows", [](auto& backend) {
-        const cuacd::Result result = decomposed(backend, shapes::l_prism(), {}, size_t(1) << 12);
-        const auto& phases = result.statistics.ms_phases;
-        EXPECT(result.hulls.parts.size() == 2);
+        EXPECT(decomposed(backend, l_prism(), {0.2}, size_t(1) << 12).hulls.parts.size() == 2);
         EXPECT(backend.pool->used() == 0);
-        EXPECT(std::any_of(phases.begin(), phases.end(),
-                           [](const auto& phase) { return phase.first == "regrow"; }));
     });
     add_in_lock_step("cuacd: blocks of 16 warps give the same bytes", [](auto& backend) {
         for (int run = 0; run < 8 && backend.widest_block < geo::max_block_warps; ++run)
-            decomposed(backend, l_prism());
+            decomposed(backend, l_prism(), {0.2});
         EXPECT(backend.widest_block == geo::max_block_warps);
     });
-    add_on_every_back_end(
-        "cuacd: many tiles merge through an index of the members", [](auto& backend) {
-            EXPECT(decomposed(backend, tiles(5, 0.99), {0.2}).hulls.parts.size() == 1);
-        });
-    add("cuacd: a fan is used as it is, unless a spike passes through it", [] {
-        const Mesh drum = turned(cylinder(400), {1, 2, 3}, 40);
-        const Mesh spike = turned(box({0.3, 0.2, 0.5}, {0.31, 0.21, 1.01}), {1, 2, 3}, 40);
-        EXPECT(decomposed(drum, {0.3}).remesh_offset == 0);
-        EXPECT(decomposed(together(drum, spike), {0.3}).remesh_offset > 0);
+    add_on_every_back_end("cuacd: many tiles merge", [](auto& backend) {
+        EXPECT(decomposed(backend, tiles(5, 0.99), {0.2}).hulls.parts.size() == 1);
+    });
+    add("cuacd: a convex shape is one hull, also with fans or a fine mesh", [] {
+        for (const Mesh& mesh :
+             {turned(cylinder(400), {1, 2, 3}, 40), globe(160), Icosphere(2).mesh})
+            EXPECT(decomposed(mesh, {0.1}).hulls.parts.size() == 1);
     });
     add("cuacd: more seeded solids", [] {
         for (uint32_t seed = 0; seed < 16; ++seed)
@@ -1519,6 +1484,7 @@ const Group decomposition_tests([] {
         const Mesh hollow = shapes::together(shapes::box({0, 0, 0}, {3, 3, 3}),
                                              shapes::inside_out(shapes::box({1, 1, 1}, {2, 2, 2})));
         EXPECT(is_near(volume_of(decomposed(hollow).hulls), 26, 0.05));
+        EXPECT(decomposed(hollow).hulls.parts.size() == 6);
         EXPECT(decomposed(shapes::box({0, 0, 0}, {1, 1, 0})).hulls.parts.size() == 1);
     });
     add("cuacd: bad input is named", [] {
@@ -1573,17 +1539,6 @@ cuacd::Input all_vertices(const cuacd::Result& result) {
     return {result.hulls.vertices.data(), result.hulls.vertices.size()};
 }
 
-template <class IsDropped>
-Mesh without(Mesh mesh, const IsDropped& is_dropped) {
-    const auto drops = [&](cuacd::Triangle t) {
-        return is_dropped(cuacd::checking::centroid(
-            {mesh.vertices[t.a], mesh.vertices[t.b], mesh.vertices[t.c]}));
-    };
-    mesh.triangles.erase(std::remove_if(mesh.triangles.begin(), mesh.triangles.end(), drops),
-                         mesh.triangles.end());
-    return mesh;
-}
-
 const Group container_tests([] {
     using shapes::Cell;
     add("cuacd assets: a container stays empty, closed or open", [] {
@@ -1592,12 +1547,13 @@ const Group container_tests([] {
             decomposed(shapes::blocks({walls, walls, {0, 0.02, 1}}, [](Cell c) {
                 return c != Cell{1, 1, 1};
             }));
-        EXPECT(thick.remesh_offset == 0);
+        EXPECT(thick.openings_kept == 0);
         EXPECT(thick.hulls.parts.size() <= 8);
         EXPECT(is_free(thick.hulls, {0.06, 0.06, 0.06}, {0.94, 0.94, 1}));
         const cuacd::Result thin = decomposed(
             without(shapes::box({0, 0, 0}, {1, 1, 1}), [](Vertex c) { return c.z == 1; }));
-        EXPECT(thin.remesh_offset > 0);
+        EXPECT(thin.openings_kept == 1);
+        EXPECT(thin.hulls.parts.size() == 5);
         EXPECT(has_box(all_vertices(thin), {0, 0, 0}, {1, 1, 1}, 0.002));
         EXPECT(is_free(thin.hulls, {0.06, 0.06, 0.06}, {0.94, 0.94, 1}));
     });
@@ -1613,16 +1569,124 @@ const Group container_tests([] {
     });
     add("cuacd assets: a scan with small holes stays a solid", [] {
         const Mesh scan =
-            without(shapes::globe(24), [](Vertex c) { return c.z > 0.96 || c.x < -0.95; });
+            without(Icosphere(3).mesh, [](Vertex c) { return c.z > 0.96 || c.x < -0.95; });
         const cuacd::Result result = decomposed(scan);
-        EXPECT(result.remesh_offset > 0);
-        EXPECT(result.hulls.parts.size() <= 8);
+        EXPECT(result.openings_closed == 2);
+        EXPECT(result.hulls.parts.size() == 1);
         EXPECT(volume_of(result.hulls) > 4);
     });
 });
 
+const Group opening_tests([] {
+    add("cuacd openings: a door stays open, in any place and winding", [] {
+        const Mesh room =
+            without(blocks({Ticks{0, 1.5, 2.5, 4}, {0, 3}, {0, 2, 2.5}}, [](Cell) { return true; }),
+                    [](Vertex c) { return c.y == 0 && std::abs(c.x - 2) < 0.5 && c.z < 2; });
+        for (const Mesh& mesh : {room, inside_out(room), turned(room, {1, 2, 3}, 25)}) {
+            const cuacd::Result result = decomposed(mesh);
+            EXPECT(result.openings_kept == 1);
+            EXPECT(result.hulls.parts.size() <= 10);
+            EXPECT(volume_of(result.hulls) < 1);
+        }
+        EXPECT(is_free(decomposed(room).hulls, {1.62, -1, 0.12}, {2.38, 2.8, 1.88}));
+    });
+    add("cuacd openings: a pipe and a cup stay hollow", [] {
+        const Mesh pipe = turned(swept({{0.3, -1}, {0.3, 1}}, 16), {1, 0, 1}, 180);
+        EXPECT(is_free(decomposed(pipe).hulls, {-1, -0.15, -0.15}, {1, 0.15, 0.15}));
+        const cuacd::Result cup = decomposed(swept({{0, 0}, {0.35, 0}, {0.4, 0.9}}, 16));
+        EXPECT(cup.hulls.parts.size() <= 20);
+        EXPECT(is_free(cup.hulls, {-0.2, -0.2, 0.05}, {0.2, 0.2, 1}));
+    });
+    add_on_every_back_end("cuacd openings: an underside is closed", [](auto& backend) {
+        const Mesh prop =
+            without(turned(l_prism(), {0, 0, 1}, 20), [](Vertex c) { return c.z == 0; });
+        const cuacd::Result result = decomposed(backend, prop, {0.2});
+        EXPECT(result.openings_closed == 1);
+        EXPECT(result.hulls.parts.size() == 2);
+        EXPECT(is_near(result.inertia.volume, 3, 1e-5));
+    });
+    add("cuacd openings: a lid closes a drum", [] {
+        const Mesh lid = box({-0.6, -0.6, 0.98}, {0.6, 0.6, 1.05});
+        const cuacd::Result result =
+            decomposed(together(swept({{0, 0}, {0.5, 0}, {0.5, 1}}, 16), lid));
+        EXPECT(result.openings_closed == 1);
+        EXPECT(result.hulls.parts.size() == 2);
+    });
+    add("cuacd openings: a crack between patches is sewn", [] {
+        Mesh cracked = box({0, 0, 0}, {1, 1, 1});
+        for (size_t v = 0; v < cracked.vertices.size(); ++v)
+            cracked.vertices[v].z += v / 4 == 5 ? 1e-3 : 0;
+        const cuacd::Result result = decomposed(cracked);
+        EXPECT(result.hulls.parts.size() == 1);
+        EXPECT(is_near(result.inertia.volume, 1, 0.002));
+    });
+});
+
+const Group promise_tests([] {
+    add("cuacd promise: a slot stays open at a fine tolerance, and is filled by a coarse one", [] {
+        const Mesh slotted =
+            together(together(box({0, 0, 0}, {1, 0.2, 0.05}), box({0, 0, 0}, {0.497, 0.2, 0.2})),
+                     box({0.503, 0, 0}, {1, 0.2, 0.2}));
+        cuacd::Options options;
+        options.tolerance = 0.001;
+        EXPECT(is_free(decomposed(slotted, options).hulls, {0.4985, 0, 0.052}, {0.5015, 0.2, 0.2}));
+        EXPECT(decomposed(slotted).hulls.parts.size() == 1);
+    });
+    add("cuacd promise: a floor stays flat around what stands on it", [] {
+        const Mesh scene =
+            together(together(box({0, 0, -0.2}, {10, 10, 0}), box({2, 2, -0.1}, {3, 3, 0.2})),
+                     box({7, 6, -0.1}, {8, 7, 0.15}));
+        const cuacd::Result result = decomposed(scene);
+        EXPECT(result.hulls.parts.size() == 3);
+        EXPECT(is_free(result.hulls, {3.01, 0, 0.001}, {6.99, 10, 1}));
+    });
+    add("cuacd promise: a pocket inside a hull counts as stand-off", [] {
+        cuacd::Options options{0.5};
+        options.reading = cuacd::Reading::shell;
+        const Mesh cube = box({0, 0, 0}, {1, 1, 1});
+        EXPECT(!is_in_a_hull(decomposed(cube, options).hulls, {0.5, 0.5, 0.5}));
+        options.max_hulls = 1;
+        EXPECT(is_near(decomposed(cube, options).stand_off, 1, 0.04));
+    });
+    add("cuacd promise: a two-sided card that passes through a body is covered", [] {
+        const Mesh both =
+            together(box({0, 0, 0}, {1, 1, 1}), box({0.1, 0.1, 0.5}, {1.2, 0.9, 0.5}));
+        EXPECT(is_in_a_hull(decomposed(both).hulls, {1.19, 0.89, 0.5}));
+    });
+    add("cuacd promise: convex bodies that overlap are their own hulls", [] {
+        for (uint32_t seed = 0; seed < 6; ++seed) {
+            Random random(seed);
+            Mesh heap;
+            for (int k = 0; k < 8; ++k) {
+                const Mesh plank =
+                    turned(box({-1, -0.2, -0.1}, {1, 0.2, 0.1}),
+                           {random.unit(), random.unit(), random.unit()}, 360 * random.unit());
+                heap = together(heap, moved(plank, 1, {random.unit(), random.unit(), 0}));
+            }
+            const cuacd::Result result = decomposed(heap);
+            EXPECT(result.hulls.parts.size() <= 8);
+            EXPECT(result.added_volume < 0.05 * result.inertia.volume);
+        }
+    });
+    add_on_every_back_end(
+        "cuacd promise: the errors and the mass are the input's", [](auto& backend) {
+            cuacd::Options options{0.2};
+            options.max_hulls = 1;
+            const cuacd::Result l = decomposed(
+                backend, together(box({0, 0, 0}, {2, 1, 1}), box({0, 0, 0}, {1, 2, 1})), options);
+            EXPECT(is_near(l.stand_off, 0.5, 0.02));
+            EXPECT(is_near(l.burial, 0.5, 0.06));
+            EXPECT(l.concavity == std::max(l.stand_off, l.burial));
+            EXPECT(is_near(l.added_volume, 0.5, 0.005));
+            EXPECT(is_near(l.inertia.volume, 3, 0.003));
+            EXPECT(is_near(l.inertia.centre.y, 5.0 / 6, 0.002));
+            EXPECT(is_near(l.inertia.moments.z, 11.0 / 6, 0.005));
+            EXPECT(is_near(l.inertia.products.z, 1.0 / 3, 0.003));
+        });
+});
+
 const Group flaw_tests([] {
-    add_on_every_back_end("cuacd assets: an open, bent strip is remeshed", [](auto& backend) {
+    add_on_every_back_end("cuacd assets: an open, bent strip is a skin", [](auto& backend) {
         Mesh strip;
         shapes::add_quad(strip, {{{0, 0, 0}, {1, 0, 0}, {1, 0.02, 0}, {0, 0.02, 0}}});
         shapes::add_quad(strip, {{{0, 0, 0}, {0, 0.02, 0}, {0, 0.02, 0.1}, {0, 0, 0.1}}});
@@ -1648,13 +1712,15 @@ const Group flaw_tests([] {
         const Mesh bar = shapes::box({0, 0, 0}, {2, 0.3, 0.3}),
                    post = shapes::box({0.8, 0.1, -0.4}, {1.1, 0.2, 0.7});
         const cuacd::Result crossed = decomposed(shapes::together(bar, post));
-        EXPECT(crossed.remesh_offset > 0);
-        EXPECT(crossed.hulls.parts.size() <= 4);
+        EXPECT(crossed.hulls.parts.size() == 2);
         EXPECT(is_near(volume_of(crossed.hulls), 0.21, 0.025));
         EXPECT(is_in_a_hull(
             decomposed(shapes::together(bar, shapes::box({0.5, 0.1, 0.1}, {0.6, 0.2, 0.2}))).hulls,
             {1, 0.15, 0.15}));
-        const cuacd::Result doubled = decomposed(shapes::together(bar, shapes::inside_out(bar)));
+        cuacd::Options solid;
+        solid.reading = cuacd::Reading::solid;
+        EXPECT(decomposed(together(bar, inside_out(bar))).inertia.volume < 0.01);
+        const cuacd::Result doubled = decomposed(together(bar, inside_out(bar)), solid);
         EXPECT(doubled.hulls.parts.size() == 1);
         EXPECT(is_near(volume_of(doubled.hulls), 0.18, 1e-5));
         Mesh shuffled = shapes::l_prism();
@@ -1662,17 +1728,8 @@ const Group flaw_tests([] {
             std::swap(shuffled.triangles[t].a, shuffled.triangles[t].b);
         shuffled = shapes::moved(shuffled, 1, {9, 9, 9});
         const cuacd::Result oriented = decomposed(shuffled);
-        EXPECT(oriented.remesh_offset == 0);
         EXPECT(oriented.hulls.parts.size() == 2);
         EXPECT(is_near(volume_of(oriented.hulls), 3, 1e-5));
-    });
-    add("cuacd assets: the hull of a fine mesh is fitted to its source triangles", [] {
-        cuacd::Options options;
-        options.remesh = cuacd::Remesh::always;
-        options.threshold = 0.2;
-        const cuacd::Result result = decomposed(shapes::globe(160), options);
-        EXPECT(result.hulls.parts.size() == 1);
-        EXPECT(is_near(volume_of(result.hulls), 4 * M_PI / 3, 0.25));
     });
     add("cuacd assets: faces with no area are covered too", [] {
         Mesh needle;
@@ -1709,8 +1766,7 @@ const Group limit_tests([] {
                 for (const Vertex& v : result.hulls.vertices)
                     EXPECT(cuacd::checking::norm(v) <= radius);
                 EXPECT(result.hulls.parts.size() == 1);
-                EXPECT(result.concavity >=
-                       0.3 * std::cbrt(volume_of(result.hulls) / (4 * M_PI / 3) - 1));
+                EXPECT(result.stand_off >= std::cbrt(volume_of(result.hulls) / (4 * M_PI / 3)) - 1);
             }
         });
     add("cuacd limits: a limit is no target, and a tolerance is a length", [] {
@@ -1722,10 +1778,10 @@ const Group limit_tests([] {
             EXPECT(result.hulls.parts.size() == 2);
             EXPECT(is_near(volume_of(result.hulls), 3, 0.06));
         }
-        options.tolerance = 600;
+        options.tolerance = 800;
         const cuacd::Result loose = decomposed(shapes::moved(shapes::l_prism(), 1000, {}), options);
         EXPECT(loose.hulls.parts.size() == 1);
-        EXPECT(is_near(loose.threshold, 0.6, 1e-9));
+        EXPECT(is_near(loose.threshold, 0.8, 1e-9));
     });
     add("cuacd limits: a thin plate is thickened for PhysX on the GPU", [] {
         cuacd::Options options;

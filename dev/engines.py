@@ -63,6 +63,34 @@ def tube(outer: float, inner: float, height: float, sections: int) -> trimesh.Tr
     return mesh
 
 
+def bottle() -> trimesh.Trimesh:
+    """One sheet, with a neck of radius 0.15."""
+    profile = [[0, 0], [0.4, 0], [0.4, 0.6], [0.15, 0.8], [0.15, 1]]
+    mesh: trimesh.Trimesh = trimesh.creation.revolve(profile, sections=24)
+    return mesh
+
+
+def room() -> trimesh.Trimesh:
+    """The unit cube as bare faces, lying so that its door is at the top."""
+    mesh = trimesh.creation.box(bounds=[[0, 0, 0], [1, 1, 1]]).subdivide().subdivide()
+    x, y, z = mesh.triangles_center.T
+    mesh.update_faces(~((z > 0.99) & (abs(x - 0.5) < 0.25) & (y < 0.75)))
+    return mesh
+
+
+def check_mass(cuacd: Path, scratch: Path) -> None:
+    """A tube in millimetres weighs what its solid does, however loose the hulls are."""
+    mesh = tube(50, 48, 80, 32)
+    decompose(cuacd, mesh, scratch / "weighed", "--scale", "0.001", "-c", "1")
+    mesh.apply_scale(0.001)
+    body = mujoco.MjModel.from_xml_path(str(scratch / "weighed.xml")).body(1)
+    assert np.allclose(body.mass, 1000 * mesh.volume, rtol=1e-4)
+    assert np.allclose(body.ipos, mesh.center_mass, atol=1e-6)
+    moments = 1000 * mesh.principal_inertia_components
+    assert np.allclose(sorted(body.inertia), sorted(moments), rtol=1e-4)
+    print(f"the tube weighs {body.mass[0]:.5f} kg")
+
+
 def check_one_scene(cuacd: Path, scratch: Path) -> None:
     """Two meshes of one name, and one at a map's coordinates, load together and in place."""
     far = [612345.5, 5432109.25, 100]
@@ -87,6 +115,8 @@ def main(cuacd: Path, scratch: Path) -> None:
     meshes = {
         "container": container(0.02),
         "open-box": container(0),
+        "bottle": bottle(),
+        "room": room(),
         "tube": tube(0.5, 0.35, 0.4, 32),
         "tiny-tube": tube(0.005, 0.0048, 0.01, 64),
         "square": square,
@@ -97,7 +127,10 @@ def main(cuacd: Path, scratch: Path) -> None:
         decompose(cuacd, mesh, scratch / name, "-t", "0.01" if name == "tiny-tube" else "0.05")
         print(f"{name}: {check_hulls(scratch / name)} hulls, all convex and watertight")
     check_one_scene(cuacd, scratch)
+    check_mass(cuacd, scratch)
     drops = [
+        ("bottle", [0.0, 0.0, 1.3], 0.1, (0.095, 0.105)),
+        ("room", [0.5, 0.4, 1.4], 0.2, (0.195, 0.205)),
         ("container", [0.5, 0.5, 1.3], 0.1, (0.115, 0.15)),
         ("open-box", [0.5, 0.5, 1.3], 0.1, (0.095, 0.13)),
         ("tube", [0.0, 0.0, 0.8], 0.2, (0.195, 0.205)),

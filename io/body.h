@@ -20,37 +20,22 @@ inline void write_mjcf(Writer& out, const HullSet& body) {
         out.put("    <mesh name=\"", name, "_hull_", h, "\" file=\"", xml_text(body.files[h]),
                 "\"/>\n");
     out.put("  </asset>\n  <worldbody>\n    <body name=\"", name, "_body\"", position, ">\n");
+    const auto [mass, centre, moments, products] = body.inertia;
+    out.put("      <inertial pos=\"", xyz_text(centre - body.origin), "\" mass=\"", mass,
+            "\" fullinertia=\"", xyz_text(moments), ' ',
+            xyz_text({products.z, products.y, products.x}), "\"/>\n");
     for (uint32_t h = 0; h < body.hulls.size(); ++h)
         out.put(R"(      <geom type="mesh" mesh=")", name, "_hull_", h, "\" rgba=\"",
                 colour_text(colour_of(h), ' '), " 1\"/>\n");
     out.put("    </body>\n  </worldbody>\n</mujoco>\n");
 }
 
-// That of the hulls filled with water, if the unit is the metre.
-inline void put_inertial(Writer& out, Span<const Object> hulls) {
-    const Vec3 origin = hulls[0].vertices[0];
-    double mass = 0;
-    Vec3 moment{}, squares{}, products{}; // products are yz, zx, xy
-    const auto add_second_moments = [&](Vec3 p, double weight) {
-        squares = squares + Vec3{p.x * p.x, p.y * p.y, p.z * p.z} * weight;
-        products = products + Vec3{p.y * p.z, p.z * p.x, p.x * p.y} * weight;
-    };
-    for (const Object& hull : hulls) {
-        for (const auto [i, j, k] : hull.triangles) {
-            const Vec3 a = hull.vertices[i] - origin, b = hull.vertices[j] - origin,
-                       c = hull.vertices[k] - origin;
-            const double cone = 1000 * inner(a, outer(b, c)) / 6;
-            mass += cone;
-            moment = moment + (a + b + c) * (cone / 4);
-            for (const Vec3& p : {a, b, c, a + b + c}) add_second_moments(p, cone / 20);
-        }
-    }
-    add_second_moments(moment * (1 / mass), -mass);
-    out.put("    <inertial>\n      <origin xyz=\"", xyz_text(origin + moment * (1 / mass)),
-            "\"/>\n      <mass value=\"", mass, "\"/>\n      <inertia ixx=\"",
-            squares.y + squares.z, "\" iyy=\"", squares.z + squares.x, "\" izz=\"",
-            squares.x + squares.y, "\" ixy=\"", -products.z, "\" ixz=\"", -products.y, "\" iyz=\"",
-            -products.x, "\"/>\n    </inertial>\n");
+inline void put_inertial(Writer& out, const cuacd::Inertia& inertia) {
+    const auto [mass, centre, moments, products] = inertia;
+    out.put("    <inertial>\n      <origin xyz=\"", xyz_text(centre), "\"/>\n      <mass value=\"",
+            mass, "\"/>\n      <inertia ixx=\"", moments.x, "\" iyy=\"", moments.y, "\" izz=\"",
+            moments.z, "\" ixy=\"", products.z, "\" ixz=\"", products.y, "\" iyz=\"", products.x,
+            "\"/>\n    </inertial>\n");
 }
 
 inline void write_urdf(Writer& out, const HullSet& body) {
@@ -59,7 +44,7 @@ inline void write_urdf(Writer& out, const HullSet& body) {
         is_zero(body.origin) ? "" : join("<origin xyz=\"", xyz_text(body.origin), "\"/>");
     out.put("<?xml version=\"1.0\"?>\n<robot name=\"", name, "\">\n  <link name=\"", name,
             "_link\">\n");
-    put_inertial(out, span_of(body.hulls));
+    put_inertial(out, body.inertia);
     for (const std::string& file : body.files) {
         out.put("    <collision>", origin, "<geometry><mesh filename=\"", xml_text(file),
                 "\"/></geometry></collision>\n");

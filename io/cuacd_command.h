@@ -9,9 +9,12 @@ class CuacdCommand {
 public:
     explicit CuacdCommand(const Arguments& arguments)
         : command_(arguments, [this](const std::string& word, Arguments& rest) {
-              return take_control(word, rest) || take_file_option(word, rest);
+              return take_control(word, rest) || take_property(word, rest) ||
+                     take_file_option(word, rest);
           }) {
         options_.keep_pieces = command_.check;
+        options_.tolerance *= scale_.value_or(1);
+        if (density_ && mass_) throw UsageError("give --density or --mass, not both");
         if (for_physx_gpu_) {
             options_.max_vertices =
                 options_.max_vertices == 0 ? 33 : std::min(options_.max_vertices, 33U);
@@ -34,13 +37,18 @@ private:
         "  -i, --input INPUT   a mesh, or a directory of meshes\n"
         "  -o, --output FILE   without -o, --check or --json, a.stl gives a.hulls.obj\n"
         "  --split             one file for each hull: a.obj becomes a_hull_0.obj, ...\n"
-        "  -t, --threshold T   the greatest concavity, from 0.001 to 1 (default 0.05)\n"
+        "  -t, --threshold T   the greatest error, from 0.001 to 1 (default 0.05)\n"
         "  --tolerance D       the same as a length in the mesh's units\n"
-        "  -c, --max-hulls N   at most N hulls, whatever the concavity (-1: no limit)\n"
-        "  --max-vertices N    at most N vertices a hull, from 8 up, whatever the concavity\n"
+        "  -c, --max-hulls N   at most N hulls, whatever the error (-1: no limit)\n"
+        "  --max-vertices N    at most N vertices a hull, from 8 up, whatever the error\n"
         "  --physx-gpu         hulls that PhysX keeps on the GPU: 33 vertices, and none too thin\n"
         "  -nm, --no-merge     do not join hulls after cutting\n"
-        "  -pm, --remesh MODE  auto (default), on or off\n"
+        "  --solid, --shell    close every opening; or take every surface as a skin\n"
+        "  --up y|z            where undersides are (default: y for glTF, or else either)\n"
+        "  -pm, --remesh off   refuse a mesh that is not closed (default: auto, or on)\n"
+        "  --scale S           multiply all coordinates; 0.001 turns millimetres into metres\n"
+        "  --density D         for MJCF and URDF (default 1000)\n"
+        "  --mass M            the same by the whole mass\n"
         "For a directory:\n"
         "  --to FORMAT[,...]   the output formats (default obj)\n"
         "  --skip-existing     leave out the meshes whose outputs are there\n"
@@ -72,6 +80,25 @@ private:
             options_.remesh = mode == "auto"
                                   ? cuacd::Remesh::if_needed
                                   : (mode == "on" ? cuacd::Remesh::always : cuacd::Remesh::never);
+        } else {
+            return false;
+        }
+        return true;
+    }
+    // What the file does not say about the object.
+    bool take_property(const std::string& word, Arguments& rest) {
+        if (word == "--solid" || word == "--shell") {
+            const auto reading = word == "--solid" ? cuacd::Reading::solid : cuacd::Reading::shell;
+            if (options_.reading != cuacd::Reading::likeliest && options_.reading != reading)
+                throw UsageError("give --solid or --shell, not both");
+            options_.reading = reading;
+        } else if (word == "--up") {
+            const std::string axis = lower_case(rest.value_of(word));
+            if (!is_one_of(axis, {"y", "z"})) throw UsageError("--up takes y or z");
+            options_.up = axis == "y" ? cuacd::Up::y : cuacd::Up::z;
+        } else if (is_one_of(word, {"--scale", "--density", "--mass"})) {
+            (word == "--scale" ? scale_ : (word == "--mass" ? mass_ : density_)) =
+                Arguments::number(word, rest.value_of(word), 1e-30, 1e30);
         } else {
             return false;
         }
@@ -163,9 +190,13 @@ private:
                         Progress& progress) const {
         const Command& command = task.command;
         const Source source(command.input);
-        const Mesh mesh = read_mesh(source);
+        Mesh mesh = read_mesh(source);
+        for (Vec3& v : mesh.vertices) v = v * scale_.value_or(1);
         progress.begin("decomposing");
         cuacd::Options options = options_;
+        if (options.up == cuacd::Up::unknown &&
+            is_one_of(extension_of(command.input), {".glb", ".gltf"}))
+            options.up = cuacd::Up::y;
         if (!command.trace.empty()) {
             options.trace = [&, frame = 0](const cuacd::Shapes& pieces) mutable {
                 draw_round(task.hull_set(mesh, pieces), ++frame);
@@ -186,13 +217,21 @@ private:
         }
         progress.begin("writing");
         const Figures figures = figures_of(mesh, result);
+        HullSet hulls = task.hull_set(mesh, result.hulls);
+        hulls.up = options.up;
+        hulls.inertia = weighed(result.inertia);
         Delivery delivery;
-        const std::vector<std::string> remarks =
-            task.write(task.hull_set(mesh, result.hulls), plan, delivery);
+        const std::vector<std::string> remarks = task.write(hulls, plan, delivery);
         if (command.json) print(json_of(command, result.statistics, figures));
         delivery.commit();
         progress.end();
         for (const std::string& remark : remarks) command.say(remark);
+        if (const double size = hulls.extent().size();
+            task.writes_scene() && !scale_ && size > 10) {
+            command.say(join("it is ", rounded(size, 10), " m across and weighs ",
+                             rounded(hulls.inertia.volume, 10),
+                             " kg; if it is in millimetres, give --scale 0.001"));
+        }
         if (mesh.skipped > 0)
             command.say(
                 join("left out ", mesh.skipped, " point and line elements, which have no surface"));
@@ -201,6 +240,16 @@ private:
                              ", not ", rounded(result.threshold, 1e5)));
         }
         return summary_of(command, result.statistics, figures);
+    }
+    cuacd::Inertia weighed(const cuacd::Inertia& unit) const {
+        const double density = mass_ ? *mass_ / unit.volume : density_.value_or(1000);
+        return {mass_.value_or(unit.volume * density), unit.centre, unit.moments * density,
+                unit.products * density};
+    }
+    static std::string four_digits(double value) {
+        char digits[32];
+        return {digits,
+                std::to_chars(digits, std::end(digits), value, std::chars_format::general, 4).ptr};
     }
     void draw_round(const HullSet& pieces, int frame) const {
         for (const std::string format : {".obj", ".png"}) {
@@ -216,14 +265,20 @@ private:
             most_vertices = std::max(most_vertices, part.vertex_count);
         return {{"triangles", join(mesh.triangles.size())},
                 {"skipped", join(mesh.skipped)},
-                {"remeshed", result.remesh_offset > 0 ? "true" : "false"},
+                {"openings_closed", join(result.openings_closed)},
+                {"openings_kept", join(result.openings_kept)},
                 {"hulls", join(result.hulls.parts.size())},
                 {"most_vertices", join(most_vertices)},
-                {"concavity", join(rounded(result.concavity, 1e5))}};
+                {"concavity", join(rounded(result.concavity, 1e5))},
+                {"stand_off", join(rounded(result.stand_off, 1e5))},
+                {"burial", join(rounded(result.burial, 1e5))},
+                {"volume", four_digits(result.inertia.volume)},
+                {"added_volume", four_digits(result.added_volume)}};
     }
 
     cuacd::Options options_;
     Batch::Options batch_;
+    std::optional<double> scale_, density_, mass_;
     uint32_t jobs_ = 0;
     bool split_ = false, for_physx_gpu_ = false, has_directory_option_ = false;
     Command command_; // last, since reading it sets the others

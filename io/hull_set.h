@@ -1,4 +1,4 @@
-// What cuacd's writers take.
+// What cuacd's writers take. Include cuacd.cu first.
 #pragma once
 
 #include "mesh.h"
@@ -9,9 +9,11 @@ namespace io {
 struct HullSet {
     Object input;
     std::vector<Object> hulls;
-    std::string name;        // the input's; it may hold any bytes
-    std::string unique_name; // for what must differ among the bodies of one scene
-    bool is_y_up = false;    // by the custom of the input's format; or else z is
+    std::string name;                  // the input's; it may hold any bytes
+    std::string unique_name;           // for what must differ among the bodies of one scene
+    bool is_y_up = false;              // by the custom of the input's format; or else z is
+    cuacd::Up up = cuacd::Up::unknown; // as the user or the format says
+    cuacd::Inertia inertia{};          // its `volume` is a mass here
 
     // For a scene, which names a file for each hull:
     std::vector<std::string> files{};

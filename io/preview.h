@@ -31,6 +31,7 @@ private:
 
     // Formats do not say which way is up, so their custom yields to a much broader foot.
     bool stands_on_y() const {
+        if (set_.up != cuacd::Up::unknown) return set_.up == cuacd::Up::y;
         const auto foot = [&](double Vec3::*up, double Vec3::*across) {
             Extent sole;
             for (const Object& hull : set_.hulls) {

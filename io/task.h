@@ -85,6 +85,9 @@ struct Task {
         }
         return remarks;
     }
+    bool writes_scene() const {
+        return std::any_of(command.outputs.begin(), command.outputs.end(), is_scene);
+    }
 
 private:
     static bool is_scene(const std::string& path) {
@@ -134,7 +137,8 @@ private:
 
     static void write_series(const HullSet& set, const Series& series, Delivery& delivery) {
         for (size_t h = set.hulls.size(); h-- > 0;) {
-            const HullSet one{set.input, {set.hulls[h]}, set.name, "", set.is_y_up, {}, set.origin};
+            HullSet one{set.input, {set.hulls[h]}, set.name, ""};
+            one.origin = set.origin;
             delivery.add(series.path(join(h)), [&](Writer& out) {
                 cuacd_formats().writer(out.path(), series.after)(out, one);
             });

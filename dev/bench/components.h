@@ -158,9 +158,7 @@ struct MeasureHausdorff {
     GEO_HD void operator()(Context& ctx, uint32_t /*copy*/) const {
         const Group group =
             rough_hull(ctx, solid.points, {}, {0, cuacd::default_max_vertices, 512});
-        const Bvh surface = build_bvh(ctx, solid);
-        if (!ctx.failed) hausdorff_distance(ctx, {{&surface, 1}, 0}, group.hull, 0.016 * cells, 0);
-        free_bvh(ctx, surface);
+        if (!ctx.failed) hausdorff_distance(ctx, solid, group.hull, 0.016 * cells);
         free_group(ctx, group);
     }
 };

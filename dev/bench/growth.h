@@ -69,6 +69,14 @@ struct Row {
 };
 
 inline shapes::Mesh tilted(const shapes::Mesh& mesh) { return shapes::turned(mesh, {1, 2, 3}, 40); }
+inline shapes::Mesh torus_of(size_t triangles) {
+    const auto across = size_t(std::sqrt(double(triangles) / 4));
+    return shapes::torus(2 * across, across);
+}
+inline shapes::Mesh holed(const shapes::Mesh& torus) {
+    return shapes::without(
+        torus, [](cuacd::Vertex c) { return std::abs(c.x) > 1.298 || std::abs(c.y) > 1.299; });
+}
 inline shapes::Mesh cubes(size_t count) {
     const auto side = int(std::lround(std::cbrt(double(count))));
     return shapes::box_array({side, side, int(count) / side / side}, {0.4, 0.4, 0.4});
@@ -90,6 +98,9 @@ constexpr Row rows[] = {
      [](size_t n) { return cost_of(tilted(shapes::cylinder(n)), 0, false); }},
     {"cuacd: the same, tilted, --check", 4000,
      [](size_t n) { return cost_of(tilted(shapes::cylinder(n)), 0, true); }},
+    {"cuacd: torus", 100000, [](size_t n) { return cost_of(torus_of(n), 0, false); }},
+    {"cuacd: the same, with holes", 100000,
+     [](size_t n) { return cost_of(holed(torus_of(n)), 0, false); }},
     {"cuacd: separate cubes", 1500, [](size_t n) { return cost_of(cubes(n), 0, false); }},
     {"cuacd: separate cubes, -c 8", 1500, [](size_t n) { return cost_of(cubes(n), 8, false); }},
     {"cuacd: tiles that merge", 1600,

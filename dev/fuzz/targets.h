@@ -102,6 +102,15 @@ inline void decompose(Dice dice) {
     mesh = shapes::moved(mesh, dice.one_of({1.0, -1e-30, 1e30}), {});
     for (int flaw = 0; flaw < 4 && dice.below(256) >= 250; ++flaw)
         mesh.triangles[dice.below(mesh.triangles.size())].a = dice.below(mesh.vertices.size());
+    for (uint32_t gaps = dice.one_of({0U, 0U, 1U, 3U}); gaps > 0 && mesh.triangles.size() > 2;
+         --gaps) {
+        const auto quad =
+            mesh.triangles.begin() + ptrdiff_t(dice.below(mesh.triangles.size() / 2)) * 2;
+        mesh.triangles.erase(quad, quad + 2);
+    }
+    using cuacd::Reading;
+    options.reading =
+        dice.one_of({Reading::likeliest, Reading::likeliest, Reading::solid, Reading::shell});
     must_succeed([&] {
         cuacd::check(mesh.input(), options, cuacd::decompose(context(), mesh.input(), options));
     });

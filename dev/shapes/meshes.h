@@ -81,6 +81,15 @@ inline Mesh revolved(const Profile& profile, size_t segments) {
     return mesh;
 }
 
+// The sheet that an open profile sweeps.
+inline Mesh swept(const Profile& profile, size_t segments) {
+    Mesh mesh = revolved(profile, segments);
+    const auto closes = [&](cuacd::Triangle t) { return (t.a / 4 + 1) % profile.size() == 0; };
+    mesh.triangles.erase(std::remove_if(mesh.triangles.begin(), mesh.triangles.end(), closes),
+                         mesh.triangles.end());
+    return mesh;
+}
+
 inline Mesh torus(size_t around, size_t across, double tube = 0.3) {
     Profile profile;
     for (size_t j = 0; j < across; ++j) {
@@ -97,12 +106,7 @@ inline Mesh globe(size_t around, double waves = 0) {
         const double angle = 2 * M_PI * double(j) / double(around);
         profile.push_back({j == around / 2 ? 0 : std::sin(angle), -std::cos(angle)});
     }
-    Mesh mesh = revolved(profile, around);
-    const auto is_on_axis = [&](cuacd::Triangle t) {
-        return t.a / 4 % profile.size() == around / 2;
-    };
-    mesh.triangles.erase(std::remove_if(mesh.triangles.begin(), mesh.triangles.end(), is_on_axis),
-                         mesh.triangles.end());
+    Mesh mesh = swept(profile, around);
     for (Vertex& v : mesh.vertices) {
         v = v * (1 + waves * std::sin(5 * v.x) * std::sin(4 * v.y) * std::sin(3 * v.z + 1));
     }
@@ -139,6 +143,18 @@ inline Mesh together(Mesh mesh, const Mesh& other) {
     return mesh;
 }
 
+// is_dropped(centroid) picks the triangles that go.
+template <class IsDropped>
+Mesh without(Mesh mesh, const IsDropped& is_dropped) {
+    const auto drops = [&](cuacd::Triangle t) {
+        return is_dropped(cuacd::checking::centroid(
+            {mesh.vertices[t.a], mesh.vertices[t.b], mesh.vertices[t.c]}));
+    };
+    mesh.triangles.erase(std::remove_if(mesh.triangles.begin(), mesh.triangles.end(), drops),
+                         mesh.triangles.end());
+    return mesh;
+}
+
 inline Ticks whole_numbers(int last) {
     Ticks ticks(last + 1);
     std::iota(ticks.begin(), ticks.end(), 0);
@@ -158,13 +174,7 @@ inline Mesh random_blocks(uint32_t seed, int side) {
 }
 
 // With a fan on each end.
-inline Mesh cylinder(size_t segments) {
-    Mesh mesh = revolved({{0, 0}, {1, 0}, {1, 1}, {0, 1}}, segments);
-    const auto is_on_axis = [](cuacd::Triangle t) { return t.a / 4 % 4 == 3; };
-    mesh.triangles.erase(std::remove_if(mesh.triangles.begin(), mesh.triangles.end(), is_on_axis),
-                         mesh.triangles.end());
-    return mesh;
-}
+inline Mesh cylinder(size_t segments) { return swept({{0, 0}, {1, 0}, {1, 1}, {0, 1}}, segments); }
 
 // Separate boxes of one size, a unit apart.
 inline Mesh box_array(Cell counts, Vertex size) {

@@ -45,7 +45,7 @@ const Group cuacd_file_tests([] {
              {replaced(good, "f 2 3 4", "f 2 3 5"),
               "7: a face names vertex 5; there are 4, counted from 1"}});
     });
-    add("cuacd files: an open mesh is an error only without the remesh", [] {
+    add("cuacd files: an open mesh is an error only with --remesh off", [] {
         expect_refusals("cuacd -pm off -i", "a.obj",
                         {{std::string(tetrahedron_obj, 56),
                           "5: the mesh is not closed, and the remesh is turned off"}});
@@ -165,7 +165,7 @@ const Group mesh_format_tests([] {
         Desk desk;
         desk.write("a.obj", dodecahedron_obj());
         const cuacd::Result result = checked_hulls(mesh_in(desk, "a.obj"));
-        EXPECT(result.remesh_offset == 0);
+        EXPECT(result.openings_closed + result.openings_kept == 0);
         EXPECT(result.hulls.parts.size() == 1);
         EXPECT(is_near(volume_of(result.hulls), 2.785164, 1e-4));
     });
@@ -243,7 +243,7 @@ const Group gltf_tests([] {
                                 packed + bytes_of({46}) + std::string("BIN\0", 4) + cube);
         const Mesh mesh = mesh_in(desk, "a.glb");
         const cuacd::Result result = checked_hulls(mesh);
-        EXPECT(result.remesh_offset == 0);
+        EXPECT(result.openings_closed + result.openings_kept == 0);
         EXPECT(result.hulls.parts.size() == 2);
         const auto hull = [&](int h) {
             return cuacd::checking::mesh_of(result.hulls, result.hulls.parts[h]);

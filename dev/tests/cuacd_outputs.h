@@ -135,6 +135,36 @@ const Group scene_tests([] {
                                                                      {"xyz", 1.5}})
             EXPECT(is_near(attribute_in(desk.read("a.urdf"), name)[0], wanted, 1e-6));
     });
+    add("cuacd output: the mass is the solid's, by density, by mass and by scale", [] {
+        Desk desk;
+        desk.write("a.obj", obj_of(shapes::tube(100, 99, 50, 4))); // 19,900 cubic millimetres
+        const auto mass_with = [&](const std::string& options) {
+            EXPECT(desk.run("cuacd a.obj -o b.urdf -o b.xml " + options) == 0);
+            const double mass = attribute_in(desk.read("b.urdf"), "mass value")[0];
+            EXPECT(attribute_in(desk.read("b.xml"), "mass")[0] == mass);
+            return mass;
+        };
+        EXPECT(is_near(mass_with("-c 1"), 1.99e7, 1e3));
+        EXPECT(contains(desk.err, "give --scale 0.001"));
+        EXPECT(is_near(mass_with("--scale 0.001 --density 2700"), 0.05373, 1e-5));
+        EXPECT(!contains(desk.err, "--scale"));
+        EXPECT(is_near(attribute_in(desk.read("b.xml"), "pos")[2], 0.025, 1e-6));
+        EXPECT(mass_with("--mass 2") == 2);
+        EXPECT(desk.run("cuacd a.obj --mass 2 --density 3") == 2);
+    });
+    add("cuacd output: --solid, --shell and --up decide what a mesh is", [] {
+        Desk desk;
+        desk.write("a.obj",
+                   obj_of(without(box({0, 0, 0}, {1, 1, 1}), [](Vertex c) { return c.y == 0; })));
+        for (const auto& [options, closed] : Pairs<std::string, int>{
+                 {"", 1}, {"--up y", 1}, {"--up z", 0}, {"--shell", 0}, {"--up z --solid", 1}}) {
+            EXPECT(desk.run("cuacd a.obj --check --json " + options) == 0);
+            EXPECT(contains(desk.out, geo::join("\"openings_closed\":", closed,
+                                                ",\"openings_kept\":", 1 - closed,
+                                                ",\"hulls\":", 5 - 4 * closed, ',')));
+        }
+        EXPECT(desk.run("cuacd a.obj --solid --shell") == 2);
+    });
     add("cuacd output: a hull's file has a name that XML can hold", [] {
         Desk desk;
         desk.write("a.obj", tetrahedron_obj);
