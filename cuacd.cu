@@ -1759,8 +1759,7 @@ private:
 //
 // Lock-free union-find joins the faces that share a vertex into shells. A shell of negative volume
 // is a cavity, and stays with the smallest shell around it. Where a mesh passes through itself
-// there may be none, and it stays with the largest, of which it may cancel a part. Alone, it is
-// inside out.
+// there may be none. It may then cancel part of any other, so all stay together.
 
 struct Piece {
     Solid solid;
@@ -1817,6 +1816,9 @@ public:
         for (uint32_t s = 0; s < shells_.size; ++s) {
             if (shells_[s].volume() < 0) find_owner(s);
         }
+        if (shells_.size > 1 &&
+            ctx_.any_of(shells_.size, [&](uint32_t s) { return shells_[s].inside_out; }))
+            keep_together();
         List<Piece, Context> pieces(ctx_, 0, shells_.size);
         for (uint32_t s = 0; s < shells_.size && !ctx_.failed; ++s) {
             const Shell shell = shells_[s];
@@ -1917,18 +1919,31 @@ private:
                                 uint32_t(crossing));
         });
         const uint32_t owner = ctx_.argmax(shells_.size, [&](uint32_t s) {
-            const Volume volume = shells_[s].volume();
-            if (volume + shells_[cavity].volume() < 0) return Volume(-1);
-            return shells_[s].winding != 0 ? INT64_MAX - volume : volume;
+            const bool surrounds =
+                shells_[s].winding != 0 && shells_[s].volume() + shells_[cavity].volume() >= 0;
+            return surrounds ? INT64_MAX - shells_[s].volume() : -1;
         });
         ctx_.on_leader([&] {
-            Shell& inner = shells_[cavity];
-            inner.inside_out = owner == none;
-            if (owner == none) return;
-            inner.owner = owner;
-            shells_[owner].volume_high += inner.volume();
-            shells_[owner].point_count += inner.point_count;
-            shells_[owner].face_count += inner.face_count;
+            shells_[cavity].inside_out = owner == none;
+            if (owner != none) give(cavity, owner);
+        });
+    }
+    // For one thread.
+    GEO_HD void give(uint32_t shell, uint32_t owner) {
+        shells_[shell].owner = owner;
+        shells_[owner].volume_high += shells_[shell].volume();
+        shells_[owner].point_count += shells_[shell].point_count;
+        shells_[owner].face_count += shells_[shell].face_count;
+    }
+    // Unless all are inside out, in which case they are simply turned.
+    GEO_HD void keep_together() {
+        ctx_.on_leader([&] {
+            uint32_t first = 0;
+            while (first < shells_.size && shells_[first].volume() < 0) ++first;
+            for (uint32_t s = 0; s < shells_.size && first < shells_.size; ++s) {
+                if (s != first && shells_[s].owner == s) give(s, first);
+                shells_[s].owner = first, shells_[s].inside_out = false;
+            }
         });
     }
 
@@ -2025,7 +2040,8 @@ GEO_HD double just_under(double limit) { return limit * (1 - DBL_EPSILON); }
 struct Bvh {
     static constexpr uint32_t leaf_size = 2;
     Span<GridTriangle> triangles;
-    Span<Box> boxes; // [a power of two] the second half are the leaves
+    Span<Box> boxes;        // [a power of two] the second half are the leaves
+    uint32_t body_mask = 0; // the bits of a triangle's last tag that tell its body
 
     GEO_HD static uint32_t node_count(uint32_t triangle_count) {
         return 4U << geo::highest_bit((triangle_count - 1) / leaf_size | 1);
@@ -2144,11 +2160,14 @@ struct Bvh {
             return false;
         });
     }
-    // For one thread, and closed shells: whether their winding number around p is not zero.
+    // For one thread, and closed shells: whether the winding number of any body around p is not
+    // zero. Each body counts with a weight of its own, so that two do not cancel.
     GEO_OUT_OF_LINE bool encloses(Point p) const {
         const Bvh own = *this;
-        int winding = 0;
-        own.cast_ray(p, [&](const GridTriangle&, int sign) { winding += sign; });
+        uint32_t winding = 0;
+        own.cast_ray(p, [&](const GridTriangle& t, int sign) {
+            winding += sign * (geo::scramble(t.c.tag & own.body_mask) | 1);
+        });
         return winding != 0;
     }
 
@@ -2922,6 +2941,7 @@ struct FitNodes {
 struct LargeBvh {
     Buffer<GridTriangle> triangles;
     Buffer<Box> boxes;
+    uint32_t body_mask = 0;
 
     LargeBvh() = default;
     template <class Backend>
@@ -2937,7 +2957,7 @@ struct LargeBvh {
         for (uint32_t row = boxes.size() / 2; row > 0; row /= 2)
             backend.for_each(row, FitNodes{view(), row, finds_bundles});
     }
-    Bvh view() { return {triangles, boxes}; }
+    Bvh view() { return {triangles, boxes, body_mask}; }
 };
 
 // One thread per triangle. Its first corner's tag becomes the tag of its group.
@@ -3644,10 +3664,18 @@ struct ShellSketch {
     Box box;
     int64_t volume;    // its magnitude; 0 for what is no closed shell
     uint32_t triangle; // one of its own
-    uint32_t unused = 0;
+    int32_t facing;    // 1 if its faces look outward, and else -1
 };
 
-// One thread per shell. It finds the smallest shell around it. A triangle's tag is its shell.
+// For one thread. A triangle's tag is its shell.
+GEO_HD bool is_in_shell(const Bvh& bvh, Point p, uint32_t shell) {
+    int winding = 0;
+    bvh.cast_ray(p,
+                 [&](const GridTriangle& t, int sign) { winding += t.a.tag == shell ? sign : 0; });
+    return winding != 0;
+}
+
+// One thread per shell. It finds the smallest shell around one of its points.
 struct FindContainers {
     Bvh bvh;
     HalfEdges edges;
@@ -3662,16 +3690,31 @@ struct FindContainers {
                 !shells[other].box.holds(own.box) ||
                 (best != none && shells[other].volume >= shells[best].volume))
                 return;
-            int winding = 0;
-            bvh.cast_ray(
-                edges.corners(own.triangle).inner_point(),
-                [&](const GridTriangle& t, int sign) { winding += t.a.tag == other ? sign : 0; });
-            (winding != 0 ? best : tried) = other;
+            (is_in_shell(bvh, edges.corners(own.triangle).inner_point(), other) ? best : tried) =
+                other;
         };
         if (own.volume > 0)
             bvh.cast_ray(edges.corners(own.triangle).inner_point(),
                          [&](const GridTriangle& t, int) { consider(t.a.tag); });
         container[s] = best;
+    }
+};
+
+// One thread per triangle. A shell that sticks out of its container has none.
+struct ConfirmContainers {
+    Bvh bvh;
+    Span<const ShellSketch> shells;
+    int64_t step;
+    Span<uint32_t> container;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const GridTriangle t = bvh.triangles[i];
+        const uint32_t around = geo::load(container[t.a.tag]);
+        const Vec3i normal = direction_of(t.normal());
+        if (around != none && length(t.normal()) > 0 &&
+            !is_in_shell(bvh, moved(t.inner_point(), normal, -step * shells[t.a.tag].facing),
+                         around))
+            geo::store(container[t.a.tag], uint32_t(none));
     }
 };
 
@@ -3848,7 +3891,7 @@ struct OffsetBacks {
     }
 };
 
-// Bits in the first tag of a triangle of the solid.
+// The tags of a triangle of the solid are these bits, the face that it stands for, and its body.
 constexpr uint32_t in_large_flat = 1, behind_skin = 2;
 
 // One thread per triangle, which it emits. One of a skin also emits its back, and a wall on each of
@@ -3857,10 +3900,13 @@ struct ListSolidFaces {
     IsOnRim is_on_rim;
     Span<const uint8_t> is_skin;
     Span<const uint32_t> flat_of, is_large;
+    Span<const uint64_t> body_keys;
 
     GEO_HD void operator()(uint32_t t, geo::Emitter<GridTriangle>& emit) const {
         const auto face = [&, points = is_on_rim.edges.points](Triangle v, uint32_t tag) {
-            emit({{points[v.a].x, points[v.a].y, points[v.a].z, tag}, points[v.b], points[v.c]});
+            GridTriangle corners{points[v.a], points[v.b], points[v.c]};
+            corners.a.tag = tag, corners.b.tag = t, corners.c.tag = geo::high_half(body_keys[t]);
+            emit(corners);
         };
         const Triangle front = is_on_rim.edges.triangles[t];
         const uint32_t tag = is_large[flat_of[t]] != 0 ? in_large_flat : 0;
@@ -4050,8 +4096,9 @@ Buffer<uint64_t> sort_into_bodies(Backend& backend, Soup& soup, const Openings& 
         const uint32_t s = openings.shell_of[sketches.size()];
         const ShellRecord& shell = openings.shells[s];
         const bool is_closed = s == sketches.size() && !shell.is_skin;
-        sketches.push_back(
-            {shell.box, is_closed ? int64_t(std::abs(shell.volume) * 0x1p-28) + 1 : 0, first});
+        sketches.push_back({shell.box,
+                            is_closed ? int64_t(std::abs(shell.volume) * 0x1p-28) + 1 : 0, first,
+                            shell.volume < 0 ? -1 : 1});
         tags.push_back(shell.is_skin ? none : s);
         closed_count += size_t(is_closed), two_sided_count += size_t(shell.is_two_sided);
     }
@@ -4062,8 +4109,10 @@ Buffer<uint64_t> sort_into_bodies(Backend& backend, Soup& soup, const Openings& 
                   tagged_triangles(backend, soup.edges(), soup.patch_of, upload(backend, tags)),
                   true};
         Buffer<uint32_t> found(backend, patch_count);
-        backend.for_each(patch_count, FindContainers{closed.view(), soup.edges(),
-                                                     upload(backend, sketches), found});
+        const Buffer<ShellSketch> shells = upload(backend, sketches);
+        backend.for_each(patch_count, FindContainers{closed.view(), soup.edges(), shells, found});
+        backend.for_each(closed.triangles.size(),
+                         ConfirmContainers{closed.view(), shells, on_plane, found});
         container = download(backend, found);
     }
     fates = decide_fates(openings, container);
@@ -4093,7 +4142,7 @@ void thicken_skins(Backend& backend, Model& model, const Buffer<Triangle>& trian
 // Makes the faces with their creases, and the BVH with its large flat faces.
 template <class Backend>
 void finish_faces(Backend& backend, Model& model, const Buffer<Triangle>& triangles,
-                  const Buffer<uint8_t>& is_skin) {
+                  const Buffer<uint8_t>& is_skin, const Buffer<uint64_t>& body_keys) {
     const uint32_t count = triangles.size();
     const HalfEdges edges{model.points, triangles};
     const Buffer<uint32_t> twin = pair_edges(backend, edges).twin;
@@ -4109,8 +4158,9 @@ void finish_faces(Backend& backend, Model& model, const Buffer<Triangle>& triang
     const Buffer<uint32_t> creased = geo::select(backend, count, find);
     model.creases = {backend, 3 * size_t(creased.size())};
     backend.for_each(creased.size(), ListCreases{find, creased, model.creases});
-    const ListSolidFaces list{{edges, twin}, is_skin, flat_of, is_large};
+    const ListSolidFaces list{{edges, twin}, is_skin, flat_of, is_large, body_keys};
     model.solid = {backend, geo::count_scan_fill<GridTriangle>(backend, count, list)->items, true};
+    model.solid.body_mask = UINT32_MAX;
 }
 
 template <class Backend>
@@ -4144,7 +4194,7 @@ void make_bodies(Backend& backend, Model& model, Soup soup, const Openings& open
     soup = {}, corner_keys = {}, order = {};
 
     if (has_skins) thicken_skins(backend, model, triangles, is_skin);
-    finish_faces(backend, model, triangles, is_skin);
+    finish_faces(backend, model, triangles, is_skin, sorted);
     model.bodies = {backend, body_count};
     backend.for_each(body_count,
                      LocateBodies{distinct, layers, model.faces, is_skin, model.bodies});
@@ -4170,6 +4220,7 @@ constexpr double sample_radius = 0.25;  // every point of the surface has a samp
 constexpr double witness_margin = 0.03; // hulls keep this far from a witness
 constexpr double witness_height = 0.93; // derived: with those two, its ball is within the threshold
 constexpr double least_clearance = 0.2; // a little under the radius of the ball that defines burial
+constexpr double moved_clearance = 0.08; // derived: a thickened hull of the solid keeps its margin
 constexpr double ceiling_height = 0.05, ceiling_margin = 0.003;
 
 // For one thread.
@@ -4179,10 +4230,10 @@ struct WitnessFinder {
 
     GEO_HD double scaled(double share) const { return share * double(tolerances.threshold); }
 
-    // Above a face, which may be the back of a skin.
+    // Above a face of the input.
     GEO_HD int64_t ceiling() const {
         const Tolerances& t = tolerances;
-        return geo::greater(int64_t(ceiling_height * double(t.threshold + 2 * t.skin)) - t.skin,
+        return geo::greater(int64_t(ceiling_height * double(t.threshold + 2 * t.skin)),
                             2 * t.on_plane);
     }
     // Whether nothing rises over the plane near enough to touch the balls that roll on the cell.
@@ -4265,6 +4316,7 @@ struct WitnessFinder {
 // then gives a sample, which has no witness yet.
 struct SampleSurface {
     WitnessFinder finder;
+    Solid input;
     uint32_t first_node;
     double coarsest; // the radius of an open cell, at most
     Span<Span<Witness>> witness_lists;
@@ -4286,10 +4338,18 @@ struct SampleSurface {
         return direction_of(sum);
     }
 
-    GEO_HD Quad lifted(const Quad& q, Vec3i up) const {
-        const int64_t height = finder.ceiling();
-        return {moved(q.a, up, height), moved(q.b, up, height), moved(q.c, up, height),
-                moved(q.d, up, height)};
+    // The input's own plane, on the side that the triangle faces, which may be the back of a skin.
+    GEO_HD Plane floor_of(const GridTriangle& t) const {
+        const GridTriangle face = corners_of(input, t.b.tag);
+        const Vec3i up = direction_of(face.normal());
+        return {face.a, (t.a.tag & behind_skin) != 0 ? -up : up};
+    }
+    GEO_HD static Point at_height(const Plane& floor, Point p, int64_t height) {
+        return moved(p, floor.normal, height - (floor.height(p) >> unit_bits));
+    }
+    GEO_HD Quad lifted(const Quad& q, const Plane& floor) const {
+        const auto up = [&](Point p) { return at_height(floor, p, finder.ceiling()); };
+        return {up(q.a), up(q.b), up(q.c), up(q.d)};
     }
 
     template <class Context>
@@ -4310,9 +4370,10 @@ struct SampleSurface {
         const bool is_small = live && radius <= finest;
         const Vec3i normal = is_small && cell.is_node() ? normal_under(cell.node, has_far_side)
                                                         : direction_of(own.normal());
-        const Plane plane{centre, normal};
         const bool is_on_flat =
             (own.a.tag & in_large_flat) != 0 && cosine(normal, direction_of(own.normal())) > 0.9999;
+        Plane plane{centre, normal};
+        if (live && is_on_flat) plane = floor_of(own), plane.origin = at_height(plane, centre, 0);
         const bool is_open =
             live && (is_small ? is_on_flat : !cell.is_node() && radius <= coarsest) &&
             (!has_far_side || radius <= 4 * finest) && finder.is_open(plane, radius, is_on_flat);
@@ -4330,7 +4391,7 @@ struct SampleSurface {
         }
         if (ctx.any(needs_ceiling)) {
             const Quad q =
-                lifted(cell.is_node() ? Quad{centre, centre, centre, centre} : cell.quad, normal);
+                lifted(cell.is_node() ? Quad{centre, centre, centre, centre} : cell.quad, plane);
             ceilings.push_if(needs_ceiling, {q.a, q.b, q.c});
             ceilings.push_if(needs_ceiling && dot(q.d - q.a, q.d - q.a) > 0, {q.a, q.c, q.d});
         }
@@ -4426,7 +4487,9 @@ void find_witnesses(JobLauncher<Backend>& launcher, Model& model, double coarses
     Buffer<Span<Witness>> witnesses(backend, subtrees, 0);
     Buffer<Span<GridTriangle>> ceilings(backend, subtrees, 0);
     const WitnessFinder finder{model.solid.view(), model.tolerances};
-    launcher.run(subtrees, SampleSurface{finder, subtrees, coarsest, witnesses, ceilings});
+    launcher.run(subtrees,
+                 SampleSurface{
+                     finder, {model.points, model.faces}, subtrees, coarsest, witnesses, ceilings});
     model.witnesses = gather(launcher, witnesses);
     model.witnesses = geo::pick(
         backend, model.witnesses,
@@ -5920,14 +5983,19 @@ struct MoveWitnesses {
             pocket_depth(solid, bare_hulls, witness, limit) >= limit)
             return;
         // The margin around the witness is outside too, so the way ends that much sooner.
+        const double room = geo::multiply(moved_clearance * limit, moved_clearance * limit);
+        const auto is_free = [&](Point p) {
+            return hulls.around(p) == none &&
+                   solid.approach(p, {room}, just_under(room)).triangle == nullptr;
+        };
         hulls.any_way(witness, h, [&](Vec3i direction) {
             const int64_t reach = witness.reach(direction, threshold) + hulls.margin / 2;
             Point end = moved(witness.sample, direction, reach);
-            if (hulls.around(end) != none) {
-                const int64_t distance =
-                    hulls.way_out(witness.sample, direction, reach) + hulls.step;
-                if (distance > reach) return false;
+            if (!is_free(end)) {
+                const int64_t distance = hulls.way_out(witness.sample, direction, reach) +
+                                         int64_t(moved_clearance * limit);
                 end = moved(witness.sample, direction, distance);
+                if (distance > reach || !is_free(end)) return false;
             }
             witnesses[i].at = end;
             return true;
@@ -6852,7 +6920,8 @@ public:
     // of that as their half side.
     bool has_way_out(Vertex p, double distance) const {
         std::vector<Vertex> cubes{p}, smaller;
-        for (double half = distance; half > distance / 100; half /= 2, cubes.swap(smaller)) {
+        for (int level = 0; level <= 6; ++level, cubes.swap(smaller)) {
+            const double half = std::ldexp(distance, -level);
             smaller.clear();
             for (const Vertex centre : cubes) {
                 const double away = norm(centre - p), radius = half * std::sqrt(3.0);
