@@ -161,6 +161,7 @@ sanitize-%: $(BUILD)/%/file-tests
 
 bench: $(BENCH) $(BUILD)/bench/cgal
 	PYTHON=$(PYTHON) $(BENCH) cdt $(BUILD)/bench $(SIZES)
+	PYTHON=$(PYTHON) $(BENCH) gis $(BUILD)/bench $(SIZES)
 	PYTHON=$(PYTHON) $(BENCH) acd $(BUILD)/bench $(MESHES)
 	PYTHON=$(PYTHON) $(BENCH) components $(BUILD)/bench
 	$(BENCH) growth
@@ -169,7 +170,7 @@ growth: $(BENCH)
 	$(BENCH) growth
 
 # A finding is saved in $(BUILD)/fuzz/. Moved to dev/fuzz/inputs/, it becomes a test.
-TARGETS ?= plane solid node poly csv geojson wkt png stdin obj stl ply off gltf
+TARGETS ?= plane solid node poly csv geojson wkt shp dbf las asc svg png stdin obj stl ply off gltf
 SECONDS ?= 600
 $(BUILD)/fuzzer: dev/fuzz/main.cpp $(SOURCES)
 	clang++ -x c++ -std=c++17 -O1 -g -DGEO_CHECKED $(STB) \

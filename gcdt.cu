@@ -51,7 +51,9 @@
 //   Regions: polygons
 //   Regions: seeds
 //   Output
+//   Locating queries
 //   The pipeline
+//   Surfaces
 //   The C interface
 //   The checker
 //   The program
@@ -72,6 +74,18 @@ struct Triangle {
     uint32_t a, b, c;
 };
 
+// Which points a polygon's rings hold.
+enum class Fill : uint8_t {
+    even_odd, // those inside an odd number of them, however they wind
+    nonzero,  // those that they wind around at all
+    positive, // those that they wind around counter-clockwise
+    // The shell less all its holes, also where they overlap or stick out. The shell is the first
+    // ring, or the largest that holds all of it. A ring wholly inside a hole is an island, and so
+    // on in turn. A ring is a run of segments, each starting at the point number where the last
+    // ends.
+    shell_less_holes,
+};
+
 struct Input {
     const Point* points = nullptr;
     size_t point_count = 0;
@@ -86,13 +100,17 @@ struct Input {
     // For Domain::polygons, by segment: the polygon that it bounds, or geo::none for a mere line.
     // If null, all segments bound polygon 0.
     const uint32_t* polygons = nullptr;
+    const Fill* fills = nullptr; // by polygon; if null, all are even_odd
+    size_t polygon_count = 0;    // the length of `fills`
+    // The polygons from this number on only clip the others: what is in none of them is carved.
+    uint32_t first_boundary = geo::none;
 };
 
 enum class Domain {
     hull,     // the convex hull
     enclosed, // what cannot be reached from outside without crossing a segment
-    // What lies inside an odd number of one polygon's rings, however they wind. Unless there are
-    // region seeds, polygon k is region k + 1; where polygons overlap, the last wins.
+    // What the polygons fill. Unless there are region seeds, polygon k is region k + 1; where
+    // polygons overlap, the last wins.
     polygons,
 };
 
@@ -112,6 +130,9 @@ struct Options {
     // Segments that together cross more edges than this go in batches, which bounds the memory.
     uint32_t crossings_per_batch = 1U << 25;
     std::function<void(const Snapshot&)> trace = nullptr; // is shown every stage, which is slow
+    double max_edge = 0;     // if positive, triangles with a longer edge are carved away
+    bool duplicates = false; // also return the points that repeat an earlier one
+    bool keep_index = false; // keep the mesh in the context's memory, for locate()
 };
 
 // A new point where segments cross. Attributes there are (1 - t) of those at the start of
@@ -129,10 +150,18 @@ struct Edge {
 };
 
 struct Subsegment {
-    uint32_t a, b; // in either direction
+    uint32_t a, b; // in the direction of the segment
     uint32_t segment;
     uint32_t edge; // geo::none without Options::topology, or if both its sides were carved away
 };
+
+struct Duplicate {
+    uint32_t point, first;
+};
+
+namespace detail {
+struct Index;
+}
 
 struct Result {
     geo::Output<Triangle> triangles;
@@ -146,10 +175,58 @@ struct Result {
     bool collinear = true;               // no three points span a triangle
     bool segments_crossed = false;       // if not, no segment is bent
     geo::Statistics statistics;
+    geo::Output<Duplicate> duplicates; // sorted by point
+    std::shared_ptr<detail::Index> index;
 };
 
 // When an error blames a segment, Error::item() is its number.
 inline Result triangulate(geo::Context& context, const Input& input, const Options& options = {});
+
+// A point as a weighted mean of a triangle's corners. The weights are from 0 to 1.
+struct Barycentric {
+    uint32_t triangle; // the first that holds the point, edges included; or geo::none
+    uint32_t unused;   // leaves no padding
+    double a, b, c;
+};
+
+// Finds each query in a mesh that this context made with Options::keep_index. The triangle is
+// exact. The queries may be in host or device memory.
+inline geo::Output<Barycentric> locate(geo::Context& context, const Result& mesh,
+                                       const Point* queries, size_t count,
+                                       geo::Memory output = geo::Memory::host);
+
+// The value there, from those at the triangle's corners.
+inline double interpolate(const Barycentric& at, double a, double b, double c) {
+    return std::clamp(geo::multiply(at.a, a) + geo::multiply(at.b, b) + geo::multiply(at.c, c),
+                      std::min({a, b, c}), std::max({a, b, c}));
+}
+
+// Two heights at one place, of which only one can be kept.
+struct Conflict {
+    Point at;
+    double low, high;
+};
+
+// A triangulation with heights. Its point numbers are the input's, and then those of `added`.
+struct Surface {
+    Result mesh;                 // its crossings are among the added points
+    std::vector<Point> added;    // crossings, and copies of points at other heights
+    std::vector<double> heights; // by point
+    std::vector<Conflict> conflicts;
+    size_t crossings = 0;
+    size_t draped = 0, draped_outside = 0; // points that had no height; those beyond all that had
+    size_t in_own_planes = 0; // polygons; their triangles come last, and are not located
+};
+
+// Is shown each triangulation in a plane that a surface is made of.
+using Inspector = std::function<void(const Input&, const Options&, const Result&)>;
+
+// Triangulates points that have heights, of which some may be NaN for missing. Those are draped on
+// the rest. Polygons keep their own heights where they meet, and one that is vertical or hangs over
+// another is triangulated in its own plane. Elsewhere the lowest point at a place counts. All
+// arrays are in host memory.
+inline Surface build_surface(geo::Context& context, const Input& input, const double* heights,
+                             const Options& options = {}, const Inspector& inspect = nullptr);
 
 namespace detail {
 
@@ -176,6 +253,7 @@ constexpr uint32_t least_wide = 64;    // and at least this many
 constexpr uint32_t strip_threads = 1U << 18; // shared among the segments, by length
 constexpr uint32_t spacings_per_thread = 16; // no thread gets a shorter part of a segment
 constexpr uint32_t short_walk = 96;          // steps, after which a point is located in another way
+constexpr uint32_t query_walk = 512;         // the same for a query, whose other way costs more
 constexpr uint32_t arc_length = 16;     // convex corners in a row, which random points do not have
 constexpr size_t bytes_per_point = 160; // the usual need, reserved as one slab
 
@@ -1033,6 +1111,7 @@ struct MakeVertices {
 
 struct Vertices {
     Grid frame;
+    double greatest_x;
     bool on_grid;
     Buffer<GridPoint, VertexId> grid;
     Buffer<Point, VertexId> world;
@@ -1075,7 +1154,8 @@ void sort_within_cells(Backend& backend, const Buffer<Point>& points, const Buff
 template <class Backend>
 Vertices sort_vertices(Backend& backend, const Buffer<Point>& points, bool map_points) {
     const uint32_t count = points.size();
-    const Grid frame = Grid::over(measure(backend, points, "point"));
+    const Bounds box = measure(backend, points, "point");
+    const Grid frame = Grid::over(box);
     Buffer<PointFlags> flags(backend, 1, 0);
     Buffer<uint64_t> keys(backend, count);
     Buffer<uint32_t> order = geo::indices(backend, count), firsts_before(backend, count + 1);
@@ -1089,8 +1169,13 @@ Vertices sort_vertices(Backend& backend, const Buffer<Point>& points, bool map_p
         backend.for_each(count + 1, mark_distinct);
     }
     const uint32_t n = geo::counts_to_offsets(backend, firsts_before);
-    Vertices vertices{frame,        found.off_grid == 0, {backend, n},
-                      {backend, n}, {backend, n},        {backend, map_points ? count : 0}};
+    Vertices vertices{frame,
+                      box.high.x,
+                      found.off_grid == 0,
+                      {backend, n},
+                      {backend, n},
+                      {backend, n},
+                      {backend, map_points ? count : 0}};
     backend.for_each(count, MakeVertices{points, order, firsts_before, frame, vertices.grid,
                                          vertices.world, vertices.point_of, vertices.vertex_of});
     return vertices;
@@ -3164,8 +3249,9 @@ Strips find_all_strips(Backend& backend, Mesh mesh, const Geometry& geometry,
 
 // Each of the caller's segments is a chain of straight parts; at first it is one.
 struct SegmentParts {
+    static constexpr uint32_t reversed = 1U << 31; // the key runs against the segment
     Buffer<uint64_t> keys;
-    Buffer<uint32_t> segments;
+    Buffer<uint32_t> segments; // each with that flag
 };
 
 GEO_HD double from_sortable(uint64_t key) {
@@ -3420,7 +3506,7 @@ struct KeySplitPoints {
     }
 };
 
-// One thread per part. It emits the keys of the parts that it becomes.
+// One thread per part. It emits the parts that it becomes, each with its ends in its own direction.
 struct DivideParts {
     Span<const uint64_t> keys, unique_segments;
     StripView strips; // of the unique segments
@@ -3440,20 +3526,47 @@ struct DivideParts {
                 is_last = k == split_points.size || geo::high_half(split_points[k]) != p;
                 const VertexId to =
                     is_last ? strips.subsegments[p].to : VertexId(geo::low_half(split_points[k++]));
-                if (to != at) emit(key_of(at, to));
+                if (to != at) emit(geo::pack(uint32_t(at), uint32_t(to)));
                 at = to;
             }
         }
     }
 };
 
-// One thread per part that was divided.
+// One thread per part. A strip may start at either end, and the flag comes to refer to that one.
+struct FollowStrips {
+    DivideParts parts; // with no split points
+    Span<uint32_t> segments;
+
+    GEO_HD void operator()(uint32_t s) const {
+        const VertexPair ends = pair_with(parts.keys[s]);
+        if (ends.from == ends.to) return;
+        const uint32_t first =
+            parts.first_subsegment(geo::lower_bound(parts.unique_segments, parts.keys[s]));
+        if (parts.strips.subsegments[first].from != ends.from)
+            segments[s] ^= SegmentParts::reversed;
+    }
+};
+
+template <class Backend>
+void follow_strips(Backend& backend, SegmentParts& parts, const Intersections& found) {
+    backend.for_each(
+        parts.keys.size(),
+        FollowStrips{{parts.keys, found.unique_segments, found.strips.view(), {}}, parts.segments});
+}
+
+// One thread per part that was divided. It turns the ends of the new parts into keys.
 struct InheritSegments {
     Span<const uint32_t> segments, offsets;
+    Span<uint64_t> keys;
     Span<uint32_t> new_segments;
 
     GEO_HD void operator()(uint32_t s) const {
-        for (uint32_t k = offsets[s]; k < offsets[s + 1]; ++k) new_segments[k] = segments[s];
+        for (uint32_t k = offsets[s]; k < offsets[s + 1]; ++k) {
+            const auto [from, to] = pair_with(keys[k]);
+            new_segments[k] = segments[s] ^ (from > to ? SegmentParts::reversed : 0);
+            keys[k] = key_of(from, to);
+        }
     }
 };
 
@@ -3476,7 +3589,7 @@ SegmentParts divide_parts(Backend& backend, const Geometry& geometry, const Segm
         DivideParts{parts.keys, intersections.unique_segments, strips.view(), split_points});
     Buffer<uint32_t> segments(backend, divided->items.size());
     backend.for_each(parts.keys.size(),
-                     InheritSegments{parts.segments, divided->offsets, segments});
+                     InheritSegments{parts.segments, divided->offsets, divided->items, segments});
     return {std::move(divided->items), std::move(segments)};
 }
 
@@ -3549,6 +3662,7 @@ Buffer<uint32_t> add_crossings(Backend& backend, Mesh mesh, Vertices& vertices, 
     validate_crossing_count(backend, vertices.geometry(), unique_segments, max_crossings);
     Intersections intersections =
         find_crossings(backend, mesh, vertices.geometry(), std::move(unique_segments), UINT32_MAX);
+    follow_strips(backend, parts, intersections);
     const uint32_t old_count = vertices.count(), pair_count = intersections.pairs.size();
     Buffer<Point> points(backend, size_t(old_count) + pair_count);
     geo::refuse_bad_array(points.data(), points.size(), max_points, "points and crossings");
@@ -3616,6 +3730,7 @@ void reroute_crossings(Backend& backend, Mesh mesh, const Geometry& geometry, Se
         const Intersections intersections =
             find_crossings(backend, mesh, geometry, sort_unique(backend, parts), 1);
         if (intersections.pairs.size() == 0) return;
+        follow_strips(backend, parts, intersections);
         Buffer<uint64_t> split_points(backend, intersections.pairs.size());
         backend.for_each(split_points.size(),
                          SplitAtEnds{geometry, intersections.strips.subsegments,
@@ -3634,13 +3749,28 @@ void reroute_crossings(Backend& backend, Mesh mesh, const Geometry& geometry, Se
 struct ConstrainedEdges {
     Mesh mesh;
     Span<const StripEntry> entries;
+    Geometry geometry;
+    Span<const uint64_t> keys;     // by part
     Span<const uint32_t> segments; // by part
 
     GEO_HD HalfEdge edge(uint32_t i) const { return prev(entries[i].edge()); }
     GEO_HD HalfEdge lower_half(uint32_t i) const {
         return geo::lesser(edge(i), mesh.twin(edge(i)));
     }
-    GEO_HD uint32_t segment(uint32_t i) const { return segments[entries[i].segment]; }
+    GEO_HD uint32_t segment(uint32_t i) const {
+        return segments[entries[i].segment] & ~SegmentParts::reversed;
+    }
+    // The half that runs as the segment does. The edge lies exactly on its part.
+    GEO_HD HalfEdge directed(uint32_t i) const {
+        const auto rises = [&](VertexPair p) {
+            return geometry.precedes(geometry.site(p.from), geometry.site(p.to));
+        };
+        const bool is_along_key = rises({mesh.origin(edge(i)), mesh.origin(next(edge(i)))}) ==
+                                  rises(pair_with(keys[entries[i].segment]));
+        return is_along_key == (segments[entries[i].segment] < SegmentParts::reversed)
+                   ? edge(i)
+                   : mesh.twin(edge(i));
+    }
 };
 
 // One thread per triangle.
@@ -3687,23 +3817,43 @@ struct CarveOutside {
     GEO_HD void operator()(uint32_t /*only*/) const { labels.offer(outside, Labels::carved); }
 };
 
+// The polygons and their rings.
+struct Polygons {
+    Span<const uint32_t> of_segment;
+    Span<const Fill> fills;            // may be empty
+    Span<const uint32_t> rings_before; // [segments + 1] how many have started; empty without fills
+    uint32_t first_boundary;
+
+    GEO_HD Fill fill(uint32_t polygon) const {
+        return fills.size > 0 ? fills[polygon] : Fill::even_odd;
+    }
+    GEO_HD bool is_directed(uint32_t polygon) const {
+        return fill(polygon) == Fill::nonzero || fill(polygon) == Fill::positive;
+    }
+    GEO_HD uint32_t ring(uint32_t segment) const { return rings_before[segment + 1] - 1; }
+};
+
 // What marks the domain, in the back end's memory.
 struct DomainMarks {
     Domain domain;
     Buffer<Point> holes, region_seeds;
-    Buffer<uint32_t> polygons; // by segment
+    Buffer<uint32_t> polygon_of, rings_before;
+    Buffer<Fill> fills;
+    uint32_t first_boundary, ring_count;
+
+    Polygons polygons() const { return {polygon_of, fills, rings_before, first_boundary}; }
 };
 
 // ---- Regions: polygons -------------------------------------------------------------------------
 //
 // Which polygons hold a region? Take a spanning tree of the regions, whose edges are borders, and
 // its Euler tour from the outside: down and back up every edge. Pointer jumping ranks the tour, so
-// that each step has a time. Each border of a polygon switches that polygon on or off, so a polygon
-// becomes a set of intervals of time, and a segment tree gives the last polygon over each region.
-// The work does not grow with the depth of nesting.
+// that each step has a time. Crossing a border of a polygon adds 1 or -1 to its winding number, so
+// a prefix sum and the fill rule turn each polygon into intervals of time. A segment tree then
+// gives the last polygon over each region. The work does not grow with the depth of nesting.
 
 // One thread per constrained edge. Any spanning tree will do. Its edge k gives the tour two arcs,
-// 2k and 2k + 1, one in each direction.
+// 2k from the left of the lower half-edge to its right, and 2k + 1 back.
 struct SpanRegions {
     ConstrainedEdges constrained;
     Labels labels; // only read
@@ -3713,11 +3863,11 @@ struct SpanRegions {
     uint32_t* arc_count;
 
     GEO_HD void operator()(uint32_t i) const {
-        const uint32_t left = labels.region(triangle_of(constrained.edge(i))),
-                       right =
-                           labels.region(triangle_of(constrained.mesh.twin(constrained.edge(i))));
+        const HalfEdge h = constrained.lower_half(i);
+        const uint32_t left = labels.region(triangle_of(h)),
+                       right = labels.region(triangle_of(constrained.mesh.twin(h)));
         if (!tree.unite(left, right)) return;
-        const uint32_t arc = arc_at[constrained.lower_half(i)] = geo::atomic_add(*arc_count, 2U);
+        const uint32_t arc = arc_at[h] = geo::atomic_add(*arc_count, 2U);
         arc_starts[arc] = left;
         arc_starts[arc + 1] = right;
     }
@@ -3759,6 +3909,15 @@ struct DoubleJumps {
     }
 };
 
+template <class Backend>
+void jump_to_ends(Backend& backend, Buffer<Jump>& jumps) {
+    Buffer<Jump> doubled(backend, jumps.size());
+    for (uint64_t reach = 1; reach < jumps.size(); reach *= 2) {
+        backend.for_each(jumps.size(), DoubleJumps{jumps, doubled});
+        std::swap(jumps, doubled);
+    }
+}
+
 GEO_HD uint32_t time_of(Span<const Jump> jumps, uint32_t arc) {
     return jumps.size - 1 - jumps[arc].steps;
 }
@@ -3775,49 +3934,309 @@ GEO_HD void for_each_spanning_node(uint32_t leaves, uint32_t low, uint32_t high,
     }
 }
 
-// One thread per constrained edge. An event is a polygon, and a time at which it is switched.
+// The tour crosses a segment of a polygon.
+struct Event {
+    uint32_t segment, time;
+    uint32_t change; // of the winding number: 1 or -1, or 0 where only its parity counts
+};
+
+// One thread per constrained edge.
 struct ListEvents {
     ConstrainedEdges constrained;
     Span<const Jump> jumps;
     Table<HalfEdge, const uint32_t> arc_at;
-    Span<const uint32_t> polygons;
-    Span<uint64_t> events;
+    Polygons polygons;
 
-    GEO_HD void operator()(uint32_t i) const {
-        const uint32_t arc = arc_at[constrained.lower_half(i)],
-                       polygon = polygons[constrained.segment(i)];
-        for (uint32_t k = 0; k < 2; ++k)
-            events[2 * i + k] =
-                arc == none ? UINT64_MAX : geo::pack(polygon, time_of(jumps, arc + k));
+    GEO_HD void operator()(uint32_t i, geo::Emitter<Event>& emit) const {
+        const uint32_t arc = arc_at[constrained.lower_half(i)], s = constrained.segment(i);
+        if (arc == none || polygons.of_segment[s] == none) return;
+        uint32_t change = 0;
+        if (polygons.is_directed(polygons.of_segment[s]))
+            change = constrained.directed(i) == constrained.lower_half(i) ? -1U : 1U;
+        emit({s, time_of(jumps, arc), change});
+        emit({s, time_of(jumps, arc + 1), -change});
     }
 };
 
-// One thread per two sorted events: one switches a polygon on, and the next switches it off.
-struct CoverIntervals {
-    Span<const uint64_t> events;
-    Span<uint32_t> topmost; // [2 x arcs] a segment tree over time: the last polygon, plus 1
+// One thread per event.
+struct KeyEvents {
+    Span<const Event> events;
+    Polygons polygons;
+    bool by_ring;
+    Span<uint64_t> keys;
+    Span<uint32_t> changes;
 
     GEO_HD void operator()(uint32_t i) const {
-        const uint32_t polygon = geo::high_half(events[2 * i]);
-        if (polygon == none) return;
-        for_each_spanning_node(topmost.size / 2, geo::low_half(events[2 * i]),
-                               geo::low_half(events[2 * i + 1]),
-                               [&](uint32_t node) { geo::atomic_max(topmost[node], polygon + 1); });
+        const Event event = events[i];
+        keys[i] =
+            geo::pack(by_ring ? polygons.ring(event.segment) : polygons.of_segment[event.segment],
+                      event.time);
+        changes[i] = event.change;
+    }
+};
+
+// For Fill::shell_less_holes, each ring becomes intervals of its own, and its size is the number of
+// regions in it. The rings of a polygon are ranked by size, with the shell last. A ring's parent is
+// the smallest that holds all of it, and its depth makes it a hole or an island. At each time the
+// smallest ring over it decides.
+
+struct RingRecord {
+    uint32_t polygon, size;
+};
+
+struct ShellRecord {
+    uint32_t after_last, before_first; // its last ring plus 1, and the complement of its first
+    uint64_t largest; // the size and number of the largest ring that holds the first
+
+    GEO_HD uint32_t first() const { return ~before_first; }
+    GEO_HD uint32_t shell() const { return largest != 0 ? geo::low_half(largest) : first(); }
+    GEO_HD bool has_holes() const { return after_last != 0 && after_last - 1 != first(); }
+};
+
+// One thread per segment.
+struct RecordRings {
+    Polygons polygons;
+    Span<RingRecord> rings;
+    Span<ShellRecord> shells;
+
+    GEO_HD void operator()(uint32_t s) const {
+        const uint32_t ring = polygons.ring(s), polygon = polygons.of_segment[s];
+        if (ring != polygons.rings_before[s]) return;
+        rings[ring] = {polygon, 0};
+        if (polygon == none || polygons.fill(polygon) != Fill::shell_less_holes) return;
+        geo::atomic_max(shells[polygon].after_last, ring + 1);
+        geo::atomic_max(shells[polygon].before_first, ~ring);
+    }
+};
+
+struct Nesting {
+    Span<const RingRecord> rings;
+    Span<const ShellRecord> shells; // by polygon; empty if there are no fills
+    Span<const uint64_t> bounds;    // sorted rings and times: in turn, an interval's start and end
+    Span<const uint64_t> ranked;    // sorted polygons and sizes,
+    Span<const uint32_t> ring_at;   // and their rings
+    Span<const uint64_t> stabs;     // a segment tree over time, as sorted nodes and ranks
+    Span<const Jump> depths;        // by rank
+    uint32_t times;
+
+    GEO_HD bool applies_to(uint32_t polygon) const {
+        return polygon < shells.size && shells[polygon].has_holes();
+    }
+    GEO_HD uint32_t first_bound(uint32_t ring) const {
+        return geo::lower_bound(bounds, geo::pack(ring, 0));
+    }
+    GEO_HD bool holds(uint32_t outer, uint32_t inner) const {
+        if (rings[outer].size <= rings[inner].size || rings[inner].size == 0) return false;
+        for (uint32_t i = first_bound(inner); i < bounds.size && geo::high_half(bounds[i]) == inner;
+             i += 2) {
+            const uint32_t end =
+                geo::lower_bound(bounds, geo::pack(outer, geo::low_half(bounds[i]) + 1));
+            if (end % 2 == 0 || geo::low_half(bounds[end]) < geo::low_half(bounds[i + 1]))
+                return false;
+        }
+        return true;
+    }
+    // The least rank from `least` on among the polygon's rings over that time, or none.
+    GEO_HD uint32_t next_over(uint32_t time, uint32_t polygon, uint32_t least) const {
+        uint32_t rank = none;
+        for (uint32_t node = times + time; node > 0; node /= 2) {
+            const uint32_t i = geo::lower_bound(stabs, geo::pack(node, least));
+            if (i < stabs.size && geo::high_half(stabs[i]) == node)
+                rank = geo::lesser(rank, geo::low_half(stabs[i]));
+        }
+        return rank != none && geo::high_half(ranked[rank]) == polygon ? rank : none;
+    }
+    GEO_HD bool fills(uint32_t polygon, uint32_t time) const {
+        const uint32_t rank =
+            next_over(time, polygon, geo::lower_bound(ranked, geo::pack(polygon, 0)));
+        return rank != none && depths[rank].steps % 2 == 0;
+    }
+};
+
+// Of the events sorted by ring: whether one is a bound. Two at one time cancel.
+struct IsBound {
+    Nesting nesting;
+    Span<const uint64_t> keys;
+
+    GEO_HD bool operator()(uint32_t i) const {
+        return nesting.applies_to(nesting.rings[geo::high_half(keys[i])].polygon) &&
+               geo::StartsRun{keys}(i) && (geo::lower_bound(keys, keys[i] + 1) - i) % 2 == 1;
+    }
+};
+
+// One thread per arc. One that comes before its reverse enters a region for the first time.
+struct MarkDescents {
+    Span<const Jump> jumps;
+    Span<uint32_t> descents; // by time
+
+    GEO_HD void operator()(uint32_t arc) const {
+        descents[time_of(jumps, arc)] = uint32_t(time_of(jumps, arc) < time_of(jumps, arc ^ 1));
+    }
+};
+
+// One thread per interval.
+struct SizeRings {
+    Span<const uint64_t> bounds;
+    Span<const uint32_t> regions_before; // by time
+    Span<RingRecord> rings;
+
+    GEO_HD void operator()(uint32_t i) const {
+        geo::atomic_add(rings[geo::high_half(bounds[2 * i])].size,
+                        regions_before[geo::low_half(bounds[2 * i + 1])] -
+                            regions_before[geo::low_half(bounds[2 * i])]);
+    }
+};
+
+// One thread per ring.
+struct FindShells {
+    Nesting nesting;
+    Span<ShellRecord> shells;
+
+    GEO_HD void operator()(uint32_t ring) const {
+        const auto [polygon, size] = nesting.rings[ring];
+        if (nesting.applies_to(polygon) && nesting.holds(ring, shells[polygon].first()))
+            geo::atomic_max(shells[polygon].largest, geo::pack(size, ring));
+    }
+};
+
+// One thread per ring.
+struct KeyBySize {
+    Nesting nesting;
+    Span<uint64_t> keys;
+
+    GEO_HD void operator()(uint32_t ring) const {
+        const auto [polygon, size] = nesting.rings[ring];
+        keys[ring] = geo::pack(
+            polygon,
+            nesting.applies_to(polygon) && nesting.shells[polygon].shell() == ring ? none : size);
+    }
+};
+
+// One thread per rank.
+struct ListStabs {
+    Nesting nesting;
+
+    GEO_HD void operator()(uint32_t rank, geo::Emitter<uint64_t>& emit) const {
+        const Span<const uint64_t> bounds = nesting.bounds;
+        const uint32_t ring = nesting.ring_at[rank], end = nesting.first_bound(ring + 1);
+        for (uint32_t i = nesting.first_bound(ring); i < end; i += 2)
+            for_each_spanning_node(nesting.times, geo::low_half(bounds[i]),
+                                   geo::low_half(bounds[i + 1]),
+                                   [&](uint32_t node) { emit(geo::pack(node, rank)); });
+    }
+};
+
+// One thread per rank. Unless rings cross, the first that it tries is the parent.
+struct FindParents {
+    Nesting nesting;
+    Span<Jump> parents;
+
+    GEO_HD bool is_shell(uint32_t rank) const {
+        return geo::low_half(nesting.ranked[rank]) == none;
+    }
+    GEO_HD void operator()(uint32_t rank) const {
+        const uint32_t ring = nesting.ring_at[rank];
+        parents[rank] = {none, is_shell(rank) ? 0U : 1U};
+        if (nesting.rings[ring].size == 0) return;
+        const uint32_t time = geo::low_half(nesting.bounds[nesting.first_bound(ring)]);
+        uint32_t other = rank;
+        do {
+            other = nesting.next_over(time, nesting.rings[ring].polygon, other + 1);
+        } while (other != none && !nesting.holds(nesting.ring_at[other], ring));
+        parents[rank].to = other;
+    }
+};
+
+struct NestedRings {
+    Buffer<RingRecord> rings;
+    Buffer<ShellRecord> shells;
+    Buffer<uint64_t> bounds, ranked, stabs;
+    Buffer<uint32_t> ring_at;
+    Buffer<Jump> depths;
+    uint32_t times;
+
+    Nesting view() const { return {rings, shells, bounds, ranked, ring_at, stabs, depths, times}; }
+};
+
+template <class Backend>
+NestedRings nest_rings(Backend& backend, const DomainMarks& marks, const Buffer<Event>& events,
+                       const Buffer<Jump>& jumps) {
+    const uint32_t count = marks.ring_count;
+    NestedRings nested{{backend, count}, {backend, marks.fills.size(), 0}, {}, {}, {}, {}, {},
+                       jumps.size()};
+    Buffer<uint64_t> keys(backend, events.size());
+    Buffer<uint32_t> unused(backend, events.size());
+    backend.for_each(marks.polygon_of.size(),
+                     RecordRings{marks.polygons(), nested.rings, nested.shells});
+    backend.for_each(keys.size(), KeyEvents{events, marks.polygons(), true, keys, unused});
+    backend.sort_by_key(keys, unused, 33 + geo::highest_bit(count));
+    nested.bounds =
+        geo::pick(backend, keys, geo::select(backend, keys.size(), IsBound{nested.view(), keys}));
+    if (nested.bounds.size() == 0) return {};
+
+    Buffer<uint32_t> regions_before(backend, jumps.size());
+    backend.for_each(jumps.size(), MarkDescents{jumps, regions_before});
+    backend.exclusive_scan(regions_before);
+    backend.for_each(nested.bounds.size() / 2,
+                     SizeRings{nested.bounds, regions_before, nested.rings});
+    backend.for_each(count, FindShells{nested.view(), nested.shells});
+    nested.ranked = {backend, count};
+    nested.ring_at = geo::indices(backend, count);
+    backend.for_each(count, KeyBySize{nested.view(), nested.ranked});
+    backend.sort_by_key(nested.ranked, nested.ring_at, 64);
+
+    nested.stabs =
+        std::move(geo::count_scan_fill<uint64_t>(backend, count, ListStabs{nested.view()})->items);
+    unused = {backend, nested.stabs.size(), 0};
+    backend.sort_by_key(nested.stabs, unused, 34 + geo::highest_bit(jumps.size()));
+    nested.depths = {backend, count};
+    backend.for_each(count, FindParents{nested.view(), nested.depths});
+    jump_to_ends(backend, nested.depths);
+    return nested;
+}
+
+// One thread per event but the last, sorted by polygon. It covers the time up to the next event,
+// if the polygon fills that. The events of a polygon are even in number, and add up to 0.
+struct CoverIntervals {
+    Span<const uint64_t> events;
+    Span<const uint32_t> winding_before;
+    Polygons polygons;
+    Nesting nesting;
+    Span<uint32_t> topmost, bounded; // [2 x arcs] segment trees over time: the last polygon, plus 1
+
+    GEO_HD bool is_filled(uint32_t i, uint32_t polygon) const {
+        if (nesting.applies_to(polygon)) return nesting.fills(polygon, geo::low_half(events[i]));
+        const auto winding = int32_t(winding_before[i + 1]);
+        return !polygons.is_directed(polygon)
+                   ? i % 2 == 0
+                   : winding > 0 || (winding < 0 && polygons.fill(polygon) == Fill::nonzero);
+    }
+    GEO_HD void operator()(uint32_t i) const {
+        const uint32_t polygon = geo::high_half(events[i]);
+        if (geo::high_half(events[i + 1]) != polygon || !is_filled(i, polygon)) return;
+        const Span<uint32_t> tree = polygon < polygons.first_boundary ? topmost : bounded;
+        for_each_spanning_node(tree.size / 2, geo::low_half(events[i]),
+                               geo::low_half(events[i + 1]),
+                               [&](uint32_t node) { geo::atomic_max(tree[node], polygon + 1); });
     }
 };
 
 // One thread per sorted arc. Its reverse enters the region that it leaves.
 struct LabelByPolygon {
     Span<const uint64_t> starts;
-    Span<const uint32_t> arcs, topmost;
+    Span<const uint32_t> arcs, topmost, bounded; // the last is empty if there is no boundary
     Span<const Jump> jumps;
     bool numbers_regions;
     Labels labels;
 
     GEO_HD void operator()(uint32_t i) const {
-        uint32_t number = 0;
-        for (uint32_t node = arcs.size + time_of(jumps, arcs[i] ^ 1); node > 0; node /= 2)
-            number = geo::greater(number, topmost[node]);
+        const auto last_in = [&](Span<const uint32_t> tree) {
+            uint32_t number = 0;
+            for (uint32_t node = arcs.size + time_of(jumps, arcs[i] ^ 1); node > 0; node /= 2)
+                number = geo::greater(number, tree[node]);
+            return number;
+        };
+        const uint32_t number = bounded.size == 0 || last_in(bounded) > 0 ? last_in(topmost) : 0;
         if (number == 0 || numbers_regions)
             labels.offer(TriangleId(starts[i]), number == 0 ? Labels::carved : number);
     }
@@ -3837,20 +4256,30 @@ void label_polygons(Backend& backend, const Labels& labels, const ConstrainedEdg
     if (starts.size() == 0) return;
     Buffer<uint32_t> arcs = geo::indices(backend, starts.size());
     backend.sort_by_key(starts, arcs, 32);
-
-    Buffer<Jump> jumps(backend, arcs.size()), doubled(backend, arcs.size());
+    Buffer<Jump> jumps(backend, arcs.size());
     backend.for_each(arcs.size(), LinkTour{starts, arcs, labels, outside, jumps});
-    for (uint64_t reach = 1; reach < arcs.size(); reach *= 2) {
-        backend.for_each(arcs.size(), DoubleJumps{jumps, doubled});
-        std::swap(jumps, doubled);
+    jump_to_ends(backend, jumps);
+
+    const Polygons polygons = marks.polygons();
+    const Buffer<Event> events =
+        std::move(geo::count_scan_fill<Event>(backend, edge_count,
+                                              ListEvents{constrained, jumps, arc_at, polygons})
+                      ->items);
+    const size_t nodes = 2 * size_t(arcs.size());
+    Buffer<uint32_t> topmost(backend, nodes, 0),
+        bounded(backend, marks.first_boundary != none ? nodes : 0, 0);
+    if (events.size() > 0) {
+        const NestedRings nested =
+            marks.fills.size() > 0 ? nest_rings(backend, marks, events, jumps) : NestedRings{};
+        Buffer<uint64_t> keys(backend, events.size());
+        Buffer<uint32_t> windings(backend, events.size());
+        backend.for_each(keys.size(), KeyEvents{events, polygons, false, keys, windings});
+        backend.sort_by_key(keys, windings, 64);
+        backend.exclusive_scan(windings);
+        backend.for_each(keys.size() - 1,
+                         CoverIntervals{keys, windings, polygons, nested.view(), topmost, bounded});
     }
-    Buffer<uint64_t> events(backend, 2 * size_t(edge_count));
-    backend.for_each(edge_count, ListEvents{constrained, jumps, arc_at, marks.polygons, events});
-    Buffer<uint32_t> order = geo::indices(backend, events.size()),
-                     topmost(backend, 2 * size_t(arcs.size()), 0);
-    backend.sort_by_key(events, order, 64);
-    backend.for_each(edge_count, CoverIntervals{events, topmost});
-    backend.for_each(arcs.size(), LabelByPolygon{starts, arcs, topmost, jumps,
+    backend.for_each(arcs.size(), LabelByPolygon{starts, arcs, topmost, bounded, jumps,
                                                  marks.region_seeds.size() == 0, labels});
 }
 
@@ -3865,15 +4294,17 @@ void label_polygons(Backend& backend, const Labels& labels, const ConstrainedEdg
 // A seed counts as moved right by a hair, and up by far less, so that it is on no edge.
 
 struct Seeds {
+    enum Kind { holes, regions, queries }; // a query on an edge counts as above it
     Geometry geometry;
     Span<const Point> points;
-    bool are_holes;
+    Kind kind;
 
-    GEO_HD uint32_t label(uint32_t i) const { return are_holes ? Labels::carved : i + 1; }
+    GEO_HD uint32_t label(uint32_t i) const { return kind == holes ? Labels::carved : i + 1; }
     // Positive if seed i is left of the line through two finite vertices.
     GEO_HD int side(uint32_t i, VertexId from, VertexId to) const {
         const Point u = geometry.world[from], v = geometry.world[to];
         if (const int sign = cross_sign(u, v, u, points[i])) return sign;
+        if (kind == queries) return 1;
         return u.y != v.y ? geo::compare(u.y, v.y) : geo::compare(v.x, u.x);
     }
 };
@@ -3909,6 +4340,7 @@ struct ListBorders {
     Geometry geometry;
     Span<const uint64_t> seed_xs; // sorted
     uint32_t leaves; // a power of two; an edge that passes the last seed spans the rest
+    bool takes_every_edge;
 
     GEO_HD uint32_t seeds_left_of(VertexId v) const {
         const uint32_t count = geo::lower_bound(seed_xs, sortable(geometry.world[v].x));
@@ -3921,7 +4353,7 @@ struct ListBorders {
             if (is_infinite(from) || is_infinite(to)) continue;
             const bool is_on_hull =
                 is_infinite(mesh.origin(prev(h))) || is_infinite(mesh.origin(prev(mesh.twin(h))));
-            if (!is_on_hull && !mesh.is_constrained(h)) continue;
+            if (!takes_every_edge && !is_on_hull && !mesh.is_constrained(h)) continue;
             for_each_spanning_node(leaves, seeds_left_of(from), seeds_left_of(to),
                                    [&](uint32_t node) {
                                        emit({h, node});
@@ -3953,7 +4385,7 @@ struct ShootRays {
     Span<const Border> borders; // sorted
     uint32_t leaves;
     IsLower is_lower;
-    Labels labels;
+    Span<HalfEdge> below;
 
     GEO_HD void operator()(uint32_t k) const {
         HalfEdge highest = no_edge;
@@ -3967,31 +4399,52 @@ struct ShootRays {
             if (highest == no_edge || is_lower(highest, borders[above - 1].edge))
                 highest = borders[above - 1].edge;
         }
-        if (highest != no_edge) labels.offer(triangle_of(highest), seeds.label(by_x[k]));
+        below[k] = highest;
+    }
+};
+
+// Sorts the chosen seeds by x, and returns the border below each, or no_edge.
+template <class Backend>
+Buffer<HalfEdge> shoot_rays(Backend& backend, Mesh mesh, const Seeds& seeds,
+                            const Buffer<Point>& points, Buffer<uint32_t>& chosen) {
+    Buffer<uint64_t> xs(backend, chosen.size());
+    backend.for_each(xs.size(), KeyByCoordinate{geo::pick(backend, points, chosen), 0, xs});
+    backend.sort_by_key(xs, chosen, 64);
+    const uint32_t leaves = 2U << geo::highest_bit(xs.size());
+    const ListBorders list{mesh, seeds.geometry, xs, leaves, seeds.kind == Seeds::queries};
+    Buffer<Border> borders =
+        std::move(geo::count_scan_fill<Border>(backend, mesh.faces.size, list)->items);
+    const IsLower is_lower{mesh, seeds.geometry};
+    backend.sort(borders, is_lower);
+    Buffer<HalfEdge> below(backend, xs.size());
+    backend.for_each(xs.size(), ShootRays{seeds, chosen, borders, leaves, is_lower, below});
+    return below;
+}
+
+// One thread per seed that the walk did not find.
+struct LabelAbove {
+    Seeds seeds;
+    Span<const uint32_t> far;
+    Span<const HalfEdge> below;
+    Labels labels;
+
+    GEO_HD void operator()(uint32_t k) const {
+        if (below[k] != no_edge) labels.offer(triangle_of(below[k]), seeds.label(far[k]));
     }
 };
 
 template <class Backend>
 void label_seeds(Backend& backend, Mesh mesh, const Vertices& vertices, const Buffer<Point>& points,
-                 bool are_holes, const Labels& labels) {
+                 Seeds::Kind kind, const Labels& labels) {
     if (points.size() == 0) return;
-    const Seeds seeds{vertices.geometry(), points, are_holes};
+    const Seeds seeds{vertices.geometry(), points, kind};
     const auto edge_at = find_vertex_edges(backend, mesh, vertices.count());
     Buffer<uint32_t> far =
         geo::select(backend, points.size(),
                     WalkToSeeds{mesh, {seeds.geometry, edge_at}, vertices.frame, seeds, labels});
     if (far.size() == 0) return;
-    Buffer<uint64_t> xs(backend, far.size());
-    backend.for_each(far.size(), KeyByCoordinate{geo::pick(backend, points, far), 0, xs});
-    backend.sort_by_key(xs, far, 64);
-    const uint32_t leaves = 2U << geo::highest_bit(far.size());
-    Buffer<Border> borders =
-        std::move(geo::count_scan_fill<Border>(backend, mesh.faces.size,
-                                               ListBorders{mesh, seeds.geometry, xs, leaves})
-                      ->items);
-    const IsLower is_lower{mesh, seeds.geometry};
-    backend.sort(borders, is_lower);
-    backend.for_each(far.size(), ShootRays{seeds, far, borders, leaves, is_lower, labels});
+    const Buffer<HalfEdge> below = shoot_rays(backend, mesh, seeds, points, far);
+    backend.for_each(far.size(), LabelAbove{seeds, far, below, labels});
 }
 
 struct Regions {
@@ -4013,8 +4466,8 @@ Regions find_regions(Backend& backend, const Vertices& vertices,
     backend.for_each(1, CarveOutside{outside, labels});
     if (marks.domain == Domain::polygons)
         label_polygons(backend, labels, constrained, marks, outside);
-    label_seeds(backend, mesh, vertices, marks.holes, true, labels);
-    label_seeds(backend, mesh, vertices, marks.region_seeds, false, labels);
+    label_seeds(backend, mesh, vertices, marks.holes, Seeds::holes, labels);
+    label_seeds(backend, mesh, vertices, marks.region_seeds, Seeds::regions, labels);
     return regions;
 }
 
@@ -4028,12 +4481,25 @@ struct AssignSlots {
     Mesh mesh;
     Geometry geometry;
     Labels labels; // only read
+    double max_edge;
     bool wants_carved;
     Span<HalfEdge> slots; // [2n] the half-edge that leaves the middle corner
 
+    GEO_HD bool has_long_edge(TriangleId t) const {
+        for (uint32_t k = 0; k < 3 && max_edge > 0; ++k) {
+            const Point a = geometry.world[mesh.origin(edge_of(t, k))],
+                        b = geometry.world[mesh.origin(next(edge_of(t, k)))];
+            const double x = b.x - a.x, y = b.y - a.y;
+            if (geo::multiply(x, x) + geo::multiply(y, y) > geo::multiply(max_edge, max_edge))
+                return true;
+        }
+        return false;
+    }
     GEO_HD void operator()(uint32_t i) const {
         const auto t = TriangleId(i);
-        if (!mesh.is_finite(t) || (labels.of(t) == Labels::carved) != wants_carved) return;
+        if (!mesh.is_finite(t) ||
+            (labels.of(t) == Labels::carved || has_long_edge(t)) != wants_carved)
+            return;
         const Triple<VertexId> corners = mesh.faces[t].corners;
         bool rises[3];
         for (int k = 0; k < 3; ++k)
@@ -4055,9 +4521,10 @@ struct IsSlotTaken {
 // The triangles of the result in order, each by the half-edge that leaves its first corner.
 template <class Backend>
 Buffer<HalfEdge> list_triangles(Backend& backend, Mesh mesh, const Geometry& geometry,
-                                const Labels& labels, bool wants_carved) {
+                                const Labels& labels, double max_edge, bool wants_carved) {
     Buffer<HalfEdge> slots(backend, 2 * size_t(geometry.grid.size), 0xff);
-    backend.for_each(mesh.faces.size, AssignSlots{mesh, geometry, labels, wants_carved, slots});
+    backend.for_each(mesh.faces.size,
+                     AssignSlots{mesh, geometry, labels, max_edge, wants_carved, slots});
     return geo::pick(backend, slots, geo::select(backend, slots.size(), IsSlotTaken{slots}));
 }
 
@@ -4118,8 +4585,8 @@ struct WriteSubsegments {
 
     GEO_HD void operator()(uint32_t i) const {
         const uint32_t edge = edge_number.size > 0 ? edge_number[constrained.lower_half(i)] : none;
-        subsegments[i] = {point(constrained.edge(i)), point(next(constrained.edge(i))),
-                          constrained.segment(i), edge};
+        const HalfEdge h = constrained.directed(i);
+        subsegments[i] = {point(h), point(next(h)), constrained.segment(i), edge};
         keys[i] = constrained.segment(i);
         if (edge != none) geo::atomic_min(edges[edge].segment, constrained.segment(i));
     }
@@ -4132,8 +4599,8 @@ struct FindFirstSegments {
     Table<VertexId, uint32_t> first_segment;
 
     GEO_HD void operator()(uint32_t s) const {
-        geo::atomic_min(first_segment[pair_with(keys[s]).from], segments[s]);
-        geo::atomic_min(first_segment[pair_with(keys[s]).to], segments[s]);
+        for (const VertexId v : {pair_with(keys[s]).from, pair_with(keys[s]).to})
+            geo::atomic_min(first_segment[v], segments[s] & ~SegmentParts::reversed);
     }
 };
 
@@ -4160,6 +4627,170 @@ struct WriteCrossings {
     }
 };
 
+// One thread per point.
+struct ListDuplicates {
+    Span<const VertexId> vertex_of;
+    Table<VertexId, const uint32_t> point_of;
+
+    GEO_HD void operator()(uint32_t i, geo::Emitter<Duplicate>& emit) const {
+        if (point_of[vertex_of[i]] != i) emit({i, point_of[vertex_of[i]]});
+    }
+};
+
+// ---- Locating queries --------------------------------------------------------------------------
+//
+// Queries go in Morton order, so that the lanes of a warp read the same triangles. Each walks from
+// a vertex near it. As with seeds, those among long, thin triangles shoot a ray instead.
+
+// A finished mesh. The claim of a triangle is its number in the result plus 1, or 0 if it is not
+// there, and its scratch word is the slot of its first corner.
+struct Index {
+    std::weak_ptr<geo::Pool> pool; // of the context
+    Vertices vertices;
+    Buffer<Face, TriangleId> faces; // empty if there are no triangles
+    Buffer<HalfEdge, VertexId> edge_at;
+    Buffer<uint32_t, VertexId> first_at; // the first triangle of the result at each vertex
+    Buffer<HalfEdge> firsts;             // of the result's triangles
+};
+
+// One thread per triangle of the result.
+struct NumberFaces {
+    Mesh mesh;
+    Span<const HalfEdge> firsts;
+    Table<VertexId, uint32_t> first_at;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const TriangleId t = triangle_of(firsts[i]);
+        mesh.claim(t) = i + 1;
+        mesh.scratch(t) = slot_of(firsts[i]);
+        for (const VertexId v : mesh.faces[t].corners.at) geo::atomic_min(first_at[v], i);
+    }
+};
+
+// One thread per query. A key of about as many bits as their number has is fine enough.
+struct KeyQueries {
+    Span<const Point> queries;
+    Grid frame;
+    int bits;
+    Span<uint64_t> keys;
+
+    GEO_HD void operator()(uint32_t i) const {
+        keys[i] = morton_key(frame.snap(queries[i])) >> (2 * grid_bits - bits);
+    }
+};
+
+// One thread per query. It says whether the query is still to be found.
+struct WalkToQueries {
+    Mesh mesh;
+    NearbyEdges nearby;
+    Grid frame;
+    Table<VertexId, const uint32_t> first_at;
+    Span<const HalfEdge> firsts;
+    double greatest_x;
+    Span<const Point> queries;
+    Span<const uint32_t> order;
+    Span<const HalfEdge> below; // from the rays; empty in the first pass
+    Span<Barycentric> found;
+
+    GEO_HD Point corner(HalfEdge h) const { return nearby.geometry.world[mesh.origin(h)]; }
+    // Of the first triangle of the result that holds p, which is at that location: the half-edge
+    // that leaves its first corner, or no_edge.
+    GEO_HD HalfEdge first_holder(Point p, Location location) const {
+        TriangleId t = triangle_of(location);
+        if (slot_of(location) != interior) {
+            for (const HalfEdge h : {location, next(location)}) {
+                if (corner(h).x != p.x || corner(h).y != p.y) continue;
+                return first_at[mesh.origin(h)] != none ? firsts[first_at[mesh.origin(h)]]
+                                                        : no_edge;
+            }
+            const TriangleId other = triangle_of(mesh.twin(location));
+            if (mesh.claim(other) - 1 < mesh.claim(t) - 1) t = other;
+        }
+        return mesh.claim(t) > 0 ? edge_of(t, mesh.scratch(t)) : no_edge;
+    }
+    GEO_HD Barycentric weigh(Point p, HalfEdge h) const {
+        const Point a = corner(h), b = corner(next(h)), c = corner(prev(h));
+        // Powers of two keep the areas within the range of doubles, and change no weight.
+        const auto scale = [](double u, double v, double w) {
+            const double reach = fabs(u / 2 - v / 2) + fabs(u / 2 - w / 2);
+            return reach > 0x1p300 ? 0x1p-700 : (reach < 0x1p-300 ? 0x1p700 : 1);
+        };
+        const double x_scale = scale(a.x, b.x, c.x), y_scale = scale(a.y, b.y, c.y);
+        const auto area = [&](Point u, Point v) {
+            const auto scaled = [&](Point q) {
+                return Point{geo::multiply(q.x, x_scale), geo::multiply(q.y, y_scale)};
+            };
+            return geo::greater(precise_cross(scaled(p), scaled(u), scaled(v)).head, 0.0) + 0.0;
+        };
+        const double at_a = area(b, c), at_b = area(c, a), at_c = area(a, b),
+                     sum = at_a + at_b + at_c;
+        const uint32_t number = mesh.claim(triangle_of(h)) - 1;
+        if (!(sum > 0)) return {number, 0, 1, 0, 0};
+        return {number, 0, at_a / sum, at_b / sum, at_c / sum};
+    }
+    GEO_HD bool operator()(uint32_t k) const {
+        const Point p = queries[order[k]];
+        const bool has_ray = below.size > 0;
+        // No edge spans the greatest x, so a ray there meets none.
+        bool is_in_hull = !has_ray || below[k] != no_edge || p.x == greatest_x;
+        HalfEdge start = has_ray && below[k] != no_edge ? below[k] : nearby.near(frame.snap(p));
+        if (!mesh.is_finite(triangle_of(start))) start = mesh.twin(start);
+        const auto side = [&](Site from, Site to) {
+            const Point u = nearby.geometry.world[from.v];
+            return cross_sign(u, nearby.geometry.world[to.v], u, p);
+        };
+        const Location location =
+            !is_in_hull ? no_edge
+                        : walk(mesh, nearby.geometry, start, has_ray ? UINT32_MAX : query_walk,
+                               side, [&](TriangleId t) { return is_in_hull = mesh.is_finite(t); });
+        const HalfEdge h = location != no_edge ? first_holder(p, location) : no_edge;
+        found[order[k]] = h != no_edge ? weigh(p, h) : Barycentric{none, 0, 0, 0, 0};
+        return location == no_edge && is_in_hull;
+    }
+};
+
+template <class Backend>
+geo::Output<Barycentric> locate_on(Backend& backend, const Result& result, const Point* queries,
+                                   size_t count, geo::Memory output) {
+    if (!result.index || result.index->pool.lock() != backend.pool)
+        throw geo::Error("locate() needs a mesh that this context made with Options::keep_index");
+    geo::refuse_bad_array(queries, count, max_points, "queries");
+    if (count == 0) return {};
+    Index& index = *result.index;
+    const Buffer<Point> points = geo::upload(backend, queries, count);
+    measure(backend, points, "query");
+    if (index.faces.size() == 0)
+        return {backend, geo::upload(backend, std::vector<Barycentric>(count, {none, 0, 0, 0, 0})),
+                output};
+
+    const int bits = geo::highest_bit(points.size());
+    Buffer<uint64_t> keys(backend, count);
+    Buffer<uint32_t> order = geo::indices(backend, count);
+    backend.for_each(points.size(), KeyQueries{points, index.vertices.frame, bits, keys});
+    backend.sort_by_key(keys, order, bits + 1);
+    keys = {};
+    Buffer<Barycentric> found(backend, count);
+    const Geometry geometry = index.vertices.geometry();
+    WalkToQueries step{{index.faces},
+                       {geometry, index.edge_at},
+                       index.vertices.frame,
+                       index.first_at,
+                       index.firsts,
+                       index.vertices.greatest_x,
+                       points,
+                       order,
+                       {},
+                       found};
+    Buffer<uint32_t> far = geo::pick(backend, order, geo::select(backend, points.size(), step));
+    if (far.size() > 0) {
+        const Buffer<HalfEdge> below =
+            shoot_rays(backend, step.mesh, {geometry, points, Seeds::queries}, points, far);
+        step.order = far, step.below = below;
+        geo::select(backend, far.size(), step);
+    }
+    return {backend, std::move(found), output};
+}
+
 // ---- The pipeline ------------------------------------------------------------------------------
 
 struct NamesNoPoint {
@@ -4171,35 +4802,81 @@ struct NamesNoPoint {
     }
 };
 
+inline geo::Error no_such_point(uint32_t s, Segment segment, size_t point_count) {
+    return geo::Error(geo::join("segment ", s, " names point ", std::max(segment.a, segment.b),
+                                "; there are ", point_count),
+                      s);
+}
+
 // One thread per segment.
 struct MakeParts {
     Span<const Segment> segments;
     Span<const VertexId> vertex_of;
     Span<uint64_t> keys;
+    Span<uint32_t> numbers;
 
     GEO_HD void operator()(uint32_t s) const {
-        keys[s] = key_of(vertex_of[segments[s].a], vertex_of[segments[s].b]);
+        const VertexId a = vertex_of[segments[s].a], b = vertex_of[segments[s].b];
+        keys[s] = key_of(a, b);
+        numbers[s] = s | (a > b ? SegmentParts::reversed : 0);
     }
 };
 
-// One thread per end of a segment. Rings are closed if, in each polygon, every vertex ends an even
-// number of segments. Sorted, these keys then pair up.
-struct KeyRingEnds {
-    Span<const uint64_t> parts;
+struct NamesNoPolygon {
+    Polygons polygons;
+
+    GEO_HD bool operator()(uint32_t s) const {
+        return polygons.of_segment[s] != none && polygons.of_segment[s] >= polygons.fills.size;
+    }
+};
+
+// One thread per segment.
+struct MarkRingStarts {
+    Span<const Segment> segments;
     Span<const uint32_t> polygons;
+    Span<uint32_t> starts_ring;
+
+    GEO_HD void operator()(uint32_t s) const {
+        starts_ring[s] = uint32_t(s == 0 || polygons[s] != polygons[s - 1] ||
+                                  segments[s].a != segments[s - 1].b);
+    }
+};
+
+// One thread per end of a segment. Its key is what must be closed, a polygon or one ring, then its
+// vertex, and last whether it is the head of a segment whose direction counts.
+struct KeyRingEnds {
+    static constexpr uint32_t directed = 1U << 31, one_ring = 1U << 30; // above a vertex's bits
+    Span<const Segment> segments;
+    Span<const VertexId> vertex_of;
+    Polygons polygons;
     Span<uint64_t> keys;
 
     GEO_HD void operator()(uint32_t i) const {
-        const uint32_t vertex =
-            i % 2 == 0 ? geo::high_half(parts[i / 2]) : geo::low_half(parts[i / 2]);
-        keys[i] = polygons[i / 2] == none ? UINT64_MAX : geo::pack(polygons[i / 2], vertex);
+        const uint32_t s = i / 2, polygon = polygons.of_segment[s],
+                       place = 2 * uint32_t(vertex_of[i % 2 == 0 ? segments[s].a : segments[s].b]);
+        if (polygon == none) {
+            keys[i] = UINT64_MAX - 1;
+        } else if (polygons.fill(polygon) == Fill::shell_less_holes) {
+            keys[i] = geo::pack(polygons.ring(s), place | one_ring);
+        } else {
+            keys[i] = geo::pack(polygon,
+                                polygons.is_directed(polygon) ? place | directed | i % 2 : place);
+        }
     }
 };
 
+// Of each two sorted keys: at every vertex an even number of segments must end, and where their
+// direction counts, as many must come as leave.
 struct IsUnpaired {
     Span<const uint64_t> keys;
 
-    GEO_HD bool operator()(uint32_t i) const { return keys[2 * i] != keys[2 * i + 1]; }
+    GEO_HD bool operator()(uint32_t i) const {
+        const uint64_t tail = keys[2 * i] & ~uint64_t(1);
+        if ((keys[2 * i + 1] & ~uint64_t(1)) != tail) return true;
+        return geo::high_half(tail) != none && (tail & KeyRingEnds::directed) != 0 &&
+               2 * geo::lower_bound(keys, tail + 1) !=
+                   geo::lower_bound(keys, tail) + geo::lower_bound(keys, tail + 2);
+    }
 };
 
 // Whether vertex i is off the line through vertices 0 and 1.
@@ -4230,6 +4907,8 @@ public:
             if (segments_cross) split_crossings();
             monitor_.record("constrain");
             write_result();
+        } else if (options_.keep_index) {
+            keep_index({});
         }
         result_.statistics = monitor_.finish();
         return std::move(result_);
@@ -4250,11 +4929,17 @@ private:
         marks_ = {options_.domain,
                   geo::upload(backend_, input.holes, input.hole_count),
                   geo::upload(backend_, input.region_seeds, input.region_seed_count),
-                  {}};
+                  {},
+                  {},
+                  {},
+                  input.first_boundary,
+                  0};
         if (options_.domain == Domain::polygons) {
-            marks_.polygons = input.polygons != nullptr
-                                  ? geo::upload(backend_, input.polygons, input.segment_count)
-                                  : Buffer<uint32_t>(backend_, input.segment_count, 0);
+            marks_.polygon_of = input.polygons != nullptr
+                                    ? geo::upload(backend_, input.polygons, input.segment_count)
+                                    : Buffer<uint32_t>(backend_, input.segment_count, 0);
+            geo::refuse_bad_array(input.fills, input.polygon_count, max_segments, "fills");
+            marks_.fills = geo::upload(backend_, input.fills, input.polygon_count);
         }
         points_ = geo::upload(backend_, input.points, input.point_count);
     }
@@ -4262,32 +4947,52 @@ private:
     void sort() {
         const uint32_t s =
             geo::find_first(backend_, segments_.size(), NamesNoPoint{segments_, points_.size()});
-        if (s != none) {
-            const Segment bad = geo::read(backend_, segments_.data() + s);
-            throw geo::Error(geo::join("segment ", s, " names point ", std::max(bad.a, bad.b),
-                                       "; there are ", points_.size()),
-                             s);
-        }
+        if (s != none)
+            throw no_such_point(s, geo::read(backend_, segments_.data() + s), points_.size());
         if (marks_.holes.size() > 0) measure(backend_, marks_.holes, "hole");
         if (marks_.region_seeds.size() > 0) measure(backend_, marks_.region_seeds, "region seed");
-        vertices_ = sort_vertices(backend_, points_, segments_.size() > 0);
+        vertices_ = sort_vertices(backend_, points_, segments_.size() > 0 || options_.duplicates);
+        if (options_.duplicates && vertices_.count() < points_.size()) {
+            const ListDuplicates list{vertices_.vertex_of, vertices_.point_of};
+            deliver(
+                result_.duplicates,
+                std::move(geo::count_scan_fill<Duplicate>(backend_, points_.size(), list)->items));
+        }
         if (segments_.size() == 0) points_ = {}; // only crossings need them again
-        parts_ = {{backend_, segments_.size()}, geo::indices(backend_, segments_.size())};
-        backend_.for_each(segments_.size(), MakeParts{segments_, vertices_.vertex_of, parts_.keys});
-        if (marks_.polygons.size() > 0) refuse_open_rings();
+        parts_ = {{backend_, segments_.size()}, {backend_, segments_.size()}};
+        backend_.for_each(segments_.size(),
+                          MakeParts{segments_, vertices_.vertex_of, parts_.keys, parts_.segments});
+        if (marks_.fills.size() > 0) number_rings();
+        if (marks_.polygon_of.size() > 0) refuse_open_rings();
         result_.distinct_points = vertices_.count();
         result_.collinear = geo::find_first(backend_, vertices_.count(), Turns{geometry()}) == none;
+    }
+
+    void number_rings() {
+        const uint32_t count = segments_.size(),
+                       s = geo::find_first(backend_, count, NamesNoPolygon{marks_.polygons()});
+        if (s != none)
+            throw geo::Error(geo::join("the polygon of segment ", s, " has no fill; there are ",
+                                       marks_.fills.size()),
+                             s);
+        marks_.rings_before = {backend_, count + 1, 0};
+        backend_.for_each(count, MarkRingStarts{segments_, marks_.polygon_of, marks_.rings_before});
+        marks_.ring_count = geo::counts_to_offsets(backend_, marks_.rings_before);
     }
 
     void refuse_open_rings() {
         Buffer<uint64_t> keys(backend_, 2 * size_t(segments_.size()));
         Buffer<uint32_t> ends = geo::indices(backend_, keys.size());
-        backend_.for_each(keys.size(), KeyRingEnds{parts_.keys, marks_.polygons, keys});
+        backend_.for_each(keys.size(),
+                          KeyRingEnds{segments_, vertices_.vertex_of, marks_.polygons(), keys});
         backend_.sort_by_key(keys, ends, 64);
         const uint32_t i = geo::find_first(backend_, segments_.size(), IsUnpaired{keys});
         if (i == none) return;
-        throw geo::Error("a ring is not closed at an end of this segment",
-                         geo::read(backend_, ends.data() + 2 * i) / 2);
+        const uint32_t end = geo::read(backend_, ends.data() + 2 * i);
+        const Segment segment = geo::read(backend_, segments_.data() + end / 2);
+        const Point p =
+            geo::read(backend_, points_.data() + (end % 2 == 0 ? segment.a : segment.b));
+        throw geo::Error(geo::join("a ring is not closed at (", p.x, ", ", p.y, ')'), end / 2);
     }
 
     void triangulate_points() {
@@ -4339,10 +5044,12 @@ private:
             options_.topology || options_.subsegments || options_.domain == Domain::polygons;
         const Strips strips =
             needs_edges ? find_all_strips(backend_, mesh(), geometry(), parts_.keys) : Strips{};
-        const ConstrainedEdges constrained{mesh(), strips.entries, parts_.segments};
+        const ConstrainedEdges constrained{mesh(), strips.entries, geometry(), parts_.keys,
+                                           parts_.segments};
         Regions regions = find_regions(backend_, vertices_, constrained, marks_);
         const Labels labels = regions.view();
-        const Buffer<HalfEdge> firsts = list_triangles(backend_, mesh(), geometry(), labels, false);
+        Buffer<HalfEdge> firsts =
+            list_triangles(backend_, mesh(), geometry(), labels, options_.max_edge, false);
         const PointNumbers point{mesh(), vertices_.point_of};
 
         const bool has_regions =
@@ -4359,12 +5066,28 @@ private:
         if (options_.topology || options_.subsegments) write_edges(firsts, constrained, number_of);
         if (options_.keep_carved) {
             const Buffer<HalfEdge> rest =
-                list_triangles(backend_, mesh(), geometry(), labels, true);
+                list_triangles(backend_, mesh(), geometry(), labels, options_.max_edge, true);
             Buffer<Triangle> carved(backend_, rest.size());
             backend_.for_each(rest.size(), WriteTriangles{rest, point, labels, carved, {}, {}});
             deliver(result_.carved, std::move(carved));
         }
+        if (options_.keep_index) keep_index(std::move(firsts));
         monitor_.record("output");
+    }
+
+    // Gives the mesh away.
+    void keep_index(Buffer<HalfEdge> firsts) {
+        result_.index = std::make_shared<Index>();
+        Index& index = *result_.index;
+        index.pool = backend_.pool;
+        if (firsts.size() == 0) return;
+        index.edge_at = find_vertex_edges(backend_, mesh(), vertices_.count());
+        index.first_at = {backend_, vertices_.count(), 0xff};
+        backend_.for_each(firsts.size(), NumberFaces{mesh(), firsts, index.first_at});
+        vertices_.point_of = {}, vertices_.vertex_of = {};
+        index.vertices = std::move(vertices_);
+        index.faces = std::move(faces_);
+        index.firsts = std::move(firsts);
     }
 
     void write_edges(Span<const HalfEdge> firsts, const ConstrainedEdges& constrained,
@@ -4424,6 +5147,601 @@ inline Result triangulate(geo::Context& context, const Input& input, const Optio
         [&](auto& backend) { return detail::triangulate_on(backend, input, options); });
 }
 
+inline geo::Output<Barycentric> locate(geo::Context& context, const Result& mesh,
+                                       const Point* queries, size_t count, geo::Memory output) {
+    return context.run(
+        [&](auto& backend) { return detail::locate_on(backend, mesh, queries, count, output); });
+}
+
+// ---- Surfaces ----------------------------------------------------------------------------------
+//
+// A triangulation knows one vertex at each place, but files put several heights there, or none.
+//
+//            +-----+  b        Roofs a and b share an edge in plan, and each keeps its own
+//            |wall             vertices. The wall has no area in plan, so it is set apart and
+//    a +-----+                 triangulated in its own plane. So is a polygon over another.
+//
+// The triangulations and the draping run on the device. The rest concerns only the few places that
+// several things share, and runs on the host.
+
+namespace detail {
+
+using geo::Vec3;
+using namespace geo::vectors;
+using geo::vectors::operator-; // NOLINT(misc-unused-using-decls): that of two sites would hide it
+
+constexpr double vertical_slope = 50; // rise over run: walls are rounded, and seldom quite upright
+
+// Some of an input's points and segments, numbered afresh. One that is all of them copies nothing.
+class Subset {
+public:
+    // It has the segments that pass, their ends, and the points that pass.
+    template <class KeepsPoint, class KeepsSegment>
+    Subset(const Input& whole, const KeepsPoint& keeps_point, const KeepsSegment& keeps_segment)
+        : whole_(whole) {
+        std::vector<uint32_t> number(whole.point_count, none);
+        points.reserve(whole.point_count), point_of_.reserve(whole.point_count);
+        for (uint32_t s = 0; s < whole.segment_count; ++s) {
+            if (!keeps_segment(s)) continue;
+            segment_of_.push_back(s);
+            polygons_.push_back(whole.polygons != nullptr ? whole.polygons[s] : 0);
+            number[whole.segments[s].a] = number[whole.segments[s].b] = 0;
+        }
+        for (uint32_t i = 0; i < whole.point_count; ++i) {
+            if (number[i] == none && !keeps_point(i)) continue;
+            number[i] = uint32_t(points.size());
+            points.push_back(whole.points[i]);
+            point_of_.push_back(i);
+        }
+        for (const uint32_t s : segment_of_)
+            segments_.push_back({number[whole.segments[s].a], number[whole.segments[s].b]});
+    }
+    explicit Subset(const Input& whole) : whole_(whole), is_whole_(true) {}
+
+    Input input() const {
+        if (is_whole_) return whole_;
+        Input part = whole_;
+        part.points = points.data(), part.point_count = points.size();
+        part.segments = segments_.data(), part.segment_count = segments_.size();
+        part.polygons = polygons_.data();
+        return part;
+    }
+    // The whole's numbers. Crossing k becomes point `first_crossing` + k.
+    uint32_t point(uint32_t i, size_t first_crossing) const {
+        if (is_whole_) return i;
+        return i < points.size() ? point_of_[i] : uint32_t(first_crossing + i - points.size());
+    }
+    uint32_t segment(uint32_t s) const { return is_whole_ || s == none ? s : segment_of_[s]; }
+
+    std::vector<Point> points;
+
+private:
+    Input whole_;
+    bool is_whole_ = false;
+    std::vector<Segment> segments_;
+    std::vector<uint32_t> polygons_, point_of_, segment_of_;
+};
+
+// How far along ab the point nearest to p is, from 0 to 1.
+inline double fraction_along(Point a, Point b, Point p) {
+    const Vec3 edge{b.x - a.x, b.y - a.y, 0};
+    const double t = inner(edge, {p.x - a.x, p.y - a.y, 0}) / inner(edge, edge);
+    return t > 0 ? std::min(t, 1.0) : 0;
+}
+
+// Exact at the ends, and where they are equal.
+inline double mixed(double from, double to, double t) {
+    return std::clamp(geo::multiply(1 - t, from) + geo::multiply(t, to), std::min(from, to),
+                      std::max(from, to));
+}
+
+// The edges around a surface, under a binary tree of boxes.
+class Outline {
+public:
+    // Neighbours in the list should be near each other.
+    explicit Outline(std::vector<std::array<Vec3, 2>> edges)
+        : edges_(std::move(edges)), boxes_(2 * edges_.size()) {
+        for (size_t node = boxes_.size(); node-- > 1;) {
+            const bool is_leaf = node >= edges_.size();
+            const auto &first = is_leaf ? edges_[node - edges_.size()] : boxes_[2 * node],
+                       &second = is_leaf ? first : boxes_[2 * node + 1];
+            boxes_[node] = {lowest(lowest(first[0], first[1]), second[0]),
+                            highest(highest(first[0], first[1]), second[1])};
+        }
+    }
+    double height_nearest(Point p) const {
+        std::pair best(HUGE_VAL, edges_[0][0].z);
+        search(1, p, best);
+        return best.second;
+    }
+
+private:
+    double gap(size_t node, Point p) const {
+        const Vec3 inside = highest(boxes_[node][0], lowest({p.x, p.y, 0}, boxes_[node][1]));
+        return norm({p.x - inside.x, p.y - inside.y, 0});
+    }
+    void search(size_t node, Point p, std::pair<double, double>& best) const {
+        if (gap(node, p) >= best.first) return;
+        if (node < edges_.size()) {
+            const size_t nearer = 2 * node + size_t(gap(2 * node + 1, p) < gap(2 * node, p));
+            search(nearer, p, best);
+            return search(nearer ^ 1, p, best);
+        }
+        const auto [a, b] = edges_[node - edges_.size()];
+        const double t = fraction_along({a.x, a.y}, {b.x, b.y}, p);
+        best = std::min(best, {norm({mixed(a.x, b.x, t) - p.x, mixed(a.y, b.y, t) - p.y, 0}),
+                               mixed(a.z, b.z, t)});
+    }
+
+    std::vector<std::array<Vec3, 2>> edges_, boxes_;
+};
+
+// The plane of a polygon, from the triangles between its segments and its first point.
+struct PolygonPlane {
+    Vec3 origin{}, normal{}, largest{}; // the sum of their area vectors (Newell), and the largest
+    double area = 0, plan_area = 0;     // without signs
+    double radius = 0,
+           spread = 0; // how far its points are from the origin, and in z from the plane
+    bool is_started = false, has_heights = true, is_apart = false;
+
+    void add(Vec3 a, Vec3 b) {
+        if (!std::exchange(is_started, true)) origin = a;
+        const Vec3 part = outer(a - origin, b - origin);
+        normal = normal + part, area += norm(part), plan_area += std::abs(part.z);
+        if (norm(part) > norm(largest)) largest = part;
+        radius = std::max(radius, norm(b - origin));
+        has_heights = has_heights && !std::isnan(a.z + b.z);
+    }
+    // The sum cancels in a ring that crosses itself.
+    Vec3 facing() const { return norm(normal) > norm(largest) * 1e-6 ? normal : largest; }
+    double height_at(Point p) const {
+        const Vec3 n = facing();
+        return origin.z - inner({n.x, n.y, 0}, {p.x - origin.x, p.y - origin.y, 0}) / n.z;
+    }
+    // Within a square of side 1 around the origin, and counter-clockwise as it faces.
+    Point projected(Vec3 p) const {
+        const Vec3 n = facing() * (1 / norm(facing())), level = outer({0, 0, 1}, n),
+                   u = norm(level) > 1e-9 ? level * (1 / norm(level)) : Vec3{1, 0, 0};
+        const Vec3 offset = (p - origin) * std::ldexp(1.0, -3 - std::ilogb(radius));
+        return {inner(offset, u), inner(offset, outer(n, u))};
+    }
+};
+
+class SurfaceBuilder {
+public:
+    SurfaceBuilder(geo::Context& context, const Input& input, const double* heights,
+                   const Options& options, const Inspector& inspect)
+        : context_(context), input_(input), given_(heights), options_(options), inspect_(inspect) {
+        refuse_bad_input();
+        out_.heights.assign(heights, heights + input.point_count);
+        options_.output = geo::Memory::host;
+        options_.duplicates = options_.subsegments = true;
+    }
+
+    Surface run() {
+        const auto start = std::chrono::steady_clock::now();
+        fit_planes();
+        std::optional<Subset> plan;
+        do {
+            plan.emplace(has_apart() ? subset_in_plan(false) : Subset(input_));
+            triangulate_plan(plan->input());
+        } while (set_overlaps_apart(*plan));
+        drape();
+        settle_heights(*plan);
+        if (has_apart() || !own_numbers_.empty()) rebuild(*plan);
+        out_.crossings = std::exchange(out_.mesh.crossings, {}).size();
+        geo::Statistics& statistics = out_.mesh.statistics;
+        const std::chrono::duration<double, std::milli> ms =
+            std::chrono::steady_clock::now() - start;
+        statistics.ms_phases.emplace_back(
+            "heights", ms.count() - statistics.ms_transfer - statistics.ms_compute);
+        statistics.ms_compute = ms.count() - statistics.ms_transfer;
+        return std::move(out_);
+    }
+
+private:
+    void refuse_bad_input() const {
+        geo::refuse_bad_array(input_.points, input_.point_count, max_points, "points");
+        geo::refuse_bad_array(given_, input_.point_count, max_points, "heights");
+        geo::refuse_bad_array(input_.segments, input_.segment_count, max_segments, "segments");
+        const double* end = given_ + input_.point_count;
+        if (std::any_of(given_, end, [](double z) { return std::isinf(z); }))
+            throw geo::Error("a height is infinite");
+        if (end != given_ && std::all_of(given_, end, [](double z) { return std::isnan(z); }))
+            throw geo::Error("no point has a height");
+        for (uint32_t s = 0; s < input_.segment_count; ++s) {
+            if (std::max(input_.segments[s].a, input_.segments[s].b) >= input_.point_count)
+                throw no_such_point(s, input_.segments[s], input_.point_count);
+        }
+    }
+    Point place(uint32_t i) const {
+        return i < input_.point_count ? input_.points[i] : out_.added[i - input_.point_count];
+    }
+    Vec3 given_position(uint32_t i) const {
+        return {input_.points[i].x, input_.points[i].y, given_[i]};
+    }
+    Vec3 position(uint32_t i) const { return {place(i).x, place(i).y, out_.heights[i]}; }
+    uint32_t add_point(Vec3 p) {
+        out_.added.push_back({p.x, p.y});
+        out_.heights.push_back(p.z);
+        return uint32_t(out_.heights.size() - 1);
+    }
+    uint32_t polygon_of(uint32_t s) const {
+        return input_.polygons != nullptr ? input_.polygons[s] : 0;
+    }
+    // The polygon, if it has heights of its own; or else none.
+    uint32_t owner(uint32_t polygon) const {
+        return polygon < planes_.size() && planes_[polygon].has_heights ? polygon : none;
+    }
+    bool is_apart(uint32_t polygon) const {
+        return polygon < planes_.size() && planes_[polygon].is_apart;
+    }
+    bool has_apart() const { return out_.in_own_planes > 0; }
+    void set_apart(PolygonPlane& plane) {
+        const bool has_plane = norm(plane.facing()) > 0 && plane.area + plane.radius < DBL_MAX;
+        if (has_plane && !std::exchange(plane.is_apart, true)) ++out_.in_own_planes;
+    }
+
+    void fit_planes() {
+        if (options_.domain != Domain::polygons || input_.region_seed_count > 0) return;
+        for (uint32_t s = 0; s < input_.segment_count; ++s) {
+            if (polygon_of(s) >= input_.first_boundary) continue;
+            planes_.resize(std::max<size_t>(planes_.size(), polygon_of(s) + 1));
+            planes_[polygon_of(s)].add(given_position(input_.segments[s].a),
+                                       given_position(input_.segments[s].b));
+        }
+        owner_of_point_.assign(input_.point_count, none);
+        for (uint32_t s = 0; s < input_.segment_count; ++s) {
+            if (owner(polygon_of(s)) == none) continue;
+            PolygonPlane& plane = planes_[polygon_of(s)];
+            const uint32_t i = input_.segments[s].a;
+            owner_of_point_[i] = owner_of_point_[input_.segments[s].b] = polygon_of(s);
+            plane.spread = std::max(plane.spread, std::abs(given_[i] - plane.height_at(place(i))));
+            if (plane.area > vertical_slope * plane.plan_area) set_apart(plane);
+        }
+    }
+    uint32_t owner_of_point(uint32_t i) const {
+        return i < owner_of_point_.size() ? owner_of_point_[i] : none;
+    }
+
+    Subset subset_in_plan(bool needs_heights) const {
+        const auto is_known = [&](uint32_t i) { return !needs_heights || !std::isnan(given_[i]); };
+        return {input_, [&](uint32_t i) { return is_known(i) && !is_apart(owner_of_point(i)); },
+                [&](uint32_t s) {
+                    return is_known(input_.segments[s].a) && is_known(input_.segments[s].b) &&
+                           !is_apart(polygon_of(s));
+                }};
+    }
+    Result triangulated(const Input& input, const Options& options) const {
+        Result result = triangulate(context_, input, options);
+        if (inspect_) inspect_(input, options, result);
+        return result;
+    }
+    // If all polygons are apart, the points and lines between them are a terrain.
+    void triangulate_plan(Input input) {
+        Options options = options_;
+        options.topology =
+            options.topology || std::count_if(planes_.begin(), planes_.end(),
+                                              std::mem_fn(&PolygonPlane::has_heights)) > 1;
+        const auto lies_in_plan = [](const PolygonPlane& p) { return p.is_started && !p.is_apart; };
+        if (has_apart() && std::none_of(planes_.begin(), planes_.end(), lies_in_plan)) {
+            if (std::exchange(input.first_boundary, none) == none) options.domain = Domain::hull;
+        }
+        out_.mesh = triangulated(input, options);
+    }
+
+    // Polygon p overlaps the one that a triangle beside its border belongs to, if that has no
+    // border there itself, or if p is on neither side. Where their planes differ, the one that
+    // faces down is set apart, or else the smaller. Returns whether any was.
+    bool set_overlaps_apart(const Subset& plan) {
+        const Result& mesh = out_.mesh;
+        if (planes_.size() < 2 || mesh.regions.size() == 0 || mesh.edges.size() == 0) return false;
+        std::vector<uint64_t> borders;
+        for (const Subsegment& part : mesh.subsegments) {
+            const uint32_t p = owner(polygon_of(plan.segment(part.segment)));
+            if (p != none && part.edge != none) borders.push_back(geo::pack(part.edge, p));
+        }
+        std::sort(borders.begin(), borders.end());
+        const size_t before = out_.in_own_planes;
+        for (const uint64_t border : borders) {
+            const uint32_t p = geo::low_half(border), e = geo::high_half(border);
+            const auto over = [&](uint32_t t) {
+                return t == none ? none : owner(mesh.regions[t] - 1);
+            };
+            const Edge edge = mesh.edges[e];
+            for (const uint32_t t : {edge.left, edge.right}) {
+                const uint32_t q = over(t);
+                if (q == none || q == p ||
+                    ((over(edge.left) == p || over(edge.right) == p) &&
+                     std::binary_search(borders.begin(), borders.end(), geo::pack(e, q))))
+                    continue;
+                PolygonPlane &own = planes_[p], &other = planes_[q];
+                const auto rank = [](const PolygonPlane& a) {
+                    return std::pair(a.normal.z > 0, a.plan_area);
+                };
+                if (differ_over(own, other, plan.input(), mesh.triangles[t]))
+                    set_apart(rank(other) < rank(own) ? other : own);
+            }
+        }
+        return out_.in_own_planes > before;
+    }
+    bool differ_over(const PolygonPlane& a, const PolygonPlane& b, const Input& plan,
+                     Triangle t) const {
+        const double slack = a.spread + b.spread + (a.radius + b.radius) * 1e-9;
+        const std::array corners{t.a, t.b, t.c};
+        return std::any_of(corners.begin(), corners.end(), [&](uint32_t i) {
+            const Point p = i < plan.point_count ? plan.points[i]
+                                                 : out_.mesh.crossings[i - plan.point_count].point;
+            return std::abs(a.height_at(p) - b.height_at(p)) > slack;
+        });
+    }
+
+    // A point without a height takes that of the surface through all that have one, or of the
+    // nearest point of its outline.
+    void drape() {
+        std::vector<uint32_t> missing;
+        std::vector<Point> queries;
+        for (uint32_t i = 0; i < input_.point_count; ++i) {
+            if (std::isnan(given_[i])) missing.push_back(i), queries.push_back(place(i));
+        }
+        if (missing.empty()) return;
+        Subset known = subset_in_plan(true);
+        if (known.points.empty())
+            known = {input_, [&](uint32_t i) { return !std::isnan(given_[i]); },
+                     [](uint32_t) { return false; }};
+        std::vector<double> heights(known.points.size());
+        for (uint32_t i = 0; i < heights.size(); ++i) heights[i] = given_[known.point(i, 0)];
+        const Input all = known.input(),
+                    input{all.points, all.point_count, all.segments, all.segment_count};
+        Options options;
+        options.keep_index = true;
+        const Surface ground = build_surface(context_, input, heights.data(), options);
+        std::optional<Outline> outline;
+        size_t k = 0;
+        for (const Barycentric& at :
+             locate(context_, ground.mesh, queries.data(), queries.size())) {
+            if (at.triangle == none && !outline) outline.emplace(outline_of(input, ground));
+            const auto [a, b, c] =
+                at.triangle != none ? ground.mesh.triangles[at.triangle] : Triangle{};
+            out_.heights[missing[k]] =
+                at.triangle != none
+                    ? interpolate(at, ground.heights[a], ground.heights[b], ground.heights[c])
+                    : outline->height_nearest(queries[k]);
+            out_.draped_outside += size_t(at.triangle == none), ++k;
+        }
+        out_.draped = missing.size();
+    }
+    // The edges of the convex hull, in order. Points on one line form a chain instead.
+    static std::vector<std::array<Vec3, 2>> outline_of(const Input& input, const Surface& ground) {
+        const auto at = [&](uint32_t i) {
+            const Point p =
+                i < input.point_count ? input.points[i] : ground.added[i - input.point_count];
+            return Vec3{p.x, p.y, ground.heights[i]};
+        };
+        std::vector<Vec3> chain;
+        // Each triangle adds the corner after a vertex, less the one before. All cancel, but on the
+        // hull.
+        std::vector<uint32_t> sums(ground.heights.size());
+        for (const auto [a, b, c] : ground.mesh.triangles)
+            sums[a] += b - c, sums[b] += c - a, sums[c] += a - b;
+        for (uint32_t i = 0; i < sums.size(); ++i) {
+            if (sums[i] != 0 || ground.mesh.collinear) chain.push_back(at(i));
+        }
+        std::sort(chain.begin(), chain.end(),
+                  [](Vec3 a, Vec3 b) { return std::tie(a.x, a.y, a.z) < std::tie(b.x, b.y, b.z); });
+        const Point left{chain[0].x, chain[0].y}, right{chain.back().x, chain.back().y};
+        const auto side = [&](Vec3 p) { return cross_sign(left, right, left, {p.x, p.y}); };
+        const bool has_lower =
+            std::any_of(chain.begin(), chain.end(), [&](Vec3 p) { return side(p) < 0; });
+        const auto is_lower = [&](Vec3 p) {
+            return side(p) < 0 || (side(p) == 0 && (!has_lower || p.x == left.x || p.x == right.x));
+        };
+        std::reverse(std::stable_partition(chain.begin(), chain.end(), is_lower), chain.end());
+        chain.push_back(ground.mesh.collinear ? chain.back() : chain[0]);
+        std::vector<std::array<Vec3, 2>> edges;
+        for (size_t k = 0; k + 1 < chain.size(); ++k) edges.push_back({chain[k], chain[k + 1]});
+        return edges;
+    }
+
+    // A height that a point or a segment has at a vertex.
+    struct Offer {
+        uint32_t vertex, owner;
+        uint32_t point; // none if it is interpolated along a segment
+        double z, slack;
+    };
+    std::vector<Offer> list_offers(const Subset& plan) const {
+        const size_t count = input_.point_count;
+        std::vector<Offer> offers;
+        const auto offer_point = [&](uint32_t vertex, uint32_t i) {
+            if (i < count && !std::isnan(given_[i]))
+                offers.push_back({vertex, owner_of_point(i), i, given_[i], 0});
+        };
+        for (const auto [i, first] : out_.mesh.duplicates)
+            offer_point(plan.point(first, count), plan.point(i, count));
+        for (const Subsegment& part :
+             out_.mesh.subsegments) { // each inner vertex is the head of one
+            const uint32_t s = plan.segment(part.segment), v = plan.point(part.b, count);
+            const auto [a, b] = input_.segments[s];
+            if (std::isnan(given_[a] + given_[b]) ||
+                (place(v).x == place(b).x && place(v).y == place(b).y))
+                continue;
+            offers.push_back(
+                {v, owner(polygon_of(s)), none,
+                 mixed(given_[a], given_[b], fraction_along(place(a), place(b), place(v))),
+                 std::abs(given_[a] - given_[b]) * 1e-6 + std::abs(given_[a]) * 1e-14});
+        }
+        std::vector<bool> is_offered(out_.heights.size());
+        for (size_t k = offers.size(); k-- > 0;) {
+            const uint32_t v = offers[k].vertex;
+            if (!is_offered[v]) offer_point(v, v), is_offered[v] = true;
+        }
+        const auto key = [](const Offer& o) {
+            return std::tuple(o.vertex, o.owner, o.point == none, o.z, o.point);
+        };
+        std::sort(offers.begin(), offers.end(),
+                  [&](const Offer& a, const Offer& b) { return key(a) < key(b); });
+        return offers;
+    }
+    static bool agree(const Offer& a, const Offer& b) {
+        return std::abs(a.z - b.z) <= a.slack + b.slack;
+    }
+
+    void settle_heights(const Subset& plan) {
+        for (const Crossing& crossing : out_.mesh.crossings) {
+            const auto [a, b] = input_.segments[plan.segment(uint32_t(crossing.segment))];
+            add_point({crossing.point.x, crossing.point.y,
+                       mixed(out_.heights[a], out_.heights[b], crossing.t)});
+        }
+        const std::vector<Offer> offers = list_offers(plan);
+        for (size_t first = 0, end = 0; first < offers.size(); first = end) {
+            while (end < offers.size() && offers[end].vertex == offers[first].vertex) ++end;
+            settle_vertex({&offers[first], uint32_t(end - first)});
+        }
+    }
+    // The vertex takes the height of its lowest point, or else of its lowest line; among polygons
+    // alone it keeps its own. A polygon that disagrees gets another vertex.
+    void settle_vertex(Span<const Offer> offers) {
+        const uint32_t v = offers[0].vertex;
+        const bool is_shared_by_polygons = offers[offers.size - 1].owner != none;
+        const auto key = [&](const Offer& o) {
+            return std::tuple(is_shared_by_polygons && o.point != v, o.point == none, o.z);
+        };
+        const Offer chosen =
+            *std::min_element(offers.begin(), offers.end(),
+                              [&](const Offer& a, const Offer& b) { return key(a) < key(b); });
+        out_.heights[v] = chosen.z;
+        std::vector<std::pair<Offer, uint32_t>> levels{{chosen, v}};
+        Conflict conflict{place(v), chosen.z, chosen.z};
+        bool is_lost = false;
+        for (uint32_t k = 0; k < offers.size; ++k) {
+            const Offer& offer = offers[k];
+            conflict.low = std::min(conflict.low, offer.z),
+            conflict.high = std::max(conflict.high, offer.z);
+            const bool is_repeat = k > 0 && offers[k - 1].owner == offer.owner;
+            is_lost = is_lost || (!is_shared_by_polygons && !agree(offer, chosen)) ||
+                      (is_repeat && !agree(offer, offers[k - 1]));
+            if (offer.owner == none || is_repeat) continue;
+            auto level = std::find_if(levels.begin(), levels.end(),
+                                      [&](const auto& l) { return agree(l.first, offer); });
+            if (level == levels.end())
+                level = levels.insert(level,
+                                      {offer, offer.point != none && offer.point != v
+                                                  ? offer.point
+                                                  : add_point({place(v).x, place(v).y, offer.z})});
+            if (level->second != v) own_numbers_[geo::pack(v, offer.owner)] = level->second;
+        }
+        if (is_lost) out_.conflicts.push_back(conflict);
+    }
+
+    // The result's arrays, while they are put together from several.
+    struct Assembly {
+        std::vector<Triangle> triangles, neighbours;
+        std::vector<uint32_t> regions;
+        std::vector<Edge> edges;
+
+        // number(point, triangle) is the surface's number for a corner. An edge whose two triangles
+        // no longer share it becomes two.
+        template <class Number>
+        void add(const Result& part, const Subset& subset, const Number& number) {
+            const auto base = uint32_t(triangles.size());
+            for (uint32_t t = 0; t < part.triangles.size(); ++t) {
+                const auto [a, b, c] = part.triangles[t];
+                triangles.push_back({number(a, t), number(b, t), number(c, t)});
+                regions.push_back(t < part.regions.size() ? part.regions[t] : 0);
+            }
+            neighbours.resize(triangles.size(), {none, none, none});
+            for (const auto [a, b, left, right, segment] : part.edges) {
+                const bool is_shared = right != none && number(a, left) == number(a, right) &&
+                                       number(b, left) == number(b, right);
+                edges.push_back({number(a, left), number(b, left), base + left,
+                                 is_shared ? base + right : none, subset.segment(segment)});
+                if (right != none && !is_shared)
+                    edges.push_back({number(b, right), number(a, right), base + right, none,
+                                     subset.segment(segment)});
+                if (is_shared)
+                    link(base + left, part.triangles[left], a, base + right),
+                        link(base + right, part.triangles[right], b, base + left);
+            }
+        }
+        void link(uint32_t t, Triangle corners, uint32_t from, uint32_t other) {
+            (from == corners.a ? neighbours[t].c
+                               : (from == corners.b ? neighbours[t].a : neighbours[t].b)) = other;
+        }
+    };
+    void rebuild(const Subset& plan) {
+        Result& mesh = out_.mesh;
+        Assembly whole;
+        whole.add(mesh, plan, [&](uint32_t i, uint32_t t) {
+            const uint32_t v = plan.point(i, input_.point_count);
+            const auto own = own_numbers_.find(
+                geo::pack(v, t < mesh.regions.size() ? mesh.regions[t] - 1 : none));
+            return own != own_numbers_.end() ? own->second : v;
+        });
+        if (has_apart()) add_polygons_apart(whole);
+        mesh.collinear = mesh.collinear && whole.triangles.empty();
+        mesh.triangles = std::move(whole.triangles), mesh.regions = std::move(whole.regions);
+        mesh.neighbours = options_.topology ? std::move(whole.neighbours) : std::vector<Triangle>();
+        mesh.edges = options_.topology ? std::move(whole.edges) : std::vector<Edge>();
+        mesh.subsegments = {}, mesh.carved = {}, mesh.duplicates = {};
+    }
+    // All go in one call, laid flat side by side. Their vertices join those at the same position.
+    void add_polygons_apart(Assembly& whole) {
+        Subset apart(
+            input_, [](uint32_t) { return false; },
+            [&](uint32_t s) { return is_apart(polygon_of(s)); });
+        const auto columns = uint32_t(std::sqrt(double(planes_.size()))) + 1;
+        const Input flat = apart.input();
+        std::vector<uint32_t> original(apart.points.size());
+        for (uint32_t i = 0; i < original.size(); ++i) {
+            const uint32_t p = owner_of_point_[original[i] = apart.point(i, 0)], row = p / columns;
+            const Point q = planes_[p].projected(given_position(original[i]));
+            apart.points[i] = {q.x + p % columns, q.y + row};
+        }
+        Options options{Domain::polygons, options_.topology, true, options_.keep_carved};
+        const Result part =
+            triangulated({flat.points, flat.point_count, flat.segments, flat.segment_count, nullptr,
+                          0, nullptr, 0, flat.polygons, flat.fills, flat.polygon_count},
+                         options);
+        for (const Crossing& crossing : part.crossings) {
+            const Vec3 a = given_position(original[flat.segments[crossing.segment].a]),
+                       b = given_position(original[flat.segments[crossing.segment].b]);
+            original.push_back(add_point({mixed(a.x, b.x, crossing.t), mixed(a.y, b.y, crossing.t),
+                                          mixed(a.z, b.z, crossing.t)}));
+        }
+        std::map<std::array<double, 3>, uint32_t> number_at;
+        const auto key = [&](uint32_t i) {
+            return std::array{position(i).x, position(i).y, position(i).z};
+        };
+        for (const uint32_t i : original) number_at.insert({key(i), i});
+        for (const Triangle& t : whole.triangles) {
+            for (const uint32_t i : {t.a, t.b, t.c}) {
+                if (const auto same = number_at.find(key(i)); same != number_at.end())
+                    same->second = i;
+            }
+        }
+        for (uint32_t& i : original) i = number_at[key(i)];
+        whole.add(part, apart, [&](uint32_t i, uint32_t) { return original[i]; });
+    }
+
+    geo::Context& context_;
+    const Input& input_;
+    const double* given_;
+    Options options_;
+    const Inspector& inspect_;
+    std::vector<PolygonPlane> planes_;
+    std::vector<uint32_t> owner_of_point_;
+    std::map<uint64_t, uint32_t> own_numbers_; // by vertex and polygon, where it has another
+    Surface out_;
+};
+
+} // namespace detail
+
+inline Surface build_surface(geo::Context& context, const Input& input, const double* heights,
+                             const Options& options, const Inspector& inspect) {
+    const geo::IeeeScope arithmetic;
+    return detail::SurfaceBuilder(context, input, heights, options, inspect).run();
+}
+
 } // namespace gcdt
 
 // ---- The C interface ---------------------------------------------------------------------------
@@ -4436,7 +5754,7 @@ extern "C" {
 // Declarations
 /* A context serves one thread at a time. Arrays may be in host memory or in that of its GPU. A call
  * that fails returns null or 1, and leaves the context usable, unless its error says to start the
- * process again. In the child of a node a CPU context works on, and a GPU context gives an error.
+ * process again. In the child of a fork a CPU context works on, and a GPU context gives an error.
  */
 struct gcdt_context;
 
@@ -4519,9 +5837,10 @@ namespace gcdt {
 class Checker {
 public:
     // All arrays are in host memory, and the result was made with keep_carved and subsegments.
-    Checker(const Input& input, Domain domain, const Result& result)
+    Checker(const Input& input, const Options& options, const Result& result)
         : input_(input),
-          domain_(domain),
+          domain_(options.domain),
+          max_edge_(options.max_edge),
           result_(result),
           kept_count_(result.triangles.size()),
           point_count_(input.point_count + result.crossings.size()) {
@@ -4547,18 +5866,19 @@ public:
         check_topology();
     }
 
+    static int turn(Point a, Point b, Point c) {
+        return geo::exact_sign([&](auto number) {
+            return (number(a.x) - number(c.x)) * (number(b.y) - number(c.y)) -
+                   (number(a.y) - number(c.y)) * (number(b.x) - number(c.x));
+        });
+    }
+
 private:
     static constexpr uint32_t none = geo::none;
 
     template <class... Parts>
     static void require(bool holds, const Parts&... parts) {
         if (!holds) throw geo::Error(geo::join("check failed: ", parts...));
-    }
-    static int turn(Point a, Point b, Point c) {
-        return geo::exact_sign([&](auto number) {
-            return (number(a.x) - number(c.x)) * (number(b.y) - number(c.y)) -
-                   (number(a.y) - number(c.y)) * (number(b.x) - number(c.x));
-        });
     }
     static bool is_in_circle(Point a, Point b, Point c, Point d) {
         const auto determinant = [&](auto number) {
@@ -4683,29 +6003,28 @@ private:
                std::hypot(px - t * dx, py - t * dy) <= Long(largest) * 0x1p-46;
     }
 
-    // The edges form a path between the ends of a segment if, with the segment itself counted as
-    // one more edge, every point has an even degree.
+    // The edges form a path between the ends of a segment if, with one more edge back to its start,
+    // as many leave every point as reach it.
     void check_constraints() {
         first_segment_.assign(origin_.size(), none);
         const Subsegment* subsegment = result_.subsegments.begin();
-        std::vector<uint32_t> ends, visits(result_.crossings.size());
+        std::vector<uint32_t> tails, heads, visits(result_.crossings.size());
         for (uint32_t s = 0; s < input_.segment_count; ++s) {
             const Segment segment = input_.segments[s];
-            ends = {first_equal_[segment.a], first_equal_[segment.b]};
+            tails = {first_equal_[segment.b]}, heads = {first_equal_[segment.a]};
             for (; subsegment != result_.subsegments.end() && subsegment->segment == s;
                  ++subsegment) {
                 constrain(*subsegment);
+                tails.push_back(subsegment->a), heads.push_back(subsegment->b);
                 for (const uint32_t i : {subsegment->a, subsegment->b}) {
                     require(is_on_segment(i, segment), "constraint: point ", i, " is off segment ",
                             s);
-                    ends.push_back(i);
                     if (i >= input_.point_count) ++visits[i - input_.point_count];
                 }
             }
-            std::sort(ends.begin(), ends.end());
-            for (size_t k = 0; k < ends.size(); k += 2) {
-                require(ends[k] == ends[k + 1], "constraint: segment ", s, " is no chain of edges");
-            }
+            std::sort(tails.begin(), tails.end());
+            std::sort(heads.begin(), heads.end());
+            require(tails == heads, "constraint: segment ", s, " is no chain of edges");
         }
         require(subsegment == result_.subsegments.end(), "constraint: a subsegment has no segment");
         require(
@@ -4718,14 +6037,20 @@ private:
                     (find_edge(subsegment.a, subsegment.b) &
                      find_edge(subsegment.b, subsegment.a)) != none,
                 "constraint: segment ", subsegment.segment, " is no chain of edges");
-        const uint32_t polygon =
-            input_.polygons != nullptr ? input_.polygons[subsegment.segment] : 0;
-        for (const uint32_t e :
-             {find_edge(subsegment.a, subsegment.b), find_edge(subsegment.b, subsegment.a)}) {
+        for (const int turn : {1, -1}) {
+            const uint32_t e = turn == 1 ? find_edge(subsegment.a, subsegment.b)
+                                         : find_edge(subsegment.b, subsegment.a);
             if (e == none) continue;
             first_segment_[e] = std::min(first_segment_[e], subsegment.segment);
-            if (domain_ == Domain::polygons && polygon != none) borders_.emplace(e, polygon);
+            if (domain_ == Domain::polygons && polygon_of(subsegment.segment) != none)
+                borders_.insert({e, {subsegment.segment, turn}});
         }
+    }
+    uint32_t polygon_of(uint32_t s) const {
+        return input_.polygons != nullptr ? input_.polygons[s] : 0;
+    }
+    Fill fill_of(uint32_t polygon) const {
+        return input_.polygon_count > 0 ? input_.fills[polygon] : Fill::even_odd;
     }
     bool is_constrained(uint32_t e) const { return first_segment_[e] != none; }
 
@@ -4819,21 +6144,137 @@ private:
         return regions;
     }
 
-    // Depth first, with one set of the polygons around it, which each door changes in and out.
-    void find_polygons(std::vector<Region>& regions) const {
-        std::set<uint32_t> around;
-        for (std::vector<std::pair<uint32_t, bool>> steps{{0, true}}; !steps.empty();) {
-            const auto [r, enters] = steps.back();
+    // Depth first through the doors. It calls cross(segment, change of winding) for each border on
+    // the way in and out, and enter(region) once for each.
+    template <class Cross, class Enter>
+    void tour(const std::vector<Region>& regions, const Cross& cross, const Enter& enter) const {
+        for (std::vector<std::pair<uint32_t, int>> steps{{0, 1}}; !steps.empty();) {
+            const auto [r, inward] = steps.back();
             steps.pop_back();
             for (auto [border, end] = borders_.equal_range(regions[r].door); border != end;
-                 ++border) {
-                if (around.erase(border->second) == 0) around.insert(border->second);
-            }
-            if (!enters) continue;
-            if (!around.empty()) regions[r].polygon = *around.rbegin() + 1;
-            steps.emplace_back(r, false);
-            for (const uint32_t child : regions[r].children) steps.emplace_back(child, true);
+                 ++border)
+                cross(border->second.first, border->second.second * inward);
+            if (inward < 0) continue;
+            enter(r);
+            steps.emplace_back(r, -1);
+            for (const uint32_t child : regions[r].children) steps.emplace_back(child, 1);
         }
+    }
+
+    // A ring of a polygon with Fill::shell_less_holes.
+    struct Ring {
+        uint32_t polygon, size = 0;
+        std::vector<uint32_t> bounds{}; // of the runs of regions in it, in the order of the tour
+        uint32_t parent = none;
+        bool is_shell = false, is_filled = false, is_met = false;
+
+        bool holds(const Ring& other) const {
+            for (size_t k = 0; k < other.bounds.size(); k += 2) {
+                const auto end = std::upper_bound(bounds.begin(), bounds.end(), other.bounds[k]);
+                if ((end - bounds.begin()) % 2 == 0 || *end < other.bounds[k + 1]) return false;
+            }
+            return size > other.size && other.size > 0;
+        }
+    };
+    struct Rings {
+        using Rank = std::array<uint32_t, 3>; // polygon, size and number
+        std::vector<Ring> all;
+        std::vector<uint32_t> of_segment; // none for another fill
+        std::set<Rank> around;
+
+        Rank rank(uint32_t r) const {
+            return {all[r].polygon, all[r].is_shell ? none : all[r].size, r};
+        }
+        void toggle(uint32_t r) {
+            if (around.erase(rank(r)) == 0) around.insert(rank(r));
+        }
+    };
+
+    Rings measure_rings(const std::vector<Region>& regions) const {
+        Rings rings;
+        for (uint32_t s = 0; s < input_.segment_count; ++s) {
+            const uint32_t polygon = domain_ == Domain::polygons ? polygon_of(s) : none;
+            const bool counts = polygon != none && fill_of(polygon) == Fill::shell_less_holes;
+            if (counts && (s == 0 || polygon_of(s - 1) != polygon ||
+                           input_.segments[s - 1].b != input_.segments[s].a))
+                rings.all.push_back({polygon});
+            rings.of_segment.push_back(counts ? uint32_t(rings.all.size() - 1) : none);
+        }
+        uint32_t entered = 0;
+        const auto cross = [&](uint32_t s, int) {
+            if (rings.of_segment[s] == none) return;
+            Ring& ring = rings.all[rings.of_segment[s]];
+            ring.size += ring.bounds.size() % 2 == 0 ? -entered : entered;
+            !ring.bounds.empty() && ring.bounds.back() == entered ? ring.bounds.pop_back()
+                                                                  : ring.bounds.push_back(entered);
+        };
+        tour(regions, cross, [&](uint32_t) { ++entered; });
+        std::map<uint32_t, std::pair<Ring*, Ring*>> first_and_shell;
+        for (Ring& ring : rings.all) {
+            auto& [first, shell] =
+                first_and_shell.insert({ring.polygon, {&ring, &ring}}).first->second;
+            if (ring.size >= shell->size && ring.holds(*first)) shell = &ring;
+        }
+        for (const auto& entry : first_and_shell) entry.second.second->is_shell = true;
+        return rings;
+    }
+    void nest_rings(const std::vector<Region>& regions, Rings& rings) const {
+        std::vector<uint32_t> crossed;
+        const auto cross = [&](uint32_t s, int) {
+            if (rings.of_segment[s] != none)
+                rings.toggle(crossed.emplace_back(rings.of_segment[s]));
+        };
+        tour(regions, cross, [&](uint32_t) {
+            for (const uint32_t r : std::exchange(crossed, {})) {
+                auto other = rings.around.find(rings.rank(r));
+                Ring& ring = rings.all[r];
+                if (other == rings.around.end() || std::exchange(ring.is_met, true)) continue;
+                while (ring.parent == none && ++other != rings.around.end() &&
+                       (*other)[0] == ring.polygon)
+                    ring.parent = rings.all[(*other)[2]].holds(ring) ? (*other)[2] : none;
+            }
+        });
+        std::set<Rings::Rank, std::greater<>> largest_first;
+        for (uint32_t r = 0; r < rings.all.size(); ++r) largest_first.insert(rings.rank(r));
+        for (const Rings::Rank& rank : largest_first) {
+            Ring& ring = rings.all[rank[2]];
+            ring.is_filled =
+                ring.is_shell || (ring.parent != none && !rings.all[ring.parent].is_filled);
+        }
+    }
+
+    void find_polygons(std::vector<Region>& regions) const {
+        Rings rings = measure_rings(regions);
+        nest_rings(regions, rings);
+        std::map<uint32_t, int> windings;
+        std::set<uint32_t> around;
+        const auto cross = [&](uint32_t s, int change) {
+            const uint32_t polygon = polygon_of(s);
+            const int winding = windings[polygon] += change;
+            bool fills = fill_of(polygon) == Fill::even_odd
+                             ? winding % 2 != 0
+                             : (fill_of(polygon) == Fill::nonzero ? winding != 0 : winding > 0);
+            if (rings.of_segment[s] != none) {
+                rings.toggle(rings.of_segment[s]);
+                const auto least = rings.around.lower_bound({polygon, 0, 0});
+                fills = least != rings.around.end() && (*least)[0] == polygon &&
+                        rings.all[(*least)[2]].is_filled;
+            }
+            fills ? void(around.insert(polygon)) : void(around.erase(polygon));
+        };
+        tour(regions, cross, [&](uint32_t r) {
+            const auto boundary = around.lower_bound(input_.first_boundary);
+            if (boundary != around.begin() &&
+                (input_.first_boundary == none || boundary != around.end()))
+                regions[r].polygon = *std::prev(boundary) + 1;
+        });
+    }
+    bool has_long_edge(size_t t) const {
+        const auto is_long = [&](uint32_t e) {
+            const double x = start(e).x - point(end_of(e)).x, y = start(e).y - point(end_of(e)).y;
+            return geo::multiply(x, x) + geo::multiply(y, y) > max_edge_ * max_edge_;
+        };
+        return max_edge_ > 0 && (is_long(3 * t) || is_long(3 * t + 1) || is_long(3 * t + 2));
     }
 
     void check_domain() const {
@@ -4850,7 +6291,7 @@ private:
         }
         for (size_t t = 0; t < region_of.size(); ++t) {
             const Region& region = regions[region_of[t]];
-            const bool is_carved = region.has_hole ||
+            const bool is_carved = region.has_hole || has_long_edge(t) ||
                                    (domain_ == Domain::enclosed && region.is_open) ||
                                    (domain_ == Domain::polygons && region.polygon == 0);
             require(is_carved == (t >= kept_count_), "domain: triangle ", t, " should be ",
@@ -4886,19 +6327,100 @@ private:
 
     Input input_;
     Domain domain_;
+    double max_edge_;
     const Result& result_;
     size_t kept_count_, point_count_;
     std::vector<uint32_t> first_equal_, distinct_; // by point; sorted by x and y
     std::vector<uint32_t> origin_, opposite_;      // by edge, three to a triangle
     std::vector<uint32_t> first_segment_;
-    std::multimap<uint32_t, uint32_t> borders_;          // an edge, and a polygon that it bounds
+    // An edge, a polygon's segment along it, and 1 if the two run the same way, or else -1.
+    std::multimap<uint32_t, std::pair<uint32_t, int>> borders_;
     std::vector<std::pair<uint32_t, uint32_t>> leaving_; // (end, edge), grouped by origin
     std::vector<uint32_t> first_leaving_;
 };
 
-inline void check(const Input& input, Domain domain, const Result& result) {
+inline void check(const Input& input, const Options& options, const Result& result) {
     const geo::IeeeScope arithmetic;
-    Checker(input, domain, result).run();
+    Checker(input, options, result).run();
+}
+inline void check(const Input& input, Domain domain, const Result& result) {
+    check(input, Options{domain}, result);
+}
+
+// For the heights of a surface; check() is for the triangulations that its inspector is shown. A
+// corner has a height that the input gives at its place, and its own polygon's if that has one
+// there. Where none is given, it lies between the least and the greatest.
+inline void check_heights(const Input& input, const double* heights, const Surface& surface) {
+    using Given = std::tuple<double, double, uint32_t, double>; // x, y, polygon, z
+    std::vector<uint32_t> polygon_of(input.point_count, geo::none);
+    std::set<uint32_t> incomplete;
+    for (size_t s = 0; s < input.segment_count && input.polygons != nullptr; ++s) {
+        polygon_of[input.segments[s].a] = input.polygons[s];
+        if (std::isnan(heights[input.segments[s].a])) incomplete.insert(input.polygons[s]);
+    }
+    std::vector<Given> given;
+    double least = HUGE_VAL, greatest = -HUGE_VAL;
+    for (size_t i = 0; i < input.point_count; ++i) {
+        if (std::isnan(heights[i])) continue;
+        given.emplace_back(input.points[i].x, input.points[i].y,
+                           incomplete.count(polygon_of[i]) > 0 ? geo::none : polygon_of[i],
+                           heights[i]);
+        least = std::min(least, heights[i]), greatest = std::max(greatest, heights[i]);
+    }
+    std::sort(given.begin(), given.end());
+    const auto between = [&](const Given& from, const Given& to) {
+        return std::pair(std::lower_bound(given.begin(), given.end(), from),
+                         std::upper_bound(given.begin(), given.end(), to));
+    };
+    const Result& mesh = surface.mesh;
+    std::vector<uint64_t> checked_for(surface.heights.size(), UINT64_MAX);
+    for (size_t t = 0; t < mesh.triangles.size(); ++t) {
+        const uint32_t polygon = t < mesh.regions.size() && input.region_seed_count == 0
+                                     ? mesh.regions[t] - 1
+                                     : geo::none;
+        for (const uint32_t i : {mesh.triangles[t].a, mesh.triangles[t].b, mesh.triangles[t].c}) {
+            if (std::exchange(checked_for.at(i), polygon) == polygon) continue;
+            const auto [x, y] =
+                i < input.point_count ? input.points[i] : surface.added[i - input.point_count];
+            const double z = surface.heights[i];
+            auto range = between({x, y, polygon, -HUGE_VAL}, {x, y, polygon, HUGE_VAL});
+            if (polygon == geo::none && i < input.point_count && !std::isnan(heights[i]))
+                range = between({x, y, 0, -HUGE_VAL}, {x, y, geo::none, HUGE_VAL});
+            const auto is_same = [&](const Given& g) {
+                return std::abs(std::get<3>(g) - z) <=
+                       1e-6 * (greatest - least) + 1e-14 * std::abs(z);
+            };
+            if (!(z >= least && z <= greatest) ||
+                (range.first != range.second && std::none_of(range.first, range.second, is_same)))
+                throw geo::Error(geo::join("check failed: height: triangle ", t, " is at ", z,
+                                           " over (", x, ", ", y, ')'));
+        }
+    }
+}
+
+// For the result of locate(), given the points with the crossings after them: each query is exactly
+// in its triangle, and its weights lead to it. That one is in no triangle is not checked.
+inline void check_located(const Point* points, const Result& mesh, const Point* queries,
+                          const geo::Output<Barycentric>& found) {
+    const geo::IeeeScope arithmetic;
+    for (size_t k = 0; k < found.size(); ++k) {
+        const Barycentric at = found[k];
+        if (at.triangle == geo::none) continue;
+        const Triangle t = mesh.triangles[at.triangle];
+        const Point p = queries[k], a = points[t.a], b = points[t.b], c = points[t.c];
+        const auto is_mean = [&](double Point::*axis) {
+            const long double u = (long double)(a.*axis) - p.*axis,
+                              v = (long double)(b.*axis) - p.*axis,
+                              w = (long double)(c.*axis) - p.*axis;
+            return std::abs(at.a * u + at.b * v + at.c * w) <=
+                   1e-9 * (std::abs(u) + std::abs(v) + std::abs(w));
+        };
+        if (std::min({Checker::turn(a, b, p), Checker::turn(b, c, p), Checker::turn(c, a, p)}) <
+                0 ||
+            !is_mean(&Point::x) || !is_mean(&Point::y) || std::abs(at.a + at.b + at.c - 1) > 1e-9)
+            throw geo::Error(geo::join("check failed: location: query ", k,
+                                       " is not there in triangle ", at.triangle));
+    }
 }
 
 } // namespace gcdt

@@ -13,6 +13,7 @@
 //   gcdt: predicates
 //   gcdt: the checker
 //   gcdt: triangulations
+//   gcdt: fills, queries and surfaces
 //   cuacd: components
 //   cuacd: the checker
 //   cuacd: decompositions
@@ -501,7 +502,7 @@ template <class Backend>
 gcdt::Result triangulated(Backend& backend, const Drawing& drawing, gcdt::Options options = {}) {
     options.keep_carved = options.topology = options.subsegments = true;
     gcdt::Result result = gcdt::detail::triangulate_on(backend, drawing.input(), options);
-    gcdt::check(drawing.input(), options.domain, result);
+    gcdt::check(drawing.input(), options, result);
     const gcdt::Result reference = gcdt::triangulate(cpu_context(), drawing.input(), options);
     EXPECT(same_bytes(result.triangles, reference.triangles));
     EXPECT(same_bytes(result.crossings, reference.crossings));
@@ -801,7 +802,8 @@ const Group constraint_tests([] {
         const gcdt::Options options;
         cdt::StageMonitor monitor(backend, options);
         cdt::build_delaunay(backend, {faces}, vertices.geometry(), monitor);
-        backend.for_each(4, cdt::MakeParts{segments, vertices.vertex_of, keys});
+        backend.for_each(
+            4, cdt::MakeParts{segments, vertices.vertex_of, keys, geo::indices(backend, 4)});
         cdt::Directions found =
             cdt::direct_segments(backend, {faces}, vertices.geometry(), {keys, 0, 4, 1});
         for (const cdt::HalfEdge h : download(backend, std::move(found.first_edges)))
@@ -1012,7 +1014,8 @@ const Group crossing_tests([] {
                 geo::upload(backend, drawing.segments.data(), drawing.segments.size());
             const Vertices vertices = sort_vertices(backend, points, true);
             Buffer<uint64_t> lines(backend, segments.size());
-            backend.for_each(lines.size(), MakeParts{segments, vertices.vertex_of, lines});
+            backend.for_each(lines.size(), MakeParts{segments, vertices.vertex_of, lines,
+                                                     geo::indices(backend, lines.size())});
             const auto refusal = [&](size_t limit) {
                 return error_of(
                     [&] { validate_crossing_count(backend, vertices.geometry(), lines, limit); });
@@ -1098,6 +1101,302 @@ const Group gcdt_library_tests([] {
         thread.join();
         EXPECT(own.triangles.size() > 99000);
         EXPECT(same_bytes(own.triangles, other.triangles));
+    });
+});
+
+// ---- gcdt: fills, queries and surfaces ---------------------------------------------------------
+
+using gcdt::Fill;
+
+template <class Backend>
+double filled_area(Backend& backend, const Rings& rings, Fill fill) {
+    Drawing drawing = features({rings});
+    drawing.fills = {fill};
+    return area_of(drawing, triangulated(backend, drawing, {gcdt::Domain::polygons}));
+}
+
+const Group fill_tests([] {
+    add_on_every_back_end("gcdt fill: a shell less its holes, in any order", [](auto& backend) {
+        const auto shell = rectangle(0, 0, 20, 20), hole = rectangle(2, 2, 12, 12);
+        const auto area = [&](const Rings& rings) {
+            return filled_area(backend, rings, Fill::shell_less_holes);
+        };
+        EXPECT(area({shell, hole, rectangle(10, 10, 14, 14)}) == 288);
+        EXPECT(area({shell, hole, hole}) == 300);
+        EXPECT(area({shell, rectangle(15, 0, 90, 10), rectangle(30, 30, 31, 31)}) == 350);
+        EXPECT(area({shell, rectangle(2, 2, 7, 12), rectangle(7, 2, 12, 12),
+                     rectangle(5, 5, 9, 9)}) == 300);
+        Rings nested{shell, hole, rectangle(2, 4, 10, 10), rectangle(5, 5, 6, 6)};
+        for (int turn = 0; turn < 6; ++turn) {
+            EXPECT(area(nested) == 347);
+            std::swap(nested[turn % 4], nested[(turn * 2 + 1) % 4]);
+        }
+    });
+    add_on_every_back_end("gcdt fill: seeded rings, against winding numbers", [](auto& backend) {
+        for (uint32_t seed = 0; seed < 12; ++seed) {
+            Random random(seed);
+            Rings rings;
+            std::array<int, 81> windings{};
+            for (int k = 0; k < 6; ++k) {
+                const uint32_t x = random.below(6), y = random.below(6),
+                               width = 1 + random.below(4), height = 1 + random.below(4),
+                               turns = random.below(2);
+                rings.push_back(turns == 0 ? rectangle(x, y, x + width, y + height)
+                                           : rectangle(x + width, y, x, y + height));
+                for (uint32_t cell = 0; cell < width * height; ++cell)
+                    windings[9 * (x + cell % width) + y + cell / width] += turns == 0 ? 1 : -1;
+            }
+            for (auto& ring : rings) {
+                for (Point& p : ring) p = {0.8 * p.x - 0.6 * p.y, 0.6 * p.x + 0.8 * p.y};
+            }
+            const auto cells = [&](const auto& is_filled) {
+                return double(std::count_if(windings.begin(), windings.end(), is_filled));
+            };
+            EXPECT(is_near(filled_area(backend, rings, Fill::nonzero),
+                           cells([](int w) { return w != 0; }), 1e-9));
+            EXPECT(is_near(filled_area(backend, rings, Fill::positive),
+                           cells([](int w) { return w > 0; }), 1e-9));
+            EXPECT(filled_area(backend, rings, Fill::shell_less_holes) <= 32);
+        }
+    });
+    add_on_every_back_end(
+        "gcdt fill: a boundary clips, and long edges are carved", [](auto& backend) {
+            Drawing drawing = features(
+                {{rectangle(0, 0, 2, 2)}, {rectangle(2, 0, 4, 2)}, {rectangle(1, 1, 9, 9)}});
+            drawing.first_boundary = 2;
+            gcdt::Options options{gcdt::Domain::polygons};
+            EXPECT(area_of(drawing, triangulated(backend, drawing, options), 1) == 1);
+            EXPECT(area_of(drawing, triangulated(backend, drawing, options)) == 3);
+            options.max_edge = 2;
+            EXPECT(area_of(drawing, triangulated(backend, drawing, options)) == 1);
+        });
+    add("gcdt fill: a rule needs rings that run one way, and a fill for each polygon", [] {
+        Drawing drawing = features({{rectangle(0, 0, 1, 1)}});
+        const auto failure = [&] {
+            return error_of([&] {
+                gcdt::triangulate(cpu_context(), drawing.input(), {gcdt::Domain::polygons});
+            });
+        };
+        std::swap(drawing.segments[1].a, drawing.segments[1].b);
+        EXPECT(failure().empty());
+        drawing.fills = {Fill::nonzero};
+        EXPECT(contains(failure(), "not closed at (1, 0)"));
+        drawing.polygons[3] = 1;
+        EXPECT(contains(failure(), "segment 3 has no fill"));
+    });
+});
+
+// Locates the queries, and compares each triangle with the first that holds it, of all.
+template <class Backend>
+void expect_located(Backend& backend, Drawing drawing, gcdt::Domain domain,
+                    const std::vector<Point>& queries, size_t stride = 1) {
+    gcdt::Options options{domain};
+    options.keep_index = true;
+    const gcdt::Result mesh = triangulated(backend, drawing, options),
+                       reference = gcdt::triangulate(cpu_context(), drawing.input(), options);
+    const auto found =
+        gcdt::detail::locate_on(backend, mesh, queries.data(), queries.size(), geo::Memory::host);
+    for (const gcdt::Crossing& crossing : mesh.crossings) drawing.points.push_back(crossing.point);
+    check_located(drawing.points.data(), mesh, queries.data(), found);
+    EXPECT(same_bytes(found, locate(cpu_context(), reference, queries.data(), queries.size())));
+    for (size_t k = 0; k < queries.size(); k += stride) {
+        const auto holds = [&, &p = drawing.points](gcdt::Triangle t) {
+            return turn_sign(p[t.a], p[t.b], queries[k]) >= 0 &&
+                   turn_sign(p[t.b], p[t.c], queries[k]) >= 0 &&
+                   turn_sign(p[t.c], p[t.a], queries[k]) >= 0;
+        };
+        const auto first = std::find_if(mesh.triangles.begin(), mesh.triangles.end(), holds);
+        EXPECT(found[k].triangle ==
+               (first == mesh.triangles.end() ? geo::none : first - mesh.triangles.begin()));
+    }
+}
+
+const Group query_tests([] {
+    add_on_every_back_end(
+        "gcdt queries: on vertices, on edges, in holes and outside", [](auto& backend) {
+            const Drawing lattice = shapes::points(529, [](size_t i) {
+                return Point{double(i % 23) / 2 - 1, std::floor(double(i) / 23) / 2 - 1};
+            });
+            expect_located(
+                backend,
+                features({{rectangle(0, 0, 9, 9), rectangle(2, 2, 5, 5)}}, {{{{0, 0}, {9, 9}}}}),
+                gcdt::Domain::polygons, lattice.points);
+            expect_located(backend, drawing_of({{0, 0}, {1, 1}}), gcdt::Domain::hull, {{0, 0}});
+            for (uint32_t seed = 1; seed < 10; ++seed) {
+                const Drawing drawing = random_drawing(seed + seed / 5 * 9);
+                std::vector<Point> queries(
+                    drawing.points.begin(),
+                    drawing.points.begin() + std::min<int>(drawing.points.size(), 20));
+                for (size_t k = queries.size(); k-- > 1;)
+                    queries.push_back({queries[k].x / 2 + queries[k - 1].x / 2,
+                                       queries[k].y / 2 + queries[k - 1].y / 2});
+                expect_located(backend, drawing, gcdt::Domain::hull, queries);
+            }
+        });
+    add_on_every_back_end("gcdt queries: among thin strips they shoot rays", [](auto& backend) {
+        Drawing strips = seeded_strips(1500, 0.9);
+        std::vector<Point> queries = std::exchange(strips.region_seeds, {});
+        queries.insert(queries.end(), strips.holes.begin(), strips.holes.end());
+        for (const auto [a, b] : strips.segments)
+            queries.push_back({(strips.points[a].x + strips.points[b].x) / 2,
+                               (strips.points[a].y + strips.points[b].y) / 2});
+        strips.holes.clear();
+        expect_located(backend, strips, gcdt::Domain::hull, queries, 97);
+        expect_work<gcdt::detail::ShootRays>(backend, 100);
+    });
+    add("gcdt queries: they need the index, its context, and finite points", [] {
+        gcdt::Options options;
+        const Drawing square = drawing_of(rectangle(0, 0, 1, 1));
+        const auto failure = [&](geo::Context& context, Point query) {
+            return error_of([&] {
+                locate(context, gcdt::triangulate(cpu_context(), square.input(), options), &query,
+                       1);
+            });
+        };
+        EXPECT(contains(failure(cpu_context(), {0, 0}), "keep_index"));
+        options.keep_index = true;
+        geo::Context other(geo::cpu());
+        EXPECT(contains(failure(other, {0, 0}), "this context"));
+        EXPECT(contains(failure(cpu_context(), {0, NAN}), "query 0"));
+    });
+});
+
+// Points, lines and polygons in space. A polygon is its corners, in turn.
+struct Scene {
+    Drawing drawing;
+
+    Scene& with_points(const std::vector<Vertex>& points) {
+        for (const Vertex p : points)
+            drawing.points.push_back({p.x, p.y}), drawing.attributes.push_back(p.z);
+        return *this;
+    }
+    Scene& with_path(const std::vector<Vertex>& corners, bool is_polygon = true) {
+        const auto first = uint32_t(drawing.points.size()), size = uint32_t(corners.size());
+        for (uint32_t k = 0; k + uint32_t(!is_polygon) < size; ++k)
+            drawing.segments.push_back({first + k, first + (k + 1) % size});
+        drawing.polygons.resize(drawing.segments.size(),
+                                is_polygon ? uint32_t(drawing.fills.size()) : geo::none);
+        if (is_polygon)
+            drawing.fills.push_back(Fill::shell_less_holes),
+                drawing.domain = gcdt::Domain::polygons;
+        return with_points(corners);
+    }
+    // Builds it on the best device, checks it, and compares the bytes with the CPU's.
+    gcdt::Surface built() const {
+        const gcdt::Options options = with_everything(drawing.domain);
+        geo::Context context;
+        gcdt::Surface surface =
+            build_surface(context, drawing.input(), drawing.attributes.data(), options,
+                          [](const auto&... parts) { gcdt::check(parts...); });
+        check_heights(drawing.input(), drawing.attributes.data(), surface);
+        const gcdt::Surface reference =
+            build_surface(cpu_context(), drawing.input(), drawing.attributes.data(), options);
+        EXPECT(same_bytes(surface.mesh.triangles, reference.mesh.triangles));
+        EXPECT(surface.heights == reference.heights);
+        return surface;
+    }
+    cuacd::checking::Soup soup_of(const gcdt::Surface& surface) const {
+        std::vector<Point> points = drawing.points;
+        points.insert(points.end(), surface.added.begin(), surface.added.end());
+        const auto at = [&](uint32_t i) {
+            return Vertex{points[i].x, points[i].y, surface.heights[i]};
+        };
+        cuacd::checking::Soup soup;
+        for (const auto [a, b, c] : surface.mesh.triangles) soup.push_back({at(a), at(b), at(c)});
+        return soup;
+    }
+};
+
+std::vector<Vertex> level(const std::vector<Point>& ring, double z) {
+    std::vector<Vertex> corners(ring.size());
+    std::transform(ring.begin(), ring.end(), corners.begin(), [&](Point p) {
+        return Vertex{p.x, p.y, z};
+    });
+    return corners;
+}
+
+const Group surface_tests([] {
+    add("gcdt surfaces: a missing height is draped, or taken from the nearest edge", [] {
+        Scene scene;
+        scene.with_points({{0, 0, 0},
+                           {8, 0, 8},
+                           {0, 8, 16},
+                           {2, 2, NAN},
+                           {4, -3, NAN},
+                           {-1, 9, NAN},
+                           {8, 0, NAN}});
+        EXPECT(scene.built().heights == std::vector<double>{0, 8, 16, 6, 4, 16, 8});
+        EXPECT(scene.built().draped_outside == 2);
+        Scene square; // with points along its sides, and one beyond each
+        for (int k = 0; k < 9; ++k)
+            square.with_points({{double(k % 3), std::floor(k / 3.0), double(k * k)}});
+        const std::vector<double> beyond =
+            square.with_points({{0.5, -1, NAN}, {3, 0.5, NAN}, {1.5, 3, NAN}, {-1, 1.5, NAN}})
+                .built()
+                .heights;
+        EXPECT(std::vector(beyond.begin() + 9, beyond.end()) == std::vector{0.5, 14.5, 56.5, 22.5});
+        EXPECT(Scene().with_points({{0, 0, 2}, {4, 0, 6}, {1, 5, NAN}}).built().heights[2] == 3);
+        EXPECT(Scene().with_points({{0, 0, 2}, {4, 0, NAN}, {1, 5, NAN}}).built().heights[2] == 2);
+        scene.with_path({{1, 3, NAN}, {5, 3, NAN}}, false)
+            .with_path({{3, 1, 50}, {3, 4, 50}}, false);
+        EXPECT(scene.built().heights.back() == 50);
+        EXPECT(scene.built().conflicts.empty());
+    });
+    add("gcdt surfaces: lines that cross at two heights are reported", [] {
+        const gcdt::Surface surface = Scene()
+                                          .with_path({{5, 1, 8}, {5, 9, 8}}, false)
+                                          .with_path({{1, 5, 2}, {9, 5, 2}}, false)
+                                          .built();
+        EXPECT(surface.conflicts.size() == 1);
+        EXPECT(surface.conflicts[0].at.x == 5);
+        EXPECT(surface.conflicts[0].high == 8);
+        EXPECT(surface.heights[4] == 2);
+    });
+    add("gcdt surfaces: roofs stay level where they meet, overlap or stack", [] {
+        for (uint32_t seed = 0; seed < 40; ++seed) {
+            Random random(seed);
+            Scene scene;
+            std::vector<double> areas;
+            for (int k = 0; k < 4; ++k) {
+                const double x = random.below(5), y = random.below(5), width = 1 + random.below(3),
+                             height = 1 + random.below(3);
+                scene.with_path(level(rectangle(x, y, x + width, y + height), k));
+                areas.push_back(width * height);
+            }
+            const gcdt::Surface surface = scene.built();
+            size_t t = 0;
+            for (const auto& facet : scene.soup_of(surface)) {
+                const uint32_t k = surface.mesh.regions[t++] - 1;
+                for (const Vertex& corner : facet) EXPECT(corner.z == k);
+                areas[k] -= cuacd::checking::area_vector(facet).z;
+            }
+            EXPECT(areas == std::vector<double>(4));
+            EXPECT(surface.conflicts.empty());
+        }
+    });
+    add("gcdt surfaces: a building comes out closed, however it is turned", [] {
+        for (const double degrees : {0.0, 0.1, 33.0}) {
+            const shapes::Mesh house = turned(l_prism(), {1, 2, 0}, degrees);
+            Scene scene;
+            for (auto quad = house.vertices.begin(); quad != house.vertices.end(); quad += 4)
+                scene.with_path({quad, quad + 4});
+            const cuacd::checking::Soup soup = scene.soup_of(scene.built());
+            EXPECT(is_near(cuacd::checking::volume(soup), 3, 1e-9));
+            EXPECT(degrees > 0 || soup.size() == house.triangles.size());
+        }
+    });
+    add("gcdt surfaces: the checker rejects a ramp and a trench", [] {
+        Scene scene;
+        scene.with_path(level(rectangle(0, 0, 1, 1), 3)).with_path(level(rectangle(1, 0, 2, 1), 9));
+        for (const double z : {3.0, 0.0}) {
+            gcdt::Surface surface = scene.built();
+            surface.heights[4] = z;
+            EXPECT(contains(error_of([&] {
+                                check_heights(scene.drawing.input(),
+                                              scene.drawing.attributes.data(), surface);
+                            }),
+                            "height"));
+        }
     });
 });
 
@@ -1653,6 +1952,12 @@ const Group promise_tests([] {
             together(box({0, 0, 0}, {1, 1, 1}), box({0.1, 0.1, 0.5}, {1.2, 0.9, 0.5}));
         EXPECT(is_in_a_hull(decomposed(both).hulls, {1.19, 0.89, 0.5}));
     });
+    add("cuacd promise: a shell that faces in and sticks out is a body, not a cavity", [] {
+        const Mesh both = together(l_prism(), inside_out(box({0.1, 0.1, 0.2}, {1.4, 1.4, 0.8})));
+        const cuacd::Result result = decomposed(both);
+        EXPECT(is_in_a_hull(result.hulls, {0.5, 0.5, 0.5}));
+        EXPECT(is_near(result.inertia.volume, 3.096, 0.005));
+    });
     add("cuacd promise: convex bodies that overlap are their own hulls", [] {
         for (uint32_t seed = 0; seed < 6; ++seed) {
             Random random(seed);
@@ -1778,10 +2083,10 @@ const Group limit_tests([] {
             EXPECT(result.hulls.parts.size() == 2);
             EXPECT(is_near(volume_of(result.hulls), 3, 0.06));
         }
-        options.tolerance = 800;
-        const cuacd::Result loose = decomposed(shapes::moved(shapes::l_prism(), 1000, {}), options);
+        options.tolerance = 100;
+        const cuacd::Result loose = decomposed(tube(1000, 40, 100, 16), options);
         EXPECT(loose.hulls.parts.size() == 1);
-        EXPECT(is_near(loose.threshold, 0.8, 1e-9));
+        EXPECT(is_near(loose.threshold, 0.1, 1e-9));
     });
     add("cuacd limits: a thin plate is thickened for PhysX on the GPU", [] {
         cuacd::Options options;

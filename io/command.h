@@ -5,7 +5,6 @@
 #include "plan.h"
 
 #include <sys/resource.h>
-#include <sstream>
 
 namespace io {
 
@@ -216,6 +215,8 @@ public:
     explicit Runner(geo::Device device)
         : context_(in_background(
               [device] { return std::make_shared<geo::Context>(device, geo::thread_stream()); })) {}
+
+    geo::Context& context() const { return *context_.get(); }
 
     // Between jobs of different sizes: trades the slabs for one that would have held the largest so
     // far.

@@ -246,11 +246,6 @@ private:
         return {mass_.value_or(unit.volume * density), unit.centre, unit.moments * density,
                 unit.products * density};
     }
-    static std::string four_digits(double value) {
-        char digits[32];
-        return {digits,
-                std::to_chars(digits, std::end(digits), value, std::chars_format::general, 4).ptr};
-    }
     void draw_round(const HullSet& pieces, int frame) const {
         for (const std::string format : {".obj", ".png"}) {
             const std::string path = Frames(command_, {}).path(frame, "pieces" + format);
@@ -272,8 +267,8 @@ private:
                 {"concavity", join(rounded(result.concavity, 1e5))},
                 {"stand_off", join(rounded(result.stand_off, 1e5))},
                 {"burial", join(rounded(result.burial, 1e5))},
-                {"volume", four_digits(result.inertia.volume)},
-                {"added_volume", four_digits(result.added_volume)}};
+                {"volume", significant(result.inertia.volume, 4)},
+                {"added_volume", significant(result.added_volume, 4)}};
     }
 
     cuacd::Options options_;

@@ -6,8 +6,18 @@
 namespace io {
 
 using gcdt::Domain;
+using gcdt::Fill;
 using gcdt::Point;
 using gcdt::Segment;
+
+constexpr double missing_height = NAN;
+
+// One that has polygons, or no geometry at all.
+struct Feature {
+    uint32_t number;            // among all features of the input, from 1
+    std::string id, properties; // as JSON: a value, and members without their braces; may be empty
+    std::string name;           // for people; may be empty
+};
 
 // What an input file holds.
 struct Drawing {
@@ -21,14 +31,25 @@ struct Drawing {
     std::vector<const char*> segment_places;             // in the source
     uint32_t base = 1;                                   // the number of the first point in a file
 
-    Domain domain = Domain::hull; // what the format's users expect
-    std::string node_path;        // if the points were in a file of their own
+    std::vector<Fill> fills;          // by polygon, or empty
+    std::vector<uint32_t> feature_of; // by polygon, or empty: its place in `features`
+    std::vector<Feature> features;
+    std::set<std::string> property_names;
+    uint32_t feature_count = 0, first_boundary = none;
+    std::string crs; // the coordinate system, as a name or as WKT; may be empty
+
+    Domain domain = Domain::hull;  // what the format's users expect
+    std::string node_path;         // if the points were in a file of their own
+    std::string columns;           // of a table: those that were used
+    bool has_named_height = false; // ReadOptions::height was found
+    std::vector<std::string> remarks;
 
     gcdt::Input input() const {
         return {
             points.data(),       points.size(),       segments.data(),
             segments.size(),     holes.data(),        holes.size(),
-            region_seeds.data(), region_seeds.size(), polygons.empty() ? nullptr : polygons.data()};
+            region_seeds.data(), region_seeds.size(), polygons.empty() ? nullptr : polygons.data(),
+            fills.data(),        fills.size(),        first_boundary};
     }
     void add_points(const std::vector<Drawing>& blocks) {
         size_t count = points.size();
@@ -41,6 +62,63 @@ struct Drawing {
                                  block.point_markers.end());
         }
     }
+    bool has_markers() const {
+        const auto is_set = [](int64_t marker) { return marker != 0; };
+        return std::any_of(point_markers.begin(), point_markers.end(), is_set) ||
+               std::any_of(segment_markers.begin(), segment_markers.end(), is_set);
+    }
+    // A drawing in which no point has a height is flat.
+    void drop_missing_heights() {
+        if (std::any_of(attributes.begin(), attributes.end(),
+                        [](double z) { return !std::isnan(z); }))
+            return;
+        attributes.clear();
+        attribute_count = 0;
+    }
 };
+
+// What the command line says about the input.
+struct ReadOptions {
+    std::vector<std::string>
+        columns{};                // of x, y and perhaps z in a table: names, or numbers from 1
+    uint32_t base = 1;            // the number of the first point, unless the file has its own
+    std::string height{};         // the property or column that holds it
+    std::set<uint32_t> classes{}; // of lidar points; all, if it is empty
+    double tolerance = 0;         // for curves; 0 takes a share of the drawing's size
+    std::optional<Fill> fill{};
+    bool needs_height = true; // it is an error if this file lacks `height`
+};
+
+inline std::string epsg_name(int64_t code) {
+    return code == 4326 ? "urn:ogc:def:crs:OGC:1.3:CRS84" : join("urn:ogc:def:crs:EPSG::", code);
+}
+
+// From the WKT of a .prj or a LAS file. It is kept as it is, unless it ends with its own EPSG code.
+inline std::string crs_of_wkt(std::string_view wkt) {
+    wkt = trimmed(wkt.substr(0, wkt.find('\0')));
+    if (starts_with(wkt, R"(GEOGCS["GCS_WGS_1984")")) return epsg_name(4326);
+    const size_t authority = wkt.rfind("[\"EPSG\",");
+    if (authority == std::string_view::npos || wkt.find(']', authority) + 2 != wkt.size())
+        return std::string(wkt);
+    uint32_t code = 0;
+    const std::string_view rest = wkt.substr(authority + 8);
+    std::from_chars(rest.data() + int(rest[0] == '"'), rest.data() + rest.size(), code);
+    return code > 0 ? epsg_name(code) : std::string(wkt);
+}
+
+// The file beside the source with another extension, in either case, if there is one.
+inline std::optional<Source> sidecar_of(const Source& source, std::string extension) {
+    for (int upper = 0; upper < 2 && source.path() != "-"; ++upper) {
+        const fs::path path = fs::path(source.path()).replace_extension(extension);
+        if (std::error_code missing; fs::exists(path, missing)) return Source(path.string());
+        for (char& c : extension) c = char(std::toupper(c));
+    }
+    return std::nullopt;
+}
+
+inline std::string crs_beside(const Source& source) {
+    const std::optional<Source> prj = sidecar_of(source, ".prj");
+    return prj ? crs_of_wkt(prj->bytes()) : "";
+}
 
 } // namespace io

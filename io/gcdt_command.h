@@ -1,8 +1,10 @@
 // The command line of gcdt. Include gcdt.cu first.
 #pragma once
 
+#include "amend.h"
 #include "command.h"
 #include "gcdt_formats.h"
+#include "remarks.h"
 
 namespace io {
 
@@ -21,6 +23,8 @@ public:
           }) {
         command_.quiet = command_.quiet || switches_['Q'];
         reading_.base = switches_['z'] ? 0 : 1;
+        if (reading_.columns.size() == 3 && !reading_.height.empty())
+            throw UsageError("--columns names the height already");
     }
 
     // Which files Triangle's rules write depends on what the input holds, so the paths are planned
@@ -34,31 +38,37 @@ public:
         Runner runner(command_.device);
         const Source source(command_.input);
         if (format_.empty()) format_ = guess_format(source);
-        Drawing drawing = read_drawing(source, format_, reading_);
+        Drawing drawing = read_inputs(source);
         name_outputs(drawing);
         const gcdt::Options options = options_for(drawing, frames);
         frames.make_room(plan_paths(frames, drawing.node_path));
 
         progress.begin("triangulating");
-        gcdt::Input input = drawing.input();
-        if (switches_['O']) input.hole_count = 0;
-        const gcdt::Result result = runner.run(
-            command_, [&](geo::Context& context) { return triangulate(context, input, options); },
+        Computed computed = runner.run(
+            command_, [&](geo::Context& context) { return compute(context, drawing, options); },
             [&](uint32_t s) {
                 return s < drawing.segment_places.size() ? source.line_at(drawing.segment_places[s])
                                                          : 0;
             });
+        gcdt::Surface& surface = computed.surface;
+        surface.mesh.statistics = computed.statistics;
         progress.begin("checking");
-        if (command_.check) check(input, options.domain, result);
+        if (command_.check)
+            has_surface(drawing)
+                ? check_heights(drawing.input(), drawing.attributes.data(), surface)
+                : check(input_of(drawing), options, surface.mesh);
         progress.begin("writing");
-        const Figures figures = {{"points", join(input.point_count)},
-                                 {"distinct", join(result.distinct_points)},
-                                 {"segments", join(input.segment_count)},
-                                 {"crossings", join(result.crossings.size())},
-                                 {"triangles", join(result.triangles.size())}};
-        write(Triangulation(std::move(drawing), result, style_for(options, result)), figures);
+        const Figures figures = figures_of(drawing, computed);
+        Triangulation::Style style = style_for(drawing, options, surface.mesh);
+        style.write_terrain_model = [&](Writer& out, const Triangulation& mesh) {
+            write_terrain_model(out, mesh, runner.context());
+        };
+        if (has_surface(drawing)) adopt(drawing, surface);
+        const Triangulation mesh(std::move(drawing), surface.mesh, style);
+        write(mesh, figures);
         progress.end();
-        report(result, figures);
+        for (const std::string& remark : remarks_on(mesh, surface)) command_.say(remark);
+        report(surface.mesh, figures);
     }
 
 private:
@@ -70,8 +80,18 @@ private:
         "  -o FILE             a file, or - for standard output. Without -o, --check or --json,\n"
         "                      a.poly gives a.1.node, a.1.ele and a.1.poly\n"
         "  --from, --to FORMAT the format of the input, and of standard output (default obj)\n"
-        "  --columns X,Y[,Z]   a table's columns, counted from 1\n"
-        "  --even-odd          a .poly's segments are rings, filled by even-odd depth\n"
+        "  --with FILE         breaklines or a boundary from a second file\n"
+        "  --columns X,Y[,Z]   a table's columns, by name or counted from 1\n"
+        "  --height PROPERTY   the property or column that holds the heights\n"
+        "  --nodata Z          leave out the points at that height\n"
+        "  --class N[,N...]    keep these classes of lidar points; 2 is the ground\n"
+        "  --tolerance D       how far a chord may be from an SVG's curve (default: size / 10000)\n"
+        "  --fill RULE         nonzero, evenodd or positive (default: a shell less its holes)\n"
+        "  --even-odd          the same as --fill evenodd\n"
+        "  --enclosed          fill what loose lines enclose; with --fill, by that rule\n"
+        "  --max-edge D        leave out the triangles with a longer edge\n"
+        "  --keep-points       keep the points that a mesh of polygons does not use\n"
+        "  --cell SIZE         of the terrain model that -o FILE.asc writes\n"
         "Triangle's switches:\n"
         "  -p  read the .poly       -c  keep the convex hull  -A  write regions in the .ele\n"
         "  -e  write the .edge      -n  write the .neigh      -z  count from 0\n"
@@ -83,15 +103,57 @@ private:
         if (word == "--from" || word == "--to") {
             const std::string name = lower_case(rest.value_of(word));
             (word == "--from" ? format_ : piped_format_) = name[0] == '.' ? name : '.' + name;
-        } else if (word == "--columns") {
-            for (const std::string& column : rest.list_of(word))
-                reading_.columns.push_back(Arguments::number(word, column, 1, 10000) - 1);
-            if (reading_.columns.size() < 2 || reading_.columns.size() > 3)
-                throw UsageError("--columns takes X,Y or X,Y,Z");
-        } else if (word == "--even-odd") {
-            even_odd_ = true;
+        } else if (take_reading_option(word, rest) || take_domain_option(word, rest)) {
+            return true;
+        } else if (word == "--cell") {
+            cell_ = Arguments::number(word, rest.value_of(word), 1e-300, 1e300);
+        } else if (word == "--keep-points") {
+            keeps_points_ = true;
         } else if (word.size() > 1 && word[0] == '-' && word[1] != '-') {
             for (const char letter : word.substr(1)) take_switch(letter);
+        } else {
+            return false;
+        }
+        return true;
+    }
+    bool take_reading_option(const std::string& word, Arguments& rest) {
+        if (word == "--columns") {
+            reading_.columns = rest.list_of(word);
+            if (reading_.columns.size() < 2 || reading_.columns.size() > 3)
+                throw UsageError("--columns takes X,Y or X,Y,Z");
+            for (const std::string& column : reading_.columns) {
+                if (column.find_first_not_of("-0123456789") == std::string::npos)
+                    Arguments::number(word, column, 1, 10000);
+            }
+        } else if (word == "--class") {
+            for (const std::string& item : rest.list_of(word))
+                reading_.classes.insert(Arguments::number(word, item, 0, 255));
+        } else if (word == "--height") {
+            reading_.height = rest.value_of(word);
+        } else if (word == "--with") {
+            with_.push_back(rest.value_of(word));
+        } else if (word == "--nodata") {
+            nodata_ = Arguments::number(word, rest.value_of(word), -DBL_MAX, DBL_MAX);
+        } else if (word == "--tolerance") {
+            reading_.tolerance = Arguments::number(word, rest.value_of(word), 1e-300, 1e300);
+        } else {
+            return false;
+        }
+        return true;
+    }
+    bool take_domain_option(const std::string& word, Arguments& rest) {
+        if (word == "--fill" || word == "--even-odd") {
+            const std::map<std::string, Fill> rules = {{"nonzero", Fill::nonzero},
+                                                       {"evenodd", Fill::even_odd},
+                                                       {"positive", Fill::positive}};
+            const auto rule =
+                rules.find(word == "--fill" ? lower_case(rest.value_of(word)) : "evenodd");
+            if (rule == rules.end()) throw UsageError("--fill takes nonzero, evenodd or positive");
+            reading_.fill = rule->second;
+        } else if (word == "--enclosed") {
+            encloses_ = true;
+        } else if (word == "--max-edge") {
+            max_edge_ = Arguments::number(word, rest.value_of(word), 1e-150, 1e150);
         } else {
             return false;
         }
@@ -120,6 +182,8 @@ private:
     void name_input() {
         std::string& path = command_.input;
         const std::string extension = extension_of(path);
+        for (const std::string& other : with_) refuse_with_conversion(other, extension_of(other));
+        refuse_with_conversion(path, format_.empty() ? extension : format_);
         if (path == "-" || !format_.empty()) return;
         if (extension == ".node" && switches_['p']) path = TriangleReader::sibling(path, ".poly");
         std::error_code missing;
@@ -128,6 +192,42 @@ private:
             (extension.empty() || fs::exists(completed, missing)))
             path = completed;
         format_ = extension_of(path);
+    }
+
+    bool is_triangles_own() const { return is_one_of(format_, {".node", ".poly"}); }
+    // Triangle's files keep Triangle's way with attributes.
+    bool has_surface(const Drawing& drawing) const {
+        return drawing.attribute_count > 0 && !is_triangles_own();
+    }
+
+    Drawing read_inputs(const Source& source) const {
+        if (is_triangles_own() && (!with_.empty() || nodata_))
+            throw UsageError("--with and --nodata do not apply to Triangle's files");
+        ReadOptions reading = reading_;
+        reading.needs_height = with_.empty();
+        Drawing drawing = read_drawing(source, format_, reading);
+        if (!reading_.classes.empty() && format_ != ".las")
+            throw UsageError("--class applies to a LAS file");
+        if (!reading_.columns.empty() && drawing.columns.empty())
+            throw UsageError("--columns applies to a table");
+        reading.columns.clear();
+        for (const std::string& path : with_) {
+            const Source other(path);
+            if (is_one_of(extension_of(path), {".node", ".poly", ".png", ".jpg", ".jpeg"}))
+                throw UsageError("--with takes no file of Triangle's and no image");
+            add_drawing(drawing,
+                        read_drawing(other, path == "-" ? guess_format(other) : extension_of(path),
+                                     reading),
+                        other);
+        }
+        if (!reading_.height.empty() && !drawing.has_named_height)
+            throw source.error(join("nothing has a number in ", json_text(reading_.height)));
+        if (nodata_) apply_nodata(drawing, *nodata_);
+        if (!is_triangles_own()) remark_on_oddities(drawing);
+        const bool has_only_lines = drawing.domain != Domain::polygons && !drawing.segments.empty();
+        choose_domain(drawing, reading_.fill, encloses_ || (reading_.fill && has_only_lines),
+                      !is_triangles_own());
+        return drawing;
     }
 
     // As in Triangle, a.poly gives a.1, and a.7.poly gives a.8.
@@ -174,10 +274,13 @@ private:
         Plan plan;
         plan.add_input(command_.input);
         plan.add_input(second_input);
+        for (const std::string& path : with_) plan.add_input(path);
         for (const std::string& path : command_.outputs) {
             if (command_.json && path == "-")
                 throw UsageError("--json and -o - both need standard output");
             gcdt_formats().writer(path, format_of(path));
+            if (format_of(path) == ".asc" && cell_ == 0)
+                throw UsageError(path + " needs --cell SIZE");
             if (format_of(path) == ".png") refuse_without_stb(path);
             plan.add_output(path, command_.input);
         }
@@ -190,12 +293,23 @@ private:
 
     gcdt::Options options_for(const Drawing& drawing, const Frames& frames) const {
         gcdt::Options options;
-        options.domain = even_odd_ && format_ == ".poly" ? Domain::polygons : drawing.domain;
+        options.domain = drawing.domain;
+        options.max_edge = max_edge_;
+        const bool has_markers = drawing.has_markers();
         if (switches_['c']) options.domain = Domain::hull;
         for (const std::string& path : command_.outputs) {
-            options.topology = options.topology ||
-                               is_one_of(format_of(path), {".neigh", ".edge", ".poly"}) ||
-                               (format_of(path) == ".node" && !switches_['B']);
+            options.topology =
+                options.topology ||
+                is_one_of(format_of(path), {".neigh", ".edge", ".poly", ".msh"}) ||
+                (!switches_['B'] &&
+                 (format_of(path) == ".node" ||
+                  (has_markers &&
+                   is_one_of(format_of(path), {".vtk", ".ply", ".obj", ".geojson", ".json"}))));
+            if (format_of(path) != ".asc") continue;
+            if (drawing.attribute_count == 0)
+                throw file_error(command_.input, 0, "it has no heights for a terrain model");
+            raster_of(drawing);
+            options.keep_index = true;
         }
         options.subsegments = options.topology || command_.check;
         options.keep_carved = command_.check;
@@ -210,11 +324,90 @@ private:
         };
         return options;
     }
+    gcdt::Input input_of(const Drawing& drawing) const {
+        gcdt::Input input = drawing.input();
+        if (switches_['O']) input.hole_count = 0;
+        return input;
+    }
+    struct Computed {
+        gcdt::Surface surface; // only its mesh, unless the drawing has a surface
+        geo::Statistics statistics;
+    };
+    Computed compute(geo::Context& context, const Drawing& drawing,
+                     const gcdt::Options& options) const {
+        Computed computed;
+        if (has_surface(drawing)) {
+            const auto inspect = [](const auto&... parts) { gcdt::check(parts...); };
+            computed.surface =
+                build_surface(context, drawing.input(), drawing.attributes.data(), options,
+                              command_.check ? gcdt::Inspector(inspect) : nullptr);
+        } else {
+            computed.surface.mesh = triangulate(context, input_of(drawing), options);
+        }
+        computed.statistics = computed.surface.mesh.statistics;
+        return computed;
+    }
+    static void adopt(Drawing& drawing, gcdt::Surface& surface) {
+        drawing.points.insert(drawing.points.end(), surface.added.begin(), surface.added.end());
+        drawing.attributes = std::move(surface.heights);
+    }
+    static Figures figures_of(const Drawing& drawing, const Computed& computed) {
+        const gcdt::Result& mesh = computed.surface.mesh;
+        Figures figures = {{"points", join(drawing.points.size())},
+                           {"distinct", join(mesh.distinct_points)},
+                           {"segments", join(drawing.segments.size())},
+                           {"crossings", join(mesh.crossings.size() + computed.surface.crossings)},
+                           {"triangles", join(mesh.triangles.size())}};
+        if (!drawing.fills.empty() && drawing.feature_count > 0)
+            figures.emplace_back("features", join(drawing.feature_count));
+        if (!drawing.columns.empty()) figures.emplace_back("columns", json_text(drawing.columns));
+        return figures;
+    }
+
+    // Over the points that are in a triangle, or over all before that is known.
+    Raster raster_of(const Drawing& drawing, const std::vector<uint32_t>& numbers = {}) const {
+        Extent extent;
+        for (size_t i = 0; i < drawing.points.size(); ++i) {
+            if (numbers.empty() || numbers[i] != none)
+                extent.add({drawing.points[i].x, drawing.points[i].y, 0});
+        }
+        if (extent.low.x > extent.high.x) extent.add({});
+        const Raster raster{{extent.low.x, extent.low.y}, {extent.high.x, extent.high.y}, cell_};
+        if (raster.columns() * raster.rows() <= Raster::max_cells) return raster;
+        throw file_error(command_.input, 0,
+                         join("--cell ", cell_, " gives ", raster.columns(), " by ", raster.rows(),
+                              " cells; the limit is ", Raster::max_cells));
+    }
+    void write_terrain_model(Writer& out, const Triangulation& mesh, geo::Context& context) const {
+        const std::vector<double>& values = mesh.drawing.attributes;
+        const double least = values.empty() ? 0 : *std::min_element(values.begin(), values.end());
+        const double nodata = least > -9999 ? -9999 : 2 * std::floor(least);
+        write_esri_grid(
+            out, raster_of(mesh.drawing, mesh.numbers_of_used_points()), nodata,
+            [&](const std::vector<Point>& centres) {
+                const geo::Output<gcdt::Barycentric> found =
+                    locate(context, mesh.result, centres.data(), centres.size());
+                if (command_.check)
+                    check_located(mesh.drawing.points.data(), mesh.result, centres.data(), found);
+                std::vector<double> heights(found.size(), NAN);
+                for (size_t k = 0; k < found.size(); ++k) {
+                    if (found[k].triangle == none) continue;
+                    const auto [a, b, c] = mesh.result.triangles[found[k].triangle];
+                    heights[k] = gcdt::interpolate(found[k], mesh.position(a).z, mesh.position(b).z,
+                                                   mesh.position(c).z);
+                }
+                return heights;
+            });
+    }
+
     // As in Triangle, -A acts on a .poly, and only then does its own .poly keep the regions.
-    Triangulation::Style style_for(const gcdt::Options& options, const gcdt::Result& result) const {
+    Triangulation::Style style_for(const Drawing& drawing, const gcdt::Options& options,
+                                   const gcdt::Result& result) const {
         Triangulation::Style style;
         style.has_edges = options.topology;
-        style.drops_unused_points = switches_['j'];
+        style.drops_unused_points =
+            switches_['j'] || (!keeps_points_ && !is_triangles_own() &&
+                               (drawing.domain != Domain::hull || max_edge_ > 0));
         style.writes_markers = !switches_['B'];
         style.writes_regions = switches_['A'] && (format_ == ".poly" || result.regions.size() > 0);
         style.writes_region_seeds = switches_['A'] || !names_as_triangle_;
@@ -243,7 +436,9 @@ private:
                 "no triangles: ",
                 result.collinear
                     ? "there are no three points that are not on one line"
-                    : "the segments enclose nothing, or only holes; -c keeps the convex hull"));
+                    : (max_edge_ > 0 ? "all have an edge over --max-edge, or are outside the domain"
+                                     : "the segments enclose nothing, or only holes; -c keeps the "
+                                       "convex hull")));
         }
         command_.say(summary_of(command_, result.statistics, figures));
         if (!switches_['V'] || command_.quiet) return;
@@ -255,7 +450,10 @@ private:
     Switches switches_;
     std::string format_, piped_format_ = ".obj";
     ReadOptions reading_;
-    bool even_odd_ = false, names_as_triangle_ = false;
+    std::vector<std::string> with_;
+    std::optional<double> nodata_;
+    double max_edge_ = 0, cell_ = 0;
+    bool encloses_ = false, keeps_points_ = false, names_as_triangle_ = false;
     Command command_; // last, since reading it sets the others
 };
 

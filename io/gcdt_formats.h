@@ -1,24 +1,33 @@
 // The formats of gcdt. Include gcdt.cu first.
 #pragma once
 
+#include "esri_grid.h"
 #include "format.h"
 #include "geojson.h"
-#include "obj.h"
+#include "gmsh.h"
+#include "las.h"
 #include "plan_view.h"
 #include "ply.h"
+#include "shapefile.h"
 #include "silhouette.h"
+#include "surface_files.h"
+#include "svg.h"
 #include "table.h"
 #include "triangle.h"
 #include "vtk.h"
-#include "wkt.h"
 
 namespace io {
 
-struct ReadOptions {
-    std::vector<size_t>
-        columns{};     // of x, y and perhaps z in a table, from 0; or else it shows which
-    uint32_t base = 1; // the number of the first point, unless the file has its own
-};
+// Grids and tables share their extensions.
+inline Drawing read_grid_or_table(const Source& source, const ReadOptions& options) {
+    return is_esri_grid(source) ? read_esri_grid(source) : TableReader(source, options).read();
+}
+
+// A query or a GIS may write a geometry's properties beside it.
+inline Drawing read_wkt_file(const Source& source, const ReadOptions& options) {
+    TableReader table(source, options);
+    return table.has_properties() ? table.read() : WktReader::read(source, options);
+}
 
 using DrawingFormats =
     Formats<Drawing(const Source&, const ReadOptions&), void(Writer&, const Triangulation&)>;
@@ -40,22 +49,33 @@ inline const DrawingFormats& gcdt_formats() {
          [](Writer& out, Of mesh) { TriangleWriter(out, mesh).write_neigh(); }},
         {".edge", "Triangle's edges", nullptr,
          [](Writer& out, Of mesh) { TriangleWriter(out, mesh).write_edge(); }},
-        {".csv .tsv .txt .xyz", "a table of points",
-         [](In in, How how) { return TableReader(in, how.columns).read(); }, nullptr},
-        {".geojson .json", "GeoJSON", [](In in, How) { return GeoJsonReader(in).read(); },
-         write_geojson},
-        {".wkt", "well-known text", [](In in, How) { return WktReader(in).read(); }, nullptr},
-        {".obj", "Wavefront OBJ", nullptr,
-         [](Writer& out, Of mesh) {
-             write_obj(out, span_of(std::vector{mesh.surface().object()}));
-         }},
+        {".csv .tsv .txt .xyz", "a table of points, or with a column of WKT", read_grid_or_table,
+         nullptr},
+        {".geojson .json", "GeoJSON", [](In in, How how) { return GeoJsonReader(in, how).read(); },
+         [](Writer& out, Of mesh) { GeoJsonWriter(out, mesh).write(); }},
+        {".geojsonl .geojsons", "GeoJSON, a feature to a line",
+         [](In in, How how) { return GeoJsonReader(in, how).read(); }, nullptr},
+        {".ndjson .jsonl", "the same", [](In in, How how) { return GeoJsonReader(in, how).read(); },
+         nullptr},
+        {".wkt", "well-known text", read_wkt_file, write_wkt},
+        {".shp", "Esri shapefile", [](In in, How how) { return ShapefileReader(in, how).read(); },
+         nullptr},
+        {".las", "lidar points", read_las, nullptr},
+        {".asc", "Esri grid; as output, see --cell", read_grid_or_table,
+         [](Writer& out, Of mesh) { mesh.style.write_terrain_model(out, mesh); }},
+        {".msh", "Gmsh 2.2, with physical groups", nullptr, write_gmsh},
+        {".obj", "Wavefront OBJ", nullptr, write_grouped_obj},
+        {".stl", "STL", nullptr,
+         [](Writer& out, Of mesh) { write_stl(out, mesh.surface().object()); }},
+        {".glb", "binary glTF", nullptr, write_surface_glb},
         {".off", "Geomview OFF", nullptr,
          [](Writer& out, Of mesh) { write_off(out, mesh.surface()); }},
         {".ply", "binary PLY", nullptr,
          [](Writer& out, Of mesh) { write_ply(out, mesh.surface()); }},
         {".vtk", "legacy VTK", nullptr,
          [](Writer& out, Of mesh) { write_vtk(out, mesh.surface()); }},
-        {".svg", "a picture", nullptr, write_svg},
+        {".svg", "filled shapes, or a picture",
+         [](In in, How how) { return svg::Reader(in, how).read(); }, write_svg},
         {".png", "a shape to trace, or a picture", [](In in, How) { return read_silhouette(in); },
          write_png},
         {".jpg .jpeg", "a shape to trace", [](In in, How) { return read_silhouette(in); }, nullptr},
@@ -67,14 +87,18 @@ inline const DrawingFormats& gcdt_formats() {
 inline std::string guess_format(const Source& source) {
     if (source.bytes().substr(0, 4) == "\x89PNG" || source.bytes().substr(0, 2) == "\xff\xd8")
         return ".png";
+    if (starts_with(source.bytes(), "LASF")) return ".las";
+    if (starts_with(source.bytes(), std::string_view("\0\0\x27\x0a", 4))) return ".shp";
     Tokens tokens(source, source.text());
     if (tokens.peek() == '{') return ".geojson";
-    std::string start = lower_case(source.text().substr(0, 256));
+    if (tokens.peek() == '<') return ".svg";
+    std::string start = lower_case(source.text().substr(0, 1024));
     start.erase(std::remove_if(start.begin(), start.end(),
                                [](char c) { return is_blank(c) || c == 'z' || c == 'm'; }),
                 start.end());
-    for (const char* opening : {"point(", "linestring(", "polygon(", "collection("}) {
-        if (start.find(opening) != std::string::npos) return ".wkt";
+    for (const char* opening : {"point(", "string(", "ring(", "polygon(", "collection(", "tin(",
+                                "triangle(", "surface("}) {
+        if (contains(start, opening)) return ".wkt";
     }
     // Triangle's files have a header "count 2 ...", and then rows that are numbered in order.
     Scanner in(source);
@@ -91,6 +115,20 @@ inline std::string guess_format(const Source& source) {
             return row >= 2 ? ".node" : ".csv";
     }
     return TriangleReader::next_row(in) ? ".poly" : ".node";
+}
+
+// Formats that other programs convert well are refused with the command that does it.
+inline void refuse_with_conversion(const std::string& path, const std::string& format) {
+    if (format == ".laz") throw laz_error(path);
+    const std::map<std::string, const char*> known = {
+        {".gpkg", "GeoPackage"}, {".kml", "KML"}, {".kmz", "KMZ"}, {".dxf", "DXF"}};
+    if (known.count(format) == 0) return;
+    const bool is_cad = format == ".dxf";
+    throw file_error(path, 0,
+                     join(known.at(format), " is not read; convert it on the way in",
+                          is_cad ? "" : " (of several layers, name one after the file)",
+                          ": ogr2ogr -f GeoJSON /vsistdout/ ", shell_word(path), " | gcdt -",
+                          is_cad ? " --enclosed --fill evenodd" : "", " -o out.ply"));
 }
 
 inline Drawing read_drawing(const Source& source, const std::string& format,

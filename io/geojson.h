@@ -2,85 +2,163 @@
 #pragma once
 
 #include "features.h"
-#include "json.h"
 #include "triangulation.h"
 
 namespace io {
 
-// RFC 7946. Several objects may follow each other, as in line-delimited files.
+// RFC 7946, and the "crs" of 2008. Several objects may follow each other, as in line-delimited
+// files.
 class GeoJsonReader : FeatureBuilder {
 public:
-    explicit GeoJsonReader(const Source& source)
-        : FeatureBuilder(source), in_(source, source.text()) {}
+    GeoJsonReader(const Source& source, const ReadOptions& options)
+        : FeatureBuilder(source, options) {}
 
     Drawing read() {
-        while (in_.peek() != '\0') read_object(Json(in_));
+        for (Tokens in(source, source.text()); in.peek() != '\0';) read_object(Json(in), true);
         return finish();
     }
 
 private:
-    void read_object(const Json& object) {
+    // A geometry that is in no feature is one by itself.
+    void read_object(const Json& object, bool is_feature) {
         const auto members = object.members("a feature or a geometry");
         const auto member = [&](const char* name) {
             if (members.count(name) == 0)
                 throw object.error(join("this object has no \"", name, '"'));
             return members.at(name);
         };
+        if (members.count("crs") > 0) read_crs(member("crs"));
         const std::string type = lower_case(member("type").string("the type"));
-        if (type == "featurecollection" || type == "geometrycollection") {
-            const char* name = type[0] == 'f' ? "features" : "geometries";
-            for (const Json& part : member(name).elements(name)) read_object(part);
+        std::vector<Property> properties;
+        if (type == "featurecollection") {
+            for (const Json& part : member("features").elements("features"))
+                read_object(part, true);
+            return;
+        }
+        if (type == "geometrycollection") {
+            for (const Json& part : member("geometries").elements("geometries"))
+                read_object(part, false);
         } else if (type == "feature") {
-            if (members.count("geometry") > 0) read_object(member("geometry"));
-        } else if (const auto kind = kind_of(type)) {
-            const Json coordinates = member("coordinates");
-            for (const Json& part : kind->second ? coordinates.elements("the coordinates")
-                                                 : std::vector{coordinates}) {
-                read_part(part, kind->first);
+            if (members.count("geometry") > 0) read_object(member("geometry"), false);
+            if (members.count("properties") > 0 && member("properties").is_object()) {
+                for (const auto& [name, value] : member("properties").parts('{', "", ""))
+                    properties.push_back({Json::unescape(name), value.compact_text()});
             }
+        } else if (const auto kind = kind_of(type)) {
+            Tokens in(source, member("coordinates").text());
+            kind->second ? read_array(in, [&] { read_part(in, kind->first); })
+                         : read_part(in, kind->first);
         } else {
             throw object.error(join("the type ", member("type").string("the type").substr(0, 40),
                                     " is not one of GeoJSON's"));
         }
+        if (is_feature)
+            end_feature(members.count("id") > 0 ? member("id").compact_text() : "", properties);
     }
-    void read_part(const Json& part, Kind kind) {
-        if (kind == Kind::point) return read_position(part);
-        for (const Json& path :
-             kind == Kind::polygon ? part.elements("a polygon") : std::vector{part}) {
-            const uint32_t first = mark();
-            for (const Json& position : path.elements("a line or a ring")) read_position(position);
-            end_path(first, kind, path.place());
-        }
-        if (kind == Kind::polygon) end_polygon();
-    }
-    void read_position(const Json& position) {
-        const std::vector<Json> numbers = position.elements("a position");
-        if (numbers.empty()) return;
-        if (numbers.size() == 1) throw position.error("a position needs x and y");
-        add_position({numbers[0].real("x"), numbers[1].real("y")},
-                     numbers.size() > 2 ? std::optional(numbers[2].real("z")) : std::nullopt);
+    void read_crs(const Json& crs) {
+        if (!crs.is_object()) return void(drawing.crs = crs.unescaped("the crs"));
+        const auto members = crs.members("the crs");
+        if (members.count("properties") == 0) return;
+        const auto properties = members.at("properties").members("the crs's properties");
+        if (properties.count("name") > 0)
+            drawing.crs = properties.at("name").unescaped("the crs's name");
+        if (properties.count("code") > 0)
+            drawing.crs = epsg_name(properties.at("code").index("the crs's code"));
     }
 
-    Tokens in_;
+    template <class Item>
+    static void read_array(Tokens& in, const Item& item) {
+        in.expect('[');
+        if (!in.take(']')) in.items(']', item);
+    }
+    void read_path(Tokens& in, Kind kind) {
+        const uint32_t first = mark();
+        read_array(in, [&] { read_position(in); });
+        kind == Kind::line ? end_line(first) : end_ring(first, Fill::shell_less_holes);
+    }
+    void read_part(Tokens& in, Kind kind) {
+        if (kind != Kind::polygon)
+            return kind == Kind::point ? read_position(in) : read_path(in, kind);
+        read_array(in, [&] { read_path(in, kind); });
+        end_polygon(Fill::shell_less_holes);
+    }
+    void read_position(Tokens& in) {
+        std::array<double, 3> xyz{0, 0, missing_height};
+        size_t count = 0;
+        read_array(in, [&] {
+            const char* what = std::array{"x", "y", "z"}[std::min<size_t>(count, 2)];
+            const std::string_view word = count < 3 ? in.word() : Json(in).text();
+            if (word.empty()) throw in.unexpected(what);
+            if (count < 2 || (count == 2 && !is_one_of(word, {"null", "NaN"})))
+                xyz[count] = source.number<double>(word, what);
+            ++count;
+        });
+        if (count == 1) throw in.error("a position needs x and y");
+        if (count > 0) add_position({xyz[0], xyz[1]}, xyz[2]);
+    }
 };
 
-// One feature for each triangle.
-inline void write_geojson(Writer& out, const Triangulation& mesh) {
-    out.put(R"({"type":"FeatureCollection","features":[)");
-    for (size_t t = 0; t < mesh.triangle_count(); ++t) {
-        out.put(t == 0 ? "\n" : ",\n", R"({"type":"Feature","properties":{)");
-        if (mesh.has_regions()) out.put(R"("region":)", mesh.region_value(t));
-        out.put(R"(},"geometry":{"type":"Polygon","coordinates":[)");
-        const auto [a, b, c] = mesh.result.triangles[t];
-        const char* opening = "[[";
-        for (const uint32_t i : {a, b, c, a}) {
-            const Vec3 p = mesh.position(i);
-            out.put(std::exchange(opening, "],["), p.x, ',', p.y);
-            if (mesh.drawing.attribute_count > 0) out.put(',', p.z);
+// One feature for each triangle, and then one for each marked edge.
+class GeoJsonWriter {
+public:
+    GeoJsonWriter(Writer& out, const Triangulation& mesh)
+        : out_(out),
+          mesh_(mesh),
+          region_key_(free_key("region")),
+          id_key_(free_key("feature_id")) {}
+
+    void write() {
+        out_.put(R"({"type":"FeatureCollection",)");
+        if (!mesh_.drawing.crs.empty())
+            out_.put(R"("crs":{"type":"name","properties":{"name":)", json_text(mesh_.drawing.crs),
+                     "}},");
+        out_.put(R"("features":[)");
+        for (size_t t = 0; t < mesh_.triangle_count(); ++t) {
+            begin_feature();
+            if (mesh_.has_regions()) out_.put(region_key_, mesh_.region_value(t));
+            if (const Feature* feature = mesh_.feature(t)) {
+                if (!feature->id.empty()) out_.put(',', id_key_, feature->id);
+                if (!feature->properties.empty()) out_.put(',', feature->properties);
+            }
+            const auto [a, b, c] = mesh_.result.triangles[t];
+            put_geometry(R"("Polygon","coordinates":[)", {a, b, c, a}, "]");
         }
-        out.put("]]]}}");
+        for (const MarkedEdge& edge : mesh_.marked_edges(false)) {
+            begin_feature();
+            out_.put(R"("marker":)", edge.marker);
+            put_geometry(R"("LineString","coordinates":)", {edge.a, edge.b}, "");
+        }
+        out_.put("\n]}\n");
     }
-    out.put("\n]}\n");
-}
+
+private:
+    // The input's properties keep their names, and ours give way. GDAL ignores the case of names.
+    std::string free_key(std::string name) const {
+        const std::set<std::string>& taken = mesh_.drawing.property_names;
+        while (std::any_of(taken.begin(), taken.end(),
+                           [&](const std::string& other) { return lower_case(other) == name; }))
+            name += '_';
+        return json_text(name) + ':';
+    }
+    void begin_feature() {
+        out_.put(std::exchange(separator_, ",\n"), R"({"type":"Feature","properties":{)");
+    }
+    void put_geometry(const char* before, std::initializer_list<uint32_t> points,
+                      const char* after) {
+        out_.put(R"(},"geometry":{"type":)", before);
+        const char* opening = "[[";
+        for (const uint32_t i : points) {
+            const Vec3 p = mesh_.position(i);
+            out_.put(std::exchange(opening, "],["), p.x, ',', p.y);
+            if (mesh_.drawing.attribute_count > 0) out_.put(',', p.z);
+        }
+        out_.put("]]", after, "}}");
+    }
+
+    Writer& out_;
+    const Triangulation& mesh_;
+    std::string region_key_, id_key_;
+    const char* separator_ = "\n";
+};
 
 } // namespace io

@@ -10,11 +10,11 @@ class Json {
 public:
     using Members = std::vector<std::pair<std::string_view, Json>>;
 
-    // Takes one value off the tokens, and checks its syntax.
-    explicit Json(Tokens& in) : source_(&in.source) {
-        in.peek();
+    // Takes one value off the tokens, and checks its syntax, unless that was done with the whole.
+    explicit Json(Tokens& in, bool is_checked = false) : source_(&in.source) {
+        const bool has_brackets = in.peek() == '[' || in.peek() == '{';
         const char* start = in.place();
-        read(in, nullptr);
+        is_checked&& has_brackets ? in.skip_brackets() : read(in, nullptr);
         text_ = {start, size_t(in.place() - start)};
     }
 
@@ -39,9 +39,10 @@ public:
         return text_.substr(1, text_.size() - 2);
     }
     // With its escapes undone.
-    std::string unescaped(const char* what) const {
+    std::string unescaped(const char* what) const { return unescape(string(what)); }
+    static std::string unescape(std::string_view raw) {
         std::string text;
-        for (std::string_view raw = string(what); !raw.empty();) {
+        while (!raw.empty()) {
             const size_t plain = std::min(raw.find('\\'), raw.size());
             text += raw.substr(0, plain);
             raw.remove_prefix(plain);
@@ -57,6 +58,21 @@ public:
         throw error(join(what, " is ", value, ", which is out of range"));
     }
     bool is_true() const { return text_ == "true"; }
+    bool is_object() const { return text_[0] == '{'; }
+    std::string_view text() const { return text_; }
+    // Valid JSON on one line: bytes that are not UTF-8 are replaced, and Python's NaN is null.
+    std::string compact_text() const {
+        if (is_one_of(text_, {"NaN", "Infinity", "-Infinity"})) return "null";
+        return escaped(text_, [](char c) { return std::string(1, c < ' ' ? ' ' : c); });
+    }
+    // In the file's order, with the nulls.
+    Members parts(char opening, const char* what, const char* kind) const {
+        if (text_[0] != opening) throw error(join(what, " must be ", kind));
+        Members parts;
+        Tokens in(*source_, text_);
+        read(in, &parts);
+        return parts;
+    }
 
 private:
     std::string_view first_line() const {
@@ -91,7 +107,7 @@ private:
             in.items(closing, [&] {
                 const std::string_view name = is_object ? in.quoted() : "";
                 if (is_object) in.expect(':');
-                const Json value(in);
+                const Json value(in, parts != nullptr);
                 if (parts != nullptr) parts->emplace_back(name, value);
             });
         } else if (in.peek() == '"') {
@@ -99,13 +115,6 @@ private:
         } else if (in.word().empty()) {
             throw in.unexpected("a value");
         }
-    }
-    Members parts(char opening, const char* what, const char* kind) const {
-        if (text_[0] != opening) throw error(join(what, " must be ", kind));
-        Members parts;
-        Tokens in(*source_, text_);
-        read(in, &parts);
-        return parts;
     }
 
     const Source* source_;

@@ -39,7 +39,16 @@ struct Extent {
     double size() const { return std::max({high.x - low.x, high.y - low.y, high.z - low.z}); }
     // From the origin.
     double reach() const { return std::max({-low.x, -low.y, -low.z, high.x, high.y, high.z}); }
+    // Floats would then lose more than four bits of the shape.
+    bool is_far_for_floats() const { return reach() > 16 * size(); }
 };
+
+inline void refuse_beyond_floats(const std::string& path, const Extent& extent) {
+    if (extent.reach() < 1e30 && extent.size() > 1e-30) return;
+    throw file_error(path, 0,
+                     "this format is read as floats, which cannot hold these coordinates; "
+                     "scale the mesh, or write OBJ");
+}
 
 // A view of one mesh in a file.
 struct Object {
@@ -60,12 +69,19 @@ struct Object {
     }
 };
 
+struct MarkedEdge {
+    uint32_t a, b;
+    int64_t marker;
+};
+
 struct Mesh {
     std::vector<Vec3> vertices;
     std::vector<Triangle> triangles;
     std::vector<double> regions{};              // by triangle, or empty
     std::vector<const char*> triangle_places{}; // in the source, if it is text
     size_t skipped = 0;                         // points and lines, which have no surface
+    std::vector<int64_t> markers{};             // by vertex, or empty
+    std::vector<MarkedEdge> edges{};
 
     Object object() const { return {span_of(vertices), span_of(triangles)}; }
 };

@@ -146,12 +146,18 @@ private:
     std::vector<Element> elements_;
 };
 
+// It has no marked edges, since meshio and trimesh refuse a file with them.
 inline void write_ply(Writer& out, const Mesh& mesh) {
     out.put("ply\nformat binary_little_endian 1.0\nelement vertex ", mesh.vertices.size(),
-            "\nproperty double x\nproperty double y\nproperty double z\nelement face ",
+            "\nproperty double x\nproperty double y\nproperty double z\n",
+            mesh.markers.empty() ? "" : "property double marker\n", "element face ",
             mesh.triangles.size(), "\nproperty list uchar int vertex_indices\n",
-            mesh.regions.empty() ? "" : "property double region\n", "end_header\n");
-    for (const Vec3& v : mesh.vertices) out.put_bytes(v);
+            mesh.regions.empty() ? "" : "property double region\n");
+    out.put("end_header\n");
+    for (size_t v = 0; v < mesh.vertices.size(); ++v) {
+        out.put_bytes(mesh.vertices[v]);
+        if (!mesh.markers.empty()) out.put_bytes(double(mesh.markers[v]));
+    }
     for (size_t t = 0; t < mesh.triangles.size(); ++t) {
         out.put('\3');
         out.put_bytes(mesh.triangles[t]);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mesh.h"
+#include "writer.h"
 
 namespace io {
 
@@ -58,6 +59,31 @@ inline Mesh read_stl(const Source& source) {
     const std::string_view start = source.bytes().substr(0, 256);
     const bool is_binary = start.size() >= 84 && start.find('\0') != std::string_view::npos;
     return is_binary ? read_binary_stl(source) : read_text_stl(source);
+}
+
+// Binary STL has floats, so a mesh that they cannot hold, as at a map's coordinates, goes as text.
+inline void write_stl(Writer& out, const Object& object) {
+    const Extent extent = object.extent();
+    const bool is_text =
+        object.triangles.size > 0 &&
+        (extent.is_far_for_floats() || extent.reach() > 1e30 || extent.size() < 1e-30);
+    is_text ? out.put("solid mesh\n")
+            : (out.put(std::string(80, ' ')), out.put_bytes(object.triangles.size));
+    for (const Triangle t : object.triangles) {
+        const auto [a, b, c] = object.corners(t);
+        const Vec3 across = outer(b - a, c - a),
+                   normal = norm(across) > 1e-150 && norm(across) < DBL_MAX
+                                ? across * (1 / norm(across))
+                                : Vec3{};
+        const char* word = "facet normal ";
+        for (const Vec3 p : {normal, a, b, c}) {
+            is_text ? out.put(word, p.x, ' ', p.y, ' ', p.z, '\n')
+                    : out.put_bytes(std::array{float(p.x), float(p.y), float(p.z)});
+            word = *word == 'f' ? "outer loop\nvertex " : "vertex ";
+        }
+        is_text ? out.put("endloop\nendfacet\n") : out.put_bytes(uint16_t(0));
+    }
+    if (is_text) out.put("endsolid mesh\n");
 }
 
 } // namespace io

@@ -67,7 +67,7 @@ struct Task {
             HullSet set = hulls;
             if (is_scene(path) || format == ".glb") refuse_beyond_floats(path, set.extent());
             if (is_scene(path) || is_split(path)) {
-                const bool is_local = is_scene(path) && is_far(set.extent());
+                const bool is_local = is_scene(path) && set.extent().is_far_for_floats();
                 if (is_local) set.origin = set.hulls[0].vertices[0];
                 const Series series = possible_series(path)[size_t(is_local)];
                 for (size_t h = 0; h < set.hulls.size(); ++h)
@@ -108,13 +108,6 @@ private:
         if (!is_scene(path)) return {};
         stem.replace_filename(nameable(stem.filename().string()));
         return {{stem.string() + "_hull_", ".obj"}, {stem.string() + ".local_hull_", ".obj"}};
-    }
-    static bool is_far(const Extent& extent) { return extent.reach() > 16 * extent.size(); }
-    static void refuse_beyond_floats(const std::string& path, const Extent& extent) {
-        if (extent.reach() < 1e30 && extent.size() > 1e-30) return;
-        throw file_error(path, 0,
-                         "this format is read as floats, which cannot hold these coordinates; "
-                         "scale the mesh, or write OBJ");
     }
     // XML cannot hold every byte, and simulators take a backslash for a slash.
     static std::string nameable(const std::string& name) {

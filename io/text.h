@@ -3,8 +3,10 @@
 
 #include "../common.cuh"
 
+#include <iconv.h>
 #include <filesystem>
 #include <future>
+#include <sstream>
 
 namespace io {
 
@@ -43,6 +45,28 @@ inline bool contains(std::string_view text, std::string_view part) {
     return text.find(part) != std::string_view::npos;
 }
 
+inline std::string_view trimmed(std::string_view text) {
+    while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
+    while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
+    return text;
+}
+
+// "1 ring", "2 rings".
+inline std::string counted(size_t count, const char* noun) {
+    return join(count, ' ', noun, count == 1 ? "" : "s");
+}
+
+// For a command that a message proposes.
+inline std::string shell_word(std::string_view word) {
+    const auto is_plain = [](char c) {
+        return std::isalnum(uint8_t(c)) != 0 || contains("_./-", {&c, 1});
+    };
+    if (!word.empty() && std::all_of(word.begin(), word.end(), is_plain)) return std::string(word);
+    std::string quoted = "'";
+    for (const char c : word) quoted += c == '\'' ? "'\\''" : std::string(1, c);
+    return quoted + '\'';
+}
+
 // On a thread of its own, or, if the process may have no more threads, when the result is wanted.
 template <class Work>
 auto in_background(Work work) {
@@ -76,12 +100,14 @@ public:
         }
         if (!file || std::ferror(file.get()) != 0)
             throw error(join("cannot read: ", std::strerror(errno)));
+        decode_utf16();
     }
 
     // The bytes of a file that is in memory already.
     Source(std::string path, std::string_view bytes)
         : path_(std::move(path)), bytes_(new char[bytes.size()]), size_(bytes.size()) {
         std::copy(bytes.begin(), bytes.end(), bytes_.get());
+        decode_utf16();
     }
 
     const std::string& path() const { return path_; }
@@ -89,7 +115,7 @@ public:
     // Without a byte-order mark.
     std::string_view text() const {
         if (bytes().substr(0, 4096).find('\0') != std::string_view::npos) {
-            throw error("the file is binary or UTF-16; save it as UTF-8 text", bytes_.get());
+            throw error("the file is binary; save it as UTF-8 text", bytes_.get());
         }
         const std::string_view text =
             bytes().substr(bytes().substr(0, 3) == "\xef\xbb\xbf" ? 3 : 0);
@@ -137,6 +163,21 @@ public:
     }
 
 private:
+    // Excel and PowerShell save text so, with a byte-order mark. What does not decode stays binary.
+    void decode_utf16() {
+        if (!starts_with(bytes(), "\xff\xfe") && !starts_with(bytes(), "\xfe\xff")) return;
+        std::unique_ptr<char[]> text(new char[2 * size_]);
+        char *in = bytes_.get(), *out = text.get();
+        size_t in_left = size_, out_left = 2 * size_;
+        const iconv_t converter = iconv_open("UTF-8", "UTF-16");
+        if (intptr_t(converter) == -1) return;
+        iconv(converter, &in, &in_left, &out, &out_left);
+        iconv_close(converter);
+        if (in_left > 0 || std::find(text.get(), out, '\0') != out) return;
+        size_ = size_t(out - text.get());
+        bytes_ = std::move(text);
+    }
+
     std::string path_;
     std::unique_ptr<char[]> bytes_;
     size_t size_ = 0;
@@ -298,8 +339,8 @@ public:
     std::string_view word() {
         peek();
         const auto is_inside = [](char c) {
-            return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '.' || c == '-' ||
-                   c == '+';
+            return (c >= '0' && c <= '9') || c == '.' || ((c | 32) >= 'a' && (c | 32) <= 'z') ||
+                   c == '-' || c == '+';
         };
         return take_first(
             size_t(std::find_if_not(rest_.begin(), rest_.end(), is_inside) - rest_.begin()));
@@ -318,6 +359,18 @@ public:
             length += rest_[length] == '\\' ? 2 : 1;
         if (length >= rest_.size()) throw error("the file ends inside a string");
         return take_first(length + 1).substr(0, length);
+    }
+    // Passes an array or an object of JSON whose syntax is known to be right.
+    void skip_brackets() {
+        size_t at = 0;
+        for (int depth = 0; at == 0 || depth > 0; ++at) {
+            const char c = rest_[at];
+            depth +=
+                int((c | 32) == '{') - int((c | 32) == '}'); // square brackets are one bit apart
+            if (c != '"') continue;
+            for (++at; rest_[at] != '"'; ++at) at += size_t(rest_[at] == '\\');
+        }
+        rest_.remove_prefix(at);
     }
     // Reads item() once or more, with commas between, and then the closing bracket.
     template <class Item>
@@ -370,6 +423,13 @@ inline std::string hex_text(uint32_t value, int digits) {
     std::string text;
     while (digits-- > 0) text += "0123456789abcdef"[value >> 4 * digits & 15];
     return text;
+}
+
+// With at most that many significant digits.
+inline std::string significant(double value, int count) {
+    char digits[32];
+    return {digits,
+            std::to_chars(digits, std::end(digits), value, std::chars_format::general, count).ptr};
 }
 
 inline double rounded(double value, double per_unit) {

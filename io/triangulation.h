@@ -2,6 +2,7 @@
 #pragma once
 
 #include "drawing.h"
+#include "json.h"
 #include "mesh.h"
 #include "writer.h"
 
@@ -15,15 +16,23 @@ public:
         bool drops_unused_points = false;
         bool writes_markers = true, writes_regions = false, writes_region_seeds = true;
         std::set<std::string> with_node_files; // the outputs that have a .node beside them
+        std::function<void(Writer&, const Triangulation&)>
+            write_terrain_model; // it needs the device
     };
 
-    const Drawing drawing; // with the crossings among its points
+    const bool has_markers; // in the input
+    const Drawing drawing;  // with the crossings among its points
     const gcdt::Result& result;
     const Style style;
 
     Triangulation(Drawing input, const gcdt::Result& result, const Style& style)
-        : drawing(completed(std::move(input), result, style)), result(result), style(style) {
-        if (style.drops_unused_points) number_used_points();
+        : has_markers(input.has_markers() && style.writes_markers),
+          drawing(completed(std::move(input), result, style)),
+          result(result),
+          style(style) {
+        if (style.drops_unused_points) new_number_ = numbers_of_used_points();
+        used_count_ = uint32_t(new_number_.size()) -
+                      uint32_t(std::count(new_number_.begin(), new_number_.end(), none));
         if (style.has_edges) edge_markers_ = edge_markers(drawing, result);
     }
 
@@ -39,11 +48,60 @@ public:
     int64_t edge_marker(size_t e) const { return edge_markers_[e]; }
 
     bool has_regions() const { return result.regions.size() > 0; }
-    uint32_t region(size_t t) const { return has_regions() ? result.regions[t] : 0; }
+    // Null unless the triangle is in a polygon of a feature.
+    const Feature* feature(size_t t) const {
+        return has_regions() && result.regions[t] - 1 < drawing.feature_of.size()
+                   ? &drawing.features[drawing.feature_of[result.regions[t] - 1]]
+                   : nullptr;
+    }
+    // The number of its feature or its seed, or 0.
+    uint32_t region(size_t t) const {
+        return feature(t) != nullptr ? feature(t)->number : (has_regions() ? result.regions[t] : 0);
+    }
     double region_value(size_t t) const {
         return region(t) == 0 || drawing.region_seeds.empty()
                    ? region(t)
                    : drawing.region_values[region(t) - 1][0];
+    }
+    // One word that every format takes: the value, and the feature's name if it has one.
+    std::string region_name(size_t t) const {
+        std::string name =
+            feature(t) != nullptr ? Json::unescape(feature(t)->name).substr(0, 100) : "";
+        name = escaped(
+            name, [](char c) { return std::string(1, std::isalnum(c) != 0 || c == '-' ? c : '_'); },
+            [](char) { return std::string(); });
+        return join("region_", region_value(t), name.empty() ? "" : "_", name);
+    }
+    // The triangles of each value.
+    std::vector<std::vector<uint32_t>> regions() const {
+        std::map<double, std::vector<uint32_t>> by_value;
+        for (uint32_t t = 0; t < triangle_count(); ++t) by_value[region_value(t)].push_back(t);
+        std::vector<std::vector<uint32_t>> all;
+        all.reserve(by_value.size());
+        for (auto& entry : by_value) all.push_back(std::move(entry.second));
+        return all;
+    }
+    // By marker. Unless the input has markers, there are only the boundaries, and only if asked
+    // for.
+    std::vector<MarkedEdge> marked_edges(bool wants_boundaries) const {
+        std::vector<MarkedEdge> edges;
+        for (size_t e = 0; e < edge_markers_.size() && (has_markers || wants_boundaries); ++e) {
+            if (edge_markers_[e] != 0)
+                edges.push_back({result.edges[e].a, result.edges[e].b, edge_markers_[e]});
+        }
+        std::stable_sort(edges.begin(), edges.end(), [](const MarkedEdge& a, const MarkedEdge& b) {
+            return a.marker < b.marker;
+        });
+        return edges;
+    }
+    // By point; none for one that is in no triangle.
+    std::vector<uint32_t> numbers_of_used_points() const {
+        std::vector<uint32_t> numbers(drawing.points.size(), none);
+        for (const gcdt::Triangle& t : result.triangles)
+            numbers[t.a] = numbers[t.b] = numbers[t.c] = 0;
+        uint32_t count = 0;
+        for (uint32_t& number : numbers) number = number == none ? none : count++;
+        return numbers;
     }
 
     // As a surface in space, for the formats that are not gcdt's own.
@@ -52,8 +110,12 @@ public:
         mesh.vertices.reserve(point_count());
         mesh.triangles.reserve(triangle_count());
         for (uint32_t i = 0; i < drawing.points.size(); ++i) {
-            if (number(i) != none) mesh.vertices.push_back(position(i));
+            if (number(i) == none) continue;
+            mesh.vertices.push_back(position(i));
+            if (has_markers && style.has_edges) mesh.markers.push_back(drawing.point_markers[i]);
         }
+        for (const auto [a, b, marker] : marked_edges(false))
+            mesh.edges.push_back({number(a), number(b), marker});
         for (const auto [a, b, c] : result.triangles)
             mesh.triangles.push_back({number(a), number(b), number(c)});
         for (size_t t = 0; t < result.regions.size(); ++t) mesh.regions.push_back(region_value(t));
@@ -73,10 +135,8 @@ private:
             const auto [a, b] = drawing.segments[crossing.segment];
             drawing.points.push_back(crossing.point);
             for (size_t k = 0; k < width; ++k) {
-                const double from = values[a * width + k], to = values[b * width + k];
-                const double mixed =
-                    geo::multiply(1 - crossing.t, from) + geo::multiply(crossing.t, to);
-                values.push_back(std::clamp(mixed, std::min(from, to), std::max(from, to)));
+                values.push_back(
+                    gcdt::detail::mixed(values[a * width + k], values[b * width + k], crossing.t));
             }
         }
     }
@@ -105,13 +165,6 @@ private:
         for (size_t e = 0; e < markers.size(); ++e)
             mark(markers[e], int(result.edges[e].right == none));
         return markers;
-    }
-
-    void number_used_points() {
-        new_number_.assign(drawing.points.size(), none);
-        for (const gcdt::Triangle& t : result.triangles)
-            new_number_[t.a] = new_number_[t.b] = new_number_[t.c] = 0;
-        for (uint32_t& number : new_number_) number = number == none ? none : used_count_++;
     }
 
     std::vector<int64_t> edge_markers_;

@@ -45,13 +45,7 @@ std::vector<T> read_array(std::istream& in, size_t count) {
     return items;
 }
 
-inline std::string quoted(const fs::path& path) {
-    return '\'' +
-           io::escaped(
-               path.string(),
-               [](char c) { return c == '\'' ? std::string("'\\''") : std::string(1, c); }) +
-           '\'';
-}
+inline std::string quoted(const fs::path& path) { return io::shell_word(path.string()); }
 
 // What a shell command prints, or nothing if it fails.
 inline std::optional<std::string> output_of(const std::string& command) {

@@ -68,6 +68,12 @@ struct Row {
     Cost (*run)(size_t size);
 };
 
+inline io::Drawing islands(size_t count) {
+    io::Drawing drawing = shapes::nested_squares(count);
+    drawing.polygons.assign(drawing.segments.size(), 0);
+    drawing.fills = {gcdt::Fill::shell_less_holes};
+    return drawing;
+}
 inline shapes::Mesh tilted(const shapes::Mesh& mesh) { return shapes::turned(mesh, {1, 2, 3}, 40); }
 inline shapes::Mesh torus_of(size_t triangles) {
     const auto across = size_t(std::sqrt(double(triangles) / 4));
@@ -88,6 +94,10 @@ constexpr Row rows[] = {
      [](size_t n) { return cost_of(shapes::nested_squares(n), Domain::polygons, false); }},
     {"gcdt: nested polygons, --check", 10000,
      [](size_t n) { return cost_of(shapes::nested_squares(n), Domain::polygons, true); }},
+    {"gcdt: islands within islands", 10000,
+     [](size_t n) { return cost_of(islands(n), Domain::polygons, false); }},
+    {"gcdt: islands within islands, --check", 10000,
+     [](size_t n) { return cost_of(islands(n), Domain::polygons, true); }},
     {"gcdt: seeds in thin strips", 20000,
      [](size_t n) { return cost_of(shapes::seeded_strips(n), Domain::hull, false); }},
     {"gcdt: seeds in thin strips, --check", 20000,

@@ -8,6 +8,7 @@
 #include "acd.h"
 #include "cdt.h"
 #include "components.h"
+#include "gis.h"
 #include "growth.h"
 
 int main(int argc, char** argv) {
@@ -18,7 +19,8 @@ int main(int argc, char** argv) {
         if (name == "growth") return bench::growth::run(argv[0], arguments);
         const std::string directory = arguments.value_of(name);
         if (name == "acd") return bench::acd::run(directory, arguments.value_of("DIRECTORY"));
+        if (name == "gis") return bench::gis::run(directory, arguments);
         if (name == "components") return bench::components::run(directory);
-        throw io::Error("the benchmarks are cdt, acd, components and growth");
+        throw io::Error("the benchmarks are cdt, gis, acd, components and growth");
     });
 }

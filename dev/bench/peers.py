@@ -1,7 +1,7 @@
 """Runs the benchmarks' Python peers as black boxes, with their default settings.
 
     peers.py TOOL                              fails if the tool is not installed
-    peers.py triangle|cupy|qhull FILE          prints a count and the milliseconds
+    peers.py triangle|cupy|qhull|find_simplex FILE   prints a count and the milliseconds
     peers.py coacd|vhacdx|cuacd SETTING [MESH HULLS]...
 
 bench.h and acd.h describe the files.
@@ -20,7 +20,7 @@ import numpy as np
 
 Array = Any
 Hulls = list[tuple[Array, Array]]
-MODULES = {"cupy": "cupyx.scipy.spatial", "qhull": "scipy.spatial"}
+MODULES = {"cupy": "cupyx.scipy.spatial", "qhull": "scipy.spatial", "find_simplex": "scipy.spatial"}
 
 
 def read_record(path: str, width: int) -> tuple[Array, Array]:
@@ -61,6 +61,20 @@ def time_cupy(tool: Any, path: str) -> tuple[int, float]:
 def time_qhull(tool: Any, path: str) -> tuple[int, float]:
     points, sets = read_record(path, 3)
     return timed(lambda: len([tool.ConvexHull(points[first:end]) for first, end, _ in sets]))
+
+
+def time_find_simplex(tool: Any, path: str) -> tuple[int, float]:
+    """SciPy walks on from the last query, so they are sorted first, which counts as its time."""
+    points = read_record(path, 2)[0]
+    mesh = tool.Delaunay(points)
+    queries = 0.7 * points + 0.3 * np.random.default_rng(1).permutation(points)
+    mesh.find_simplex(queries[:1])  # builds its tables
+
+    def run() -> int:
+        order = np.lexsort((queries[:, 0], np.floor(queries[:, 1] * len(points) ** 0.5)))
+        return len(mesh.find_simplex(queries[order]))
+
+    return timed(run)
 
 
 def run_coacd(tool: Any, points: Array, faces: Array, setting: float) -> Hulls:
@@ -112,7 +126,7 @@ def main(name: str, *words: str) -> None:
     if name == "cupy" and not words:  # compiles its kernels once, outside any time limit
         tool.Delaunay(importlib.import_module("cupy").random.rand(100_000, 2))
     if len(words) == 1:
-        timer = {"triangle": time_triangle, "cupy": time_cupy, "qhull": time_qhull}[name]
+        timer = globals()[f"time_{name}"]
         count, seconds = timer(tool, words[0])
         print(count, 1000 * seconds)
     for mesh_path, hulls_path in zip(words[1::2], words[2::2], strict=True):

@@ -54,6 +54,7 @@ inline void triangulate(Dice dice) {
         dice.one_of({gcdt::Domain::hull, gcdt::Domain::enclosed, gcdt::Domain::polygons}), true,
         true, true};
     options.crossings_per_batch = dice.one_of({1U << 25, 8U});
+    const uint32_t rules = dice.below(256);
     io::Drawing drawing;
     for (uint32_t ring = 0; !dice.empty() && drawing.points.size() < 100;) {
         const uint32_t cell = dice.below(256), action = dice.below(256), row = cell / 16;
@@ -72,9 +73,16 @@ inline void triangulate(Dice dice) {
         drawing.polygons.resize(drawing.segments.size(), action / 64);
         if (action % 8 <= 4) ring = last + 1;
     }
+    for (uint32_t p = 0; p < 4; ++p) drawing.fills.push_back(gcdt::Fill(rules >> 2 * p & 3));
     must_succeed([&] {
-        gcdt::check(drawing.input(), options.domain,
-                    gcdt::triangulate(context(), drawing.input(), options));
+        options.keep_index = true;
+        const gcdt::Result result = gcdt::triangulate(context(), drawing.input(), options);
+        gcdt::check(drawing.input(), options, result);
+        for (const gcdt::Crossing& crossing : result.crossings)
+            drawing.points.push_back(crossing.point);
+        const std::vector<gcdt::Point>& queries = drawing.holes;
+        check_located(drawing.points.data(), result, queries.data(),
+                      locate(context(), result, queries.data(), queries.size()));
     });
 }
 
@@ -120,9 +128,14 @@ inline void try_drawing(const io::Source& source, const std::string& format) {
     io::Drawing drawing =
         io::read_drawing(source, format == ".stdin" ? io::guess_format(source) : format);
     if (drawing.points.size() > 100) return;
-    const gcdt::Result result =
-        gcdt::triangulate(context(), drawing.input(), {drawing.domain, true, true, true});
-    must_succeed([&] { gcdt::check(drawing.input(), drawing.domain, result); });
+    const gcdt::Options options{drawing.domain, true, true, true};
+    const auto inspect = [](const auto&... parts) { must_succeed([&] { gcdt::check(parts...); }); };
+    if (drawing.attribute_count != 1)
+        return inspect(drawing.input(), options,
+                       gcdt::triangulate(context(), drawing.input(), options));
+    const gcdt::Surface surface =
+        build_surface(context(), drawing.input(), drawing.attributes.data(), options, inspect);
+    must_succeed([&] { check_heights(drawing.input(), drawing.attributes.data(), surface); });
 }
 
 inline void try_mesh(const io::Source& source) {
@@ -139,6 +152,9 @@ inline bool run(const std::string& target, std::string_view bytes) {
         const io::Source source("input" + target, bytes);
         if (target == ".plane") {
             triangulate(Dice(bytes));
+        } else if (target == ".dbf") {
+            const io::DbfTable table({"input.dbf", bytes}, "");
+            for (size_t k = 0; k < std::min<size_t>(table.size(), 100); ++k) table.row(k);
         } else if (target == ".solid") {
             decompose(Dice(bytes));
         } else {

@@ -60,8 +60,7 @@ const Group triangle_file_tests([] {
         }
         EXPECT(desk.run("gcdt -pq30 a.poly") == 2);
         EXPECT(contains(desk.err, "-q, Triangle's switch for refinement"));
-        EXPECT(desk.refuses("gcdt a.poly --even-odd",
-                            "a.poly:11: a ring is not closed at an end of this segment"));
+        EXPECT(desk.refuses("gcdt a.poly --even-odd", "a.poly:11: a ring is not closed at (6, 0)"));
     });
     add("gcdt Triangle files: as people save them", [=] {
         const std::string clean = mesh_of_file("a.poly", kite_poly);
@@ -136,15 +135,15 @@ const Group table_tests([] {
     add("gcdt tables: what is ambiguous or broken is named", [] {
         expect_refusals("gcdt", "a.csv",
                         {{"1,0,0\n2,4,1\n3,8,0\n",
-                          "1: column 1 counts up, and may be x or a row number; name the columns "
-                          "in a header, or say --columns 2,3"},
+                          "1: column 1 may be x or the points' numbers; name the columns in a "
+                          "header, or say --columns 2,3 or --columns 1,2,3"},
                          {"5;0\n1,250;3\n7;9\n",
                           "2: a comma in a number may be a decimal or a thousands separator here; "
                           "write numbers like 1234.5"},
                          {"0.5,O\n4,1\n8,0\n", "1: y is 'O', which is not a number"},
-                         {"x,y,z\n0,0,1\n4,1,\n8,0,2\n", "3: z is '', which is not a number"},
+                         {"x,y,z\n0,0,1\n4,1,?\n8,0,2\n", "3: z is '?', which is not a number"},
                          {"x,y\n#DIV/0!,0\n4,1\n8,0\n", "2: x is '#DIV/0!', which is not a number"},
-                         {"x,y\n", "1: there is no row with two numbers side by side"}});
+                         {"x,y\n", "1: there is no row with two numbers or a geometry"}});
     });
     add("gcdt tables: a long one is read in blocks", [] {
         std::string text;
@@ -185,8 +184,7 @@ const Group feature_file_tests([] {
                         {{bow.substr(0, 20), "1: the file ends where there should be y"},
                          {"POINT (0 0)\nCIRCULARSTRING (0 0, 1 1, 2 0)",
                           "2: CIRCULARSTRING is not read; only points, lines and polygons with "
-                          "straight edges are"},
-                         {"POLYGON ((0 0, 1 1, 0 0))", "1: a ring has fewer than three corners"}});
+                          "straight edges are"}});
         expect_refusals(
             "gcdt", "a.json",
             {{"{\"type\": \"Point\",\n\"coordinates\": [1, 2",
@@ -272,7 +270,7 @@ const Group gcdt_output_tests([] {
             as("geojson"),
             R"({"region":1},"geometry":{"type":"Polygon","coordinates":[[[0,1e-300,9],[0,0,7],[0.1,0,8],[0,1e-300,9]]]})"));
         EXPECT(contains(as("svg"), "<path d=\"M10 10L10 10L1010 10Z\""));
-        EXPECT(mesh_of_file("b.poly", as("poly")) == as("obj"));
+        EXPECT(mesh_of_file("b.poly", as("poly"), "-B") == as("obj"));
         const std::string ply = as("ply"), body = ply.substr(ply.find("end_header\n") + 11);
         double x = 0;
         std::memcpy(&x, &body.at(24), sizeof x);

@@ -20,6 +20,7 @@
 #include "cuacd_files.h"
 #include "cuacd_outputs.h"
 #include "gcdt_files.h"
+#include "gis_files.h"
 #include "library.h"
 #include "safety.h"
 
