@@ -51,6 +51,9 @@ public:
                 "like 1234.5",
                 seen_.comma);
         if (is_guessed_) refuse_point_numbers();
+        if (has_unknown_names_ && holds_numbers(columns_[0] + 3))
+            throw ambiguity("the header names no x and y among its four or more columns of numbers",
+                            heading_[0].data());
         if (seen_.comments > 0)
             drawing_.remarks.push_back(
                 join("left out ", counted(seen_.comments, "row"), " of numbers marked with #"));
@@ -212,6 +215,7 @@ private:
                 "the first row is shorter than the others, and may be a point or a count",
                 first_row_.data());
         is_guessed_ = columns_.size() == 3;
+        has_unknown_names_ = is_guessed_ && separator_ != ' ' && !header.names.empty();
     }
     // Above a header all is a title. Below it only comments and a row of units are not data. With
     // no header, a row is data if it has a number, or a mark for none, where x or y belongs.
@@ -256,7 +260,8 @@ private:
         const size_t start =
             rows.substr(0, rows.find_last_not_of(" \t\r\n,;")).find_last_of("\r\n") + 1;
         const Fields last = fields_of(rows.substr(start), separator_);
-        for (size_t k = 0; k < std::min({last.size(), columns_[0], columns_[1]}); ++k) {
+        for (size_t k = 0; k < last.size(); ++k) {
+            if (k == columns_[0] || k == columns_[1]) continue;
             if (!is_one_of(lower_case(last[k].substr(0, last[k].find(':'))),
                            {"total", "totals", "grand total", "sum", "mean", "average"}))
                 continue;
@@ -394,7 +399,7 @@ private:
     std::vector<Fields> data_;              // the first rows of data
     std::string_view first_row_;
     std::vector<size_t> columns_; // of x, y and perhaps z, from 0
-    bool is_guessed_ = false;
+    bool is_guessed_ = false, has_unknown_names_ = false;
     Drawing drawing_;
     std::mutex mutex_; // guards what the blocks have seen
     Seen seen_;

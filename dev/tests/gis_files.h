@@ -62,6 +62,7 @@ const Group table_rule_tests([] {
               table("name,x,y,z\n", {"\"a\nb\",", "\"c,\"\"d\"\"\",", ","}, ","),
               table("name;x;y;z\n", {"a;", "b;", "c;"}, ";") + "Total;35.5;63.75;6\n",
               table("//X,Y,Z\n", bare, ","),
+              table("x,y,z,name\n", bare, ",") + "35.5,63.75,6,Sum\n",
               table("name,x,y,z\n", {"Point (1),", "Tin (old),", "c,"}, ",")}) {
             const Outcome got = outcome_of("a.csv", text);
             EXPECT(got.vertices == 3);
@@ -97,6 +98,9 @@ const Group table_rule_tests([] {
                          {"2 3\n0 0 1\n1 1 1\n",
                           "1: the first row is shorter than the others, and may be a point or a "
                           "count; say which with --columns X,Y,Z"},
+                         {"t,u,v,w\n0.5,0,0,1\n0.6,1,1,1\n",
+                          "1: the header names no x and y among its four or more columns of "
+                          "numbers; say which with --columns X,Y,Z"},
                          {"x,y\nNA,NA\n0,0\n1,0\n", "2: x is 'NA', which is not a number"},
                          {"x_1,y_1,x_2,y_2\n0,0,1,1\n",
                           "1: two names in the header may be x; say which with --columns X,Y,Z"},
@@ -247,7 +251,8 @@ inline std::string las_of(const std::vector<std::array<int32_t, 4>>& points) {
         bytes_of<uint16_t>({227}) + bytes_of<uint32_t>({227, 0}) + '\0' + bytes_of<uint16_t>({20}) +
         bytes_of({uint32_t(points.size())}) + std::string(20, '\0') +
         bytes_of({0.01, 0.01, 0.01, 1000.0, 1000.0, 1000.0}) + std::string(48, '\0');
-    for (const auto [x, y, z, kind] : points) bytes += bytes_of({x, y, z, kind * (1 << 24), 0});
+    for (const auto [x, y, z, kind] : points)
+        bytes += bytes_of({x, y, z, int32_t(uint32_t(kind) << 24), 0});
     return bytes;
 }
 
