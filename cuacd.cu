@@ -3632,8 +3632,8 @@ private:
         const std::vector<Triangle> triangles = download(backend_, made);
         for (size_t k = 0; k < caps.size(); ++k) {
             for (uint32_t t = 0; t < 2 * caps[k].edges.count; ++t) {
-                const auto [a, b, c] = triangles[2 * caps[k].edges.first + t];
-                add_cap({{0, 0, 0, a}, {0, 0, 0, b}, {0, 0, 0, c}}, flats_[k].patch);
+                const Triangle v = triangles[2 * caps[k].edges.first + t];
+                add_cap({{0, 0, 0, v.a}, {0, 0, 0, v.b}, {0, 0, 0, v.c}}, flats_[k].patch);
             }
         }
     }
