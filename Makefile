@@ -4,9 +4,9 @@
 # make lib        shared libraries with a C interface, and their headers
 # make install    the programs, libraries and headers, into DESTDIR= and PREFIX=
 # make examples   runs the manual's examples outside this directory
-# make bench      times both programs beside their peers; SIZES= and MESHES= pick the inputs
+# make bench      times both programs beside their peers; SIZES=, DRAWINGS=, MESHES= pick inputs
 # make growth     times the inputs that could be quadratic, at one size and at ten times that
-# make engines    loads cuacd's output in MuJoCo and trimesh, which PYTHON= must have
+# make engines    uses the outputs in MuJoCo, trimesh and scikit-fem, which PYTHON= must have
 # make fuzz       runs libFuzzer on each of TARGETS= for SECONDS=; it needs clang
 # make pictures   draws the pictures of docs/ again
 # make lint       clang-format and clang-tidy
@@ -51,6 +51,7 @@ STB = $(file < $(BUILD)/stb-flags)
 BENCH := $(BUILD)/bench/bench
 SIZES ?= 1e4 1e5 1e6 1e7
 MESHES ?= data
+DRAWINGS ?= data/gear.poly
 PYTHON ?= python3
 
 .PHONY: all lib install demo pictures test examples bench growth fuzz engines lint format sanitize clean FORCE
@@ -134,6 +135,7 @@ demo: $(PROGRAMS)
 PICTURES := docs/pictures
 pictures: $(PROGRAMS)
 	$(BUILD)/gcdt data/gear.poly -o $(PICTURES)/gear.png
+	$(BUILD)/gcdt data/gear.poly -q33 --colour angle -o $(PICTURES)/gear-refined.png
 	$(BUILD)/gcdt data/chords.poly --trace $(BUILD)/frames
 	for frame in 004-flip:seed 005-insert:insert 006-flip:flip 007-strips:strips 008-refill:refill \
 		009-flip:final; do cp $(BUILD)/frames/$${frame%:*}.svg $(PICTURES)/gcdt-$${frame#*:}.svg; done
@@ -162,6 +164,7 @@ sanitize-%: $(BUILD)/%/file-tests
 bench: $(BENCH) $(BUILD)/bench/cgal
 	PYTHON=$(PYTHON) $(BENCH) cdt $(BUILD)/bench $(SIZES)
 	PYTHON=$(PYTHON) $(BENCH) gis $(BUILD)/bench $(SIZES)
+	PYTHON=$(PYTHON) $(BENCH) quality $(BUILD)/bench $(DRAWINGS)
 	PYTHON=$(PYTHON) $(BENCH) acd $(BUILD)/bench $(MESHES)
 	PYTHON=$(PYTHON) $(BENCH) components $(BUILD)/bench
 	$(BENCH) growth
@@ -170,7 +173,7 @@ growth: $(BENCH)
 	$(BENCH) growth
 
 # A finding is saved in $(BUILD)/fuzz/. Moved to dev/fuzz/inputs/, it becomes a test.
-TARGETS ?= plane solid node poly csv geojson wkt shp dbf las asc svg png stdin obj stl ply off gltf
+TARGETS ?= plane solid node poly ele csv geojson wkt shp dbf las asc svg png stdin obj stl ply off gltf
 SECONDS ?= 600
 $(BUILD)/fuzzer: dev/fuzz/main.cpp $(SOURCES)
 	clang++ -x c++ -std=c++17 -O1 -g -DGEO_CHECKED $(STB) \
@@ -183,7 +186,8 @@ fuzz-%: $(BUILD)/fuzzer
 	FUZZ_TARGET=$* $< $(BUILD)/fuzz/$* -max_total_time=$(SECONDS) -max_len=2048 -timeout=300 \
 		-verbosity=0 -print_final_stats=1 -artifact_prefix=$(BUILD)/fuzz/$*-
 
-engines: $(BUILD)/cuacd
+engines: $(PROGRAMS)
+	$(PYTHON) dev/poisson.py $(BUILD)
 	$(PYTHON) dev/engines.py $(BUILD)
 
 # The path analysis of the two programs is slow, and is not repeated for the files that include them.

@@ -55,7 +55,7 @@
 #include <utility>
 #include <vector>
 
-#include <unistd.h> // for getpid() alone, which tells that the process has forked
+#include <unistd.h> // getpid() tells that the process has forked, and sysconf() the memory's size
 
 #if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
     __FINITE_MATH_ONLY__ > 0 || FLT_EVAL_METHOD == 2
@@ -225,9 +225,12 @@ GEO_HD uint32_t partition_point(uint32_t count, const Before& before) {
 
 // The device's and the host's spelling of each primitive. Atomics are relaxed unless they say so.
 //   multiply  a product that no compiler flag can fuse into a sum, so it rounds alike everywhere
+//   divide, square_root  correctly rounded, also for floats under nvcc's --use_fast_math
 //   wide_product  of two ints, in one instruction; in a loop, nvcc widens first and then needs four
-//   try_lock, unlock  the lowest bit of a word; the holder first calls fence() if it has written
-//   load16, store16  16 bytes that others may be using; each word is whole, the record may tear
+//   take_number  adds 1 and returns the old count, with one atomic for all lanes that call it
+//   together try_lock, unlock  the lowest bit of a word; the holder first calls fence() if it has
+//   written load16, store16  16 bytes that others may be using; each word is whole, the record may
+//   tear
 #ifdef __CUDA_ARCH__
 template <class T>
 GEO_HD cuda::atomic_ref<T, cuda::thread_scope_device> shared_word(T& word) {
@@ -243,6 +246,9 @@ GEO_HD int count_bits(uint32_t x) { return __popc(x); }
 GEO_HD int lowest_bit(uint64_t x) { return __ffsll(static_cast<long long>(x)) - 1; }
 GEO_HD int highest_bit(uint64_t x) { return 63 - __clzll(static_cast<long long>(x)); }
 GEO_HD double multiply(double a, double b) { return __dmul_rn(a, b); }
+GEO_HD float multiply(float a, float b) { return __fmul_rn(a, b); }
+GEO_HD float divide(float a, float b) { return __fdiv_rn(a, b); }
+GEO_HD float square_root(float a) { return __fsqrt_rn(a); }
 GEO_HD void fence() { __threadfence(); }
 GEO_HD void back_off() { __nanosleep(200); }
 template <class T> GEO_HD T load(const T& x) { return *static_cast<const volatile T*>(&x); }
@@ -257,6 +263,13 @@ template <class T> GEO_HD void atomic_max(T& x, T value) { atomicMax(native(x), 
 GEO_HD bool try_lock(uint32_t& lock) { return (shared_word(lock).fetch_or(1, cuda::memory_order_acquire) & 1) == 0; }
 GEO_HD void unlock(uint32_t& lock) { atomic_and(lock, ~1U); }
 // clang-format on
+GEO_HD uint32_t take_number(uint32_t& count) {
+    const uint32_t peers = __match_any_sync(__activemask(), reinterpret_cast<uintptr_t>(&count)),
+                   lane = threadIdx.x % 32;
+    const int leader = lowest_bit(peers);
+    const uint32_t first = int(lane) == leader ? atomic_add(count, uint32_t(count_bits(peers))) : 0;
+    return __shfl_sync(peers, first, leader) + count_bits(peers & ((1U << lane) - 1));
+}
 GEO_HD int64_t wide_product(int32_t a, int32_t b) {
     int64_t product;
     asm("mul.wide.s32 %0, %1, %2;" : "=l"(product) : "r"(a), "r"(b));
@@ -284,6 +297,8 @@ GEO_HD int count_bits(uint32_t x) { return __builtin_popcount(x); }
 GEO_HD int lowest_bit(uint64_t x) { return __builtin_ctzll(x); }
 GEO_HD int highest_bit(uint64_t x) { return 63 - __builtin_clzll(x); }
 GEO_HD int64_t wide_product(int32_t a, int32_t b) { return int64_t(a) * b; }
+GEO_HD float divide(float a, float b) { return a / b; }
+GEO_HD float square_root(float a) { return std::sqrt(a); }
 GEO_HD void fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 GEO_HD void back_off() { std::this_thread::yield(); }
 template <class T> GEO_HD T load(const T& x) { T value; __atomic_load(&x, &value, __ATOMIC_RELAXED); return value; }
@@ -292,6 +307,7 @@ template <class T> GEO_HD T atomic_add(T& x, T value) { return __atomic_fetch_ad
 template <class T> GEO_HD T atomic_or(T& x, T value) { return __atomic_fetch_or(&x, value, __ATOMIC_RELAXED); }
 template <class T> GEO_HD T atomic_and(T& x, T value) { return __atomic_fetch_and(&x, value, __ATOMIC_RELAXED); }
 template <class T> GEO_HD T atomic_swap(T& x, T value) { return __atomic_exchange_n(&x, value, __ATOMIC_RELAXED); }
+GEO_HD uint32_t take_number(uint32_t& count) { return atomic_add(count, 1U); }
 GEO_HD bool try_lock(uint32_t& lock) { return (__atomic_fetch_or(&lock, 1, __ATOMIC_ACQUIRE) & 1) == 0; }
 GEO_HD void unlock(uint32_t& lock) { __atomic_fetch_and(&lock, ~1U, __ATOMIC_RELEASE); }
 // clang-format on
@@ -323,15 +339,20 @@ GEO_HD void store16(T& record, const T& value) {
     const auto words = bit_cast<std::array<uint32_t, 4>>(value);
     for (int k = 0; k < 4; ++k) __atomic_store_n(to + k, words[k], __ATOMIC_RELAXED);
 }
-GEO_HD double multiply(double a, double b) {
+template <class Float>
+GEO_HD Float unfused_product(Float a, Float b) {
 #if defined(__x86_64__) && !defined(__FMA__) && !defined(__FMA4__) && !defined(__AVX512F__)
     return a * b; // the target has no fused instruction
 #else
-    const volatile double product = a * b;
+    const volatile Float product = a * b;
     return product;
 #endif
 }
+GEO_HD double multiply(double a, double b) { return unfused_product(a, b); }
+GEO_HD float multiply(float a, float b) { return unfused_product(a, b); }
 #endif
+GEO_HD double divide(double a, double b) { return a / b; }
+GEO_HD double square_root(double a) { return sqrt(a); }
 
 // Gives this thread IEEE arithmetic for a scope. The process may have turned on flush-to-zero, as
 // any library linked with -ffast-math does, or another rounding, or traps.
@@ -468,6 +489,7 @@ public:
         peak_ = used_;
         ++call_;
     }
+    size_t limit() const { return limit_; }
     size_t peak() const { return locked(peak_); }
     size_t used() const { return locked(used_); }
     size_t held() const { return locked(held_); }
@@ -557,7 +579,8 @@ public:
     Buffer(Backend& backend, size_t size)
         : data_(reinterpret_cast<T*>(backend.pool->take(checked(size) * sizeof(T))),
                 Release{backend.pool}),
-          size_(uint32_t(size)) {}
+          size_(uint32_t(size)),
+          capacity_(size_) {}
     // Every byte starts as `byte`: 0 for zeros, 0xff for `none` and for maxima.
     template <class Backend>
     Buffer(Backend& backend, size_t size, int byte) : Buffer(backend, size) {
@@ -568,6 +591,22 @@ public:
     const T* data() const { return data_.get(); }
     uint32_t size() const { return size_; }
     void shrink(uint32_t size) { size_ = std::min(size, size_); }
+    // Keeps the items. It moves, and gets some room to spare, if it has never been that long.
+    template <class Backend>
+    void grow(Backend& backend, size_t size) {
+        if (size > capacity_ || data() == nullptr) {
+            Buffer larger(backend, size + std::min<size_t>(size / 8, INT32_MAX - checked(size)));
+            backend.copy(larger.data(), data(), size_ * sizeof(T));
+            *this = std::move(larger);
+        }
+        size_ = uint32_t(size);
+    }
+    template <class Backend>
+    void append(Backend& backend, const Buffer& more) {
+        const size_t start = size_;
+        grow(backend, start + more.size());
+        backend.copy(data() + start, more.data(), more.size() * sizeof(T));
+    }
     operator Span<T, Index>() { return {data(), size_}; }
     operator Span<const T, Index>() const { return {data(), size_}; }
 
@@ -582,7 +621,7 @@ private:
     }
 
     std::unique_ptr<T, Release> data_;
-    uint32_t size_ = 0;
+    uint32_t size_ = 0, capacity_ = 0;
 };
 
 // `source` may be host memory, or memory of the back end's device.
@@ -641,12 +680,13 @@ struct Pick {
 };
 
 // The items of `before`, and then the chosen ones of `items`.
-template <class T, class Backend>
-Buffer<T> pick(Backend& backend, const Buffer<T>& items, const Buffer<uint32_t>& chosen,
+template <class T, class Index, class Backend>
+Buffer<T> pick(Backend& backend, const Buffer<T, Index>& items, const Buffer<uint32_t>& chosen,
                const Buffer<T>& before = {}) {
     Buffer<T> all(backend, size_t(before.size()) + chosen.size());
     backend.copy(all.data(), before.data(), before.size() * sizeof(T));
-    backend.for_each(chosen.size(), Pick<T>{items, chosen, all.data() + before.size()});
+    backend.for_each(chosen.size(),
+                     Pick<T>{{items.data(), items.size()}, chosen, all.data() + before.size()});
     return all;
 }
 
@@ -776,6 +816,12 @@ std::optional<Emitted<T>> count_scan_fill(Backend& backend, uint32_t count, cons
     pass.items = items;
     if (total > 0) backend.for_each(count, pass);
     return Emitted<T>{std::move(items), std::move(offsets)};
+}
+
+// The same, where only the items are wanted.
+template <class T, class Step, class Backend>
+Buffer<T> collect(Backend& backend, uint32_t count, const Step& step) {
+    return std::move(count_scan_fill<T>(backend, count, step)->items);
 }
 
 // ---- Warps -------------------------------------------------------------------------------------
@@ -925,6 +971,7 @@ private:
 // The grid of a back end that runs on the host: the calling thread alone runs the loop.
 template <class Backend>
 struct HostGrid {
+    static constexpr uint32_t run_length = 128; // of items that one thread had best take in a row
     Backend* backend;
 
     GEO_HD bool leads() const { return true; }
@@ -944,6 +991,12 @@ struct HostGrid {
     }
 };
 
+// How many items of a step a host thread takes at a time. A step with much work in each says so.
+template <class Step, class = void>
+constexpr uint32_t host_chunk = 1024;
+template <class Step>
+constexpr uint32_t host_chunk<Step, std::void_t<decltype(Step::host_chunk)>> = Step::host_chunk;
+
 class Cpu {
 public:
     std::shared_ptr<Pool> pool;
@@ -959,11 +1012,16 @@ public:
     }
 
     static std::string name() { return "cpu"; }
+    // The most that a job could get.
+    size_t memory_bytes() const {
+        return std::min(pool->limit(),
+                        size_t(sysconf(_SC_PHYS_PAGES)) * size_t(sysconf(_SC_PAGESIZE)));
+    }
     static uint32_t resident_warps() { return std::max(1U, std::thread::hardware_concurrency()); }
 
     template <class Step>
     void for_each(uint32_t count, const Step& step) {
-        workers_->for_each(count, 1024, step);
+        workers_->for_each(count, host_chunk<Step>, step);
     }
     template <class Job>
     void for_each_warp(uint32_t count, const Job& job) {
@@ -981,39 +1039,53 @@ public:
         rounds(HostGrid<Cpu>{this});
     }
 
-    // Stable. Keys are below 2^bits.
-    static void sort_by_key(Buffer<uint64_t>& keys, Buffer<uint32_t>& values, int /*bits*/) {
-        std::vector<std::pair<uint64_t, uint32_t>> pairs(keys.size());
-        for (uint32_t i = 0; i < keys.size(); ++i) pairs[i] = {keys.data()[i], values.data()[i]};
-        std::stable_sort(pairs.begin(), pairs.end(),
-                         [](const auto& a, const auto& b) { return a.first < b.first; });
-        for (uint32_t i = 0; i < keys.size(); ++i) {
-            keys.data()[i] = pairs[i].first;
-            values.data()[i] = pairs[i].second;
+    // Stable. Keys are below 2^bits. It is a radix sort, which skips the bits that all keys share.
+    void sort_by_key(Buffer<uint64_t>& keys, Buffer<uint32_t>& values, int /*bits*/) {
+        if (keys.size() < 2) return;
+        Buffer<uint64_t> other_keys(*this, keys.size());
+        Buffer<uint32_t> other_values(*this, keys.size());
+        const int digit_bits = std::clamp(highest_bit(keys.size()) - 1, 3, 11);
+        for (uint64_t left = reduce(keys.size(), DifferingBits{keys.data()}, uint64_t(0));
+             left != 0;) {
+            const int shift = lowest_bit(left);
+            sort_by_digit(keys, values, shift, 1U << digit_bits, other_keys.data(),
+                          other_values.data());
+            std::swap(keys, other_keys), std::swap(values, other_values);
+            left &= ~(((uint64_t(1) << digit_bits) - 1) << shift);
         }
     }
     template <class T, class Less>
     static void sort(Buffer<T>& items, const Less& less) {
         std::stable_sort(items.data(), items.data() + items.size(), less);
     }
-    static void exclusive_scan(Buffer<uint32_t>& items) {
-        uint32_t total = 0;
-        for (uint32_t i = 0; i < items.size(); ++i) total += std::exchange(items.data()[i], total);
+    void exclusive_scan(Buffer<uint32_t>& items) {
+        uint32_t* item = items.data();
+        const std::vector<uint32_t> before = sums_before_parts(item, items.size());
+        for_each_part(items.size(), [&](uint32_t part, uint32_t first, uint32_t end) {
+            for (uint32_t i = first, total = before[part]; i < end; ++i)
+                total += std::exchange(item[i], total);
+        });
     }
     Buffer<uint32_t> select_flagged(const Buffer<uint8_t>& flags) {
-        Buffer<uint32_t> chosen(*this, flags.size());
-        uint32_t count = 0;
-        for (uint32_t i = 0; i < flags.size(); ++i) {
-            chosen.data()[count] = i;
-            count += flags.data()[i];
-        }
-        chosen.shrink(count);
+        const uint8_t* flag = flags.data();
+        const std::vector<uint32_t> before = sums_before_parts(flag, flags.size());
+        Buffer<uint32_t> chosen(*this, before.back());
+        for_each_part(flags.size(), [&, to = chosen.data()](uint32_t part, uint32_t i, uint32_t) {
+            for (uint32_t k = before[part], end = before[part + 1]; k < end; k += flag[i++])
+                to[k] = i;
+        });
         return chosen;
     }
     // Combines fold(i) for all i < count with Fold::combine, which ignores order and grouping.
     template <class Fold, class T>
-    static T reduce(uint32_t count, const Fold& fold, T total) {
-        for (uint32_t i = 0; i < count; ++i) total = Fold::combine(total, fold(i));
+    T reduce(uint32_t count, const Fold& fold, T total) {
+        std::mutex mutex;
+        for_each_part(count, [&](uint32_t, uint32_t first, uint32_t end) {
+            T own = fold(first);
+            for (uint32_t i = first + 1; i < end; ++i) own = Fold::combine(own, fold(i));
+            const std::lock_guard<std::mutex> guard(mutex);
+            total = Fold::combine(total, own);
+        });
         return total;
     }
     static void copy(void* to, const void* from, size_t bytes) {
@@ -1030,6 +1102,53 @@ public:
     }
 
 private:
+    static constexpr uint32_t part_size = 1 << 16; // a sort, scan or sum gives a thread that many
+
+    static uint32_t part_count(uint32_t count) { return (count + part_size - 1) / part_size; }
+    void for_each_part(
+        uint32_t count,
+        const std::function<void(uint32_t part, uint32_t first, uint32_t end)>& work) {
+        workers_->for_each(part_count(count), 1, [&](uint32_t part) {
+            work(part, part * part_size, std::min(count, (part + 1) * part_size));
+        });
+    }
+    template <class T>
+    std::vector<uint32_t> sums_before_parts(const T* items, uint32_t count) {
+        std::vector<uint32_t> sums(part_count(count) + 1);
+        for_each_part(count, [&](uint32_t part, uint32_t first, uint32_t end) {
+            sums[part + 1] = std::accumulate(items + first, items + end, 0U);
+        });
+        std::partial_sum(sums.begin(), sums.end(), sums.begin());
+        return sums;
+    }
+    struct DifferingBits {
+        const uint64_t* keys;
+
+        uint64_t operator()(uint32_t i) const { return keys[i] ^ keys[0]; }
+        static uint64_t combine(uint64_t a, uint64_t b) { return a | b; }
+    };
+    void sort_by_digit(const Buffer<uint64_t>& keys, const Buffer<uint32_t>& values, int shift,
+                       uint32_t digits, uint64_t* sorted_keys, uint32_t* sorted_values) {
+        std::vector<uint32_t> places(size_t(part_count(keys.size())) * digits); // by part and digit
+        const uint64_t* key = keys.data();
+        for_each_part(keys.size(), [&](uint32_t part, uint32_t first, uint32_t end) {
+            uint32_t* count = &places[size_t(part) * digits];
+            for (uint32_t i = first, mask = digits - 1, low = shift; i < end; ++i)
+                ++count[key[i] >> low & mask];
+        });
+        for (uint32_t digit = 0, total = 0; digit < digits; ++digit) {
+            for (size_t k = digit; k < places.size(); k += digits)
+                total += std::exchange(places[k], total);
+        }
+        for_each_part(keys.size(), [&](uint32_t part, uint32_t first, uint32_t end) {
+            uint32_t* place = &places[size_t(part) * digits];
+            for (uint32_t i = first, mask = digits - 1, low = shift; i < end; ++i) {
+                const uint32_t k = place[key[i] >> low & mask]++;
+                sorted_keys[k] = key[i], sorted_values[k] = values.data()[i];
+            }
+        });
+    }
+
     // To end threads that are gone would wait for ever, so their record is left as it is.
     struct EndWorkers {
         void operator()(Workers* workers) const {
@@ -1194,6 +1313,8 @@ struct GpuBlock : GpuWarp {
 };
 
 struct GpuGrid {
+    static constexpr uint32_t run_length = 1;
+
     __device__ bool leads() const { return blockIdx.x == 0 && threadIdx.x == 0; }
     template <class Step>
     __device__ void for_each(uint32_t count, const Step& step) const {
@@ -1260,7 +1381,7 @@ public:
             throw Error(join("the stream is of GPU ", device_, ", not of GPU ", device));
         cudaDeviceProp properties{};
         check_cuda(cudaGetDeviceProperties(&properties, device_));
-        name_ = properties.name;
+        name_ = properties.name, memory_bytes_ = properties.totalGlobalMem;
         if (properties.cooperativeLaunch == 0)
             throw Error(name_ + " has no cooperative launch on this system; choose the CPU");
         multiprocessors_ = uint32_t(properties.multiProcessorCount);
@@ -1294,6 +1415,7 @@ public:
     }
     int device() const { return device_; }
     std::string name() const { return name_; }
+    size_t memory_bytes() const { return std::min(pool->limit(), memory_bytes_); }
     uint32_t resident_warps() const { return multiprocessors_ * warps_per_multiprocessor; }
 
     template <class Step>
@@ -1399,6 +1521,7 @@ private:
     int device_ = 0;
     Stream stream_;
     std::string name_;
+    size_t memory_bytes_ = 0;
     uint32_t multiprocessors_ = 0;
 };
 

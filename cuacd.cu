@@ -2869,10 +2869,8 @@ bool part_two_sided(Backend& backend, Soup& soup, const Adjacency& adjacency) {
     Buffer<Side> sides(backend, count, 0);
     backend.for_each(3 * count, FindTwoSided{soup.edges(), adjacency.keys, adjacency.order, sides});
     if (geo::find_first(backend, count, IsTwoSided{sides}) == none) return false;
-    soup.triangles =
-        std::move(geo::count_scan_fill<Triangle>(
-                      backend, count, KeepOneSide{soup.triangles, sides, soup.input_vertices})
-                      ->items);
+    soup.triangles = geo::collect<Triangle>(
+        backend, count, KeepOneSide{soup.triangles, sides, soup.input_vertices});
     soup.points =
         geo::pick(backend, soup.points, geo::indices(backend, soup.input_vertices), soup.points);
     return true;
@@ -2977,8 +2975,7 @@ template <class Backend>
 Buffer<GridTriangle> tagged_triangles(Backend& backend, const HalfEdges& edges,
                                       Span<const uint32_t> group_of, Span<const uint32_t> tags) {
     const TagTriangles step{edges, group_of, tags};
-    return std::move(
-        geo::count_scan_fill<GridTriangle>(backend, edges.triangles.size, step)->items);
+    return geo::collect<GridTriangle>(backend, edges.triangles.size, step);
 }
 
 template <class T, class Backend>
@@ -4116,11 +4113,9 @@ Buffer<uint64_t> sort_into_bodies(Backend& backend, Soup& soup, const Openings& 
         container = download(backend, found);
     }
     fates = decide_fates(openings, container);
-    Buffer<uint64_t> keys = std::move(
-        geo::count_scan_fill<uint64_t>(
-            backend, soup.triangles.size(),
-            KeyByBody{soup.edges(), soup.patch_of, upload(backend, fates), closed.view(), on_plane})
-            ->items);
+    Buffer<uint64_t> keys = geo::collect<uint64_t>(
+        backend, soup.triangles.size(),
+        KeyByBody{soup.edges(), soup.patch_of, upload(backend, fates), closed.view(), on_plane});
     Buffer<uint32_t> order = geo::indices(backend, keys.size());
     if (fates.back().body > 1)
         backend.sort_by_key(keys, order, 33 + geo::highest_bit(fates.back().body));
@@ -4175,10 +4170,8 @@ void make_bodies(Backend& backend, Model& model, Soup soup, const Openings& open
     backend.for_each(count, KeyBodyCorners{soup.triangles, soup.patch_of, upload(backend, fates),
                                            sorted, corner_keys, is_skin});
     if (keeps_solid)
-        model.closed_shells =
-            std::move(geo::count_scan_fill<Triangle>(
-                          backend, count, ListSolid{corner_keys, is_skin, soup.input_vertices})
-                          ->items);
+        model.closed_shells = geo::collect<Triangle>(
+            backend, count, ListSolid{corner_keys, is_skin, soup.input_vertices});
 
     Buffer<uint32_t> order = geo::indices(backend, corner_keys.size());
     Buffer<uint64_t> distinct = geo::pick(backend, corner_keys, order);
@@ -5738,10 +5731,8 @@ void merge(JobLauncher<Backend>& launcher, const Groups& groups, const Promise& 
     Backend& backend = launcher.backend;
     LargeBvh index = index_groups(backend, groups, leaders_of(backend, groups));
     const uint32_t count = index.triangles.size();
-    Buffer<uint64_t> pairs = std::move(
-        geo::count_scan_fill<uint64_t>(
-            backend, count, FindNeighbours{index.view(), groups.tolerances.contact, first_new})
-            ->items);
+    Buffer<uint64_t> pairs = geo::collect<uint64_t>(
+        backend, count, FindNeighbours{index.view(), groups.tolerances.contact, first_new});
     launcher.run(pairs.size(), TestContact{groups, pairs});
     Buffer<uint32_t> costs(backend, pairs.size(), 0xff);
     for (Candidates candidates{promise, std::move(pairs), std::move(costs)};
@@ -6056,9 +6047,8 @@ Buffer<Piece> settle_ways_out(JobLauncher<Backend>& launcher, Model& model, Deco
                                    model.tolerances.threshold, model.witnesses});
     index_witnesses(backend, model);
     launcher.run(leaders.size(), BreakUpGroups{groups, leaders, promise_of(model, true)});
-    const Buffer<uint32_t> loose = std::move(
-        geo::count_scan_fill<uint32_t>(backend, groups.pieces.size, ListLoosePieces{groups})
-            ->items);
+    const Buffer<uint32_t> loose =
+        geo::collect<uint32_t>(backend, groups.pieces.size, ListLoosePieces{groups});
     Buffer<Piece> pieces = geo::pick(backend, done.pieces, loose);
     backend.for_each(loose.size(), EmptyPlaces{loose, done.pieces, done.leader});
     return pieces;
@@ -6210,9 +6200,8 @@ Moments integrate(Backend& backend, LargeBvh& shells) {
     for (const Moments& sum : download(backend, sums)) {
         for (int k = 0; k < 10; ++k) total.of[k] += sum.of[k];
     }
-    Buffer<uint64_t> keys = std::move(geo::count_scan_fill<uint64_t>(backend, CastVolumeRays::count,
-                                                                     CastVolumeRays{shells.view()})
-                                          ->items);
+    Buffer<uint64_t> keys =
+        geo::collect<uint64_t>(backend, CastVolumeRays::count, CastVolumeRays{shells.view()});
     Buffer<uint32_t> order = geo::indices(backend, keys.size());
     backend.sort_by_key(keys, order, 46);
     const std::vector<uint64_t> crossings = download(backend, keys);
@@ -6374,8 +6363,7 @@ template <class Backend, class ListStep>
 Shapes export_solids(JobLauncher<Backend>& launcher, uint32_t items, const ListStep& list,
                      const Frame& frame, geo::Memory memory) {
     Backend& backend = launcher.backend;
-    const Buffer<Export> exports =
-        std::move(geo::count_scan_fill<Export>(backend, items, list)->items);
+    const Buffer<Export> exports = geo::collect<Export>(backend, items, list);
     const uint32_t count = exports.size();
     Buffer<uint32_t> first_vertex(backend, count + 1, 0), first_triangle(backend, count + 1, 0);
     backend.for_each(count, CountExports{exports, first_vertex, first_triangle});

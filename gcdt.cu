@@ -7,8 +7,10 @@
 //       order are the same on every run and on every back end.
 // Equal points count as the first of them. A segment is split at the points that lie on it, and
 // segments may repeat or overlap. Where two cross, the nearest double becomes a new point, and both
-// bend to it. Points that are all on one line give no triangles. Coordinates that are not finite
-// and bad point numbers are a geo::Error.
+// bend to it, unless an end of one is on the other but for rounding. Points that are all on one
+// line give no triangles. Coordinates that are not finite and bad point numbers are a geo::Error.
+// On request the mesh is refined to a least angle and a greatest size, or a terrain is simplified
+// to a greatest error.
 //
 //     #define GCDT_NO_MAIN
 //     #include "gcdt.cu"
@@ -47,15 +49,32 @@
 //   Constraints: patch holes and stitch
 //   Constraints: one pass
 //   Crossing segments
+//   Crossing segments: find the pairs
+//   Crossing segments: split them
+//   Overlapping segments
+//   Constraints: batches
 //   Regions
 //   Regions: polygons
 //   Regions: seeds
+//   Refinement: the mesh and its bounds
+//   Refinement: the best place for a vertex
+//   Refinement: proposals
+//   Refinement: rounds
+//   Refinement: smoothing
+//   Refinement: the lattice
+//   Refinement: from start to end
+//   Refinement: filling the hull again
+//   Terrain
+//   Angles
 //   Output
 //   Locating queries
 //   The pipeline
+//   Size fields
 //   Surfaces
+//   Surfaces: terraces
 //   The C interface
 //   The checker
+//   The checker: bounds
 //   The program
 
 #include "common.cuh"
@@ -104,6 +123,7 @@ struct Input {
     size_t polygon_count = 0;    // the length of `fills`
     // The polygons from this number on only clip the others: what is in none of them is carved.
     uint32_t first_boundary = geo::none;
+    const double* heights = nullptr; // by point, for Options::max_error
 };
 
 enum class Domain {
@@ -116,9 +136,73 @@ enum class Domain {
 
 // The mesh between two stages.
 struct Snapshot {
-    const char* stage; // that has just ended: "insert", "flip", "strips" or "refill"
+    // That has just ended: "insert", "flip", "strips", "refill", or a round of "refine", "thin" or
+    // "terrain".
+    const char* stage;
     std::vector<std::array<Point, 3>> triangles;
     std::vector<bool> is_crossed; // by triangle: whether "strips" found a segment through it
+};
+
+// A bound on the size of triangles that varies from place to place. It applies at their centroids.
+class SizeField {
+public:
+    // Fills in the greatest area at each place. Both arrays are in the back end's memory.
+    using Areas = std::function<void(geo::Span<const Point> places, geo::Span<double> areas)>;
+
+    SizeField() = default;
+    // size(Point) is the side of the equilateral triangle that has the greatest area allowed there.
+    // Its operator() is GEO_HD and const. For the same bytes on every back end, it must round
+    // alike.
+    template <class Size>
+    static SizeField of(const Size& size);
+    // Such sizes at points, linear between them. Beyond their hull the nearest on it counts.
+    static SizeField at_points(std::vector<Point> points, std::vector<double> sizes);
+    // An area for each triangle of another mesh. One that is not positive is no bound.
+    static SizeField in_triangles(std::vector<Point> points, const std::vector<Triangle>& triangles,
+                                  std::vector<double> areas);
+
+    explicit operator bool() const { return bool(on_cpu_); }
+    Areas on(geo::Cpu& backend) const { return on_cpu_(backend); }
+#ifdef __CUDACC__
+    Areas on(geo::Gpu& backend) const { return on_gpu_(backend); }
+#endif
+
+private:
+    template <class Prepare>
+    static SizeField prepared_by(const Prepare& prepare) {
+        SizeField field;
+        field.on_cpu_ = prepare;
+#ifdef __CUDACC__
+        field.on_gpu_ = prepare;
+#endif
+        return field;
+    }
+
+    std::function<Areas(geo::Cpu&)> on_cpu_;
+#ifdef __CUDACC__
+    std::function<Areas(geo::Gpu&)> on_gpu_;
+#endif
+};
+
+// Which segments may get Steiner points. The edges of the hull count as boundary segments.
+enum class Splits : uint8_t { all, interior, none };
+
+// Bounds that are met by adding Steiner points. The caller's points keep their places.
+struct Quality {
+    static constexpr double greatest_angle = 42;
+    double min_angle = 0;                 // in degrees
+    double max_area = 0;                  // if positive
+    const double* region_areas = nullptr; // the same for region k + 1
+    size_t region_area_count = 0;
+    SizeField size_field{};
+    bool conforming =
+        false; // no vertex sees a subsegment under an obtuse angle, so all are Delaunay
+    Splits splits = Splits::all;
+    size_t max_steiner_points = SIZE_MAX;
+
+    bool is_asked_for() const {
+        return min_angle != 0 || max_area != 0 || region_area_count > 0 || size_field || conforming;
+    }
 };
 
 struct Options {
@@ -133,6 +217,14 @@ struct Options {
     double max_edge = 0;     // if positive, triangles with a longer edge are carved away
     bool duplicates = false; // also return the points that repeat an earlier one
     bool keep_index = false; // keep the mesh in the context's memory, for locate()
+    Quality quality{};
+    bool angles = false; // also measure the triangles' least angles, as refinement always does
+    // Terrain: use only as many of the points as keep all within this of their Input::heights.
+    std::optional<double> max_error{};
+    bool removes_terraces =
+        false; // for build_surface(): lift or lower the flat spots between contours
+    // Is told now and then how many points refinement has added, and how many triangles have work.
+    std::function<void(size_t added, size_t waiting)> progress = nullptr;
 };
 
 // A new point where segments cross. Attributes there are (1 - t) of those at the start of
@@ -141,6 +233,33 @@ struct Crossing {
     Point point;
     double t;
     uint64_t segment;
+};
+
+struct SteinerPoint {
+    Point point;
+    // The ends of the unrefined mesh's edge that it lies on, within rounding; or else geo::none.
+    uint32_t a, b;
+};
+
+// The triangles that miss a bound of Options::quality, by reason.
+struct Shortfall {
+    size_t small_input_angle = 0; // in a wedge between segments
+    size_t unsplit_segment = 0;   // Quality::splits forbids the point that they need
+    size_t point_limit = 0;       // Quality::max_steiner_points are used up
+    size_t floor = 0;     // they have 30 degrees, and more would have made them ever smaller
+    size_t precision = 0; // they are too flat or too small for doubles
+
+    size_t total() const {
+        return small_input_angle + unsplit_segment + point_limit + floor + precision;
+    }
+};
+
+// Of each triangle's least angle, in degrees.
+struct Angles {
+    static constexpr double bin_degrees = 5;
+    double least = 0;
+    Point at{}; // the corner that has it
+    std::array<size_t, 12> histogram{};
 };
 
 struct Edge {
@@ -177,6 +296,9 @@ struct Result {
     geo::Statistics statistics;
     geo::Output<Duplicate> duplicates; // sorted by point
     std::shared_ptr<detail::Index> index;
+    geo::Output<SteinerPoint> steiner_points; // numbered after the crossings
+    Shortfall shortfall;
+    Angles angles;
 };
 
 // When an error blames a segment, Error::item() is its number.
@@ -188,6 +310,14 @@ struct Barycentric {
     uint32_t unused;   // leaves no padding
     double a, b, c;
 };
+
+// The place of any point number of a result in host memory.
+inline Point place_of(const Input& input, const Result& result, size_t i) {
+    if (i < input.point_count) return input.points[i];
+    i -= input.point_count;
+    return i < result.crossings.size() ? result.crossings[i].point
+                                       : result.steiner_points[i - result.crossings.size()].point;
+}
 
 // Finds each query in a mesh that this context made with Options::keep_index. The triangle is
 // exact. The queries may be in host or device memory.
@@ -209,24 +339,50 @@ struct Conflict {
 
 // A triangulation with heights. Its point numbers are the input's, and then those of `added`.
 struct Surface {
-    Result mesh;                 // its crossings are among the added points
-    std::vector<Point> added;    // crossings, and copies of points at other heights
+    Result mesh; // its crossings and Steiner points are among the added points
+    std::vector<Point>
+        added; // those, the points on terraces, and copies of points at other heights
     std::vector<double> heights; // by point
     std::vector<Conflict> conflicts;
     size_t crossings = 0;
     size_t draped = 0, draped_outside = 0; // points that had no height; those beyond all that had
+    size_t steiner_points = 0;
+    size_t terrace_points = 0, level_triangles = 0; // added to remove terraces; left
     size_t in_own_planes = 0; // polygons; their triangles come last, and are not located
 };
+
+inline Point place_of(const Input& input, const Surface& surface, size_t i) {
+    return i < input.point_count ? input.points[i] : surface.added[i - input.point_count];
+}
 
 // Is shown each triangulation in a plane that a surface is made of.
 using Inspector = std::function<void(const Input&, const Options&, const Result&)>;
 
 // Triangulates points that have heights, of which some may be NaN for missing. Those are draped on
 // the rest. Polygons keep their own heights where they meet, and one that is vertical or hangs over
-// another is triangulated in its own plane. Elsewhere the lowest point at a place counts. All
-// arrays are in host memory.
+// another is triangulated in its own plane. Elsewhere the lowest point at a place counts. Steiner
+// points lie on the unrefined surface. All arrays are in host memory.
 inline Surface build_surface(geo::Context& context, const Input& input, const double* heights,
                              const Options& options = {}, const Inspector& inspect = nullptr);
+
+// Values at Steiner points, such as heights, are means of those at up to three other points.
+struct Blend {
+    Triangle points;
+    double a, b, c;
+
+    template <class ValueAt>
+    double value(const ValueAt& at) const {
+        return interpolate({0, 0, a, b, c}, at(points.a), at(points.b), at(points.c));
+    }
+};
+
+// For each Steiner point of a result in host memory, where it is in the unrefined mesh.
+inline std::vector<Blend> find_blends(geo::Context& context, const Input& input, Domain domain,
+                                      const Result& refined);
+
+// For six-node triangles: the number of the edge opposite each corner. The midpoint of that edge is
+// the node. The result has Options::topology, and is in host memory.
+inline std::vector<Triangle> edges_of_triangles(const Result& result);
 
 namespace detail {
 
@@ -240,10 +396,13 @@ using geo::Table;
 constexpr size_t max_points = 250'000'000; // derived: 4 (2n + 1) half-edge slots fit in 31 bits
 constexpr size_t max_segments = 1'000'000'000;
 constexpr size_t max_crossings = 100'000'000; // pairs of segments that cross
+// How far a point that was meant to be on a line may be off it, as a share of its largest
+// coordinate.
+constexpr double rounding_share = 0x1p-50;
 constexpr int grid_bits = 30; // derived: a difference of coordinates fits an int32_t
 
 // All of these were measured.
-constexpr uint32_t seed_ratio = 4;       // each level has this many times the points of the last
+constexpr uint32_t first_level = 16, largest_first_level = 1024; // vertices; more in a large mesh
 constexpr uint32_t points_per_root = 16; // the most that one thread inserts into one triangle
 constexpr uint32_t flip_list_size = 256; // illegal edges that one warp keeps
 constexpr uint32_t longest_run = 1024;   // of triangles, for one warp to test
@@ -254,8 +413,23 @@ constexpr uint32_t strip_threads = 1U << 18; // shared among the segments, by le
 constexpr uint32_t spacings_per_thread = 16; // no thread gets a shorter part of a segment
 constexpr uint32_t short_walk = 96;          // steps, after which a point is located in another way
 constexpr uint32_t query_walk = 512;         // the same for a query, whose other way costs more
-constexpr uint32_t arc_length = 16;     // convex corners in a row, which random points do not have
-constexpr size_t bytes_per_point = 160; // the usual need, reserved as one slab
+constexpr uint32_t arc_length = 16; // convex corners in a row, which random points do not have
+constexpr uint32_t entries_per_item = 16; // in a batch's strips, for each vertex and part
+constexpr uint32_t tests_per_entry = 16;  // of a batch's subsegments for crossings
+constexpr size_t bytes_per_point = 160;   // the usual need, reserved as one slab
+
+// Refinement. These were measured too.
+constexpr uint32_t widest_cavity = 14; // edges on its rim
+constexpr uint32_t most_moves = 8;     // of one vertex, so that moves end
+constexpr uint32_t most_candidates = 7;
+constexpr uint32_t ellipsoid_cuts = 12;
+constexpr uint32_t thinning_passes = 2, smoothing_turns = 8;
+constexpr uint32_t rounds_per_report = 32;
+constexpr double default_fan_angle = 20; // that moves keep if only sizes are bounded
+constexpr double floor_share = 0.01, floor_slope = 0.005; // of the feature size; of the distance
+constexpr double hard_floor_share = 0x1p-44; // of the largest coordinate: 256 roundings
+constexpr double lattice_clearance = 0.55;   // from vertices and segments, in edges of the lattice
+constexpr size_t bytes_per_refined_point = 500;
 
 // These only have to lie well above what evenly spread points give.
 constexpr uint32_t hub_degree = 64; // a vertex with more edges is a hub: too many for one thread
@@ -265,10 +439,10 @@ constexpr double large_polygon = 16; // vertices of a side polygon, in units of 
 
 // ---- The mesh ----------------------------------------------------------------------------------
 //
-// Vertices are the distinct points in Morton order, and three more at infinity that enclose them
-// all. Vertex v brings triangles 2v and 2v + 1 when it is inserted; with the enclosing triangle,
-// number 2n, that is all 2n + 1 of them. No step allocates one, and neighbours in the plane are
-// near in memory.
+// Vertices are the distinct points in Morton order, then those that are added later, and three more
+// at infinity that enclose them all. The enclosing triangle is number 0, and vertex v brings
+// triangles 2v + 1 and 2v + 2 when it is inserted. So no step allocates one, the mesh grows at the
+// end of its array, and neighbours in the plane are near in memory.
 //
 //            apex              Half-edge 4t + k runs from corner k of triangle t to corner k + 1,
 //            /  \              counter-clockwise. Its link names its twin, which runs the other way
@@ -287,6 +461,9 @@ constexpr uint32_t first_infinite = none - 3;
 
 GEO_HD bool is_infinite(VertexId v) { return uint32_t(v) >= first_infinite; }
 GEO_HD VertexId infinite_vertex(uint32_t k) { return VertexId(first_infinite + k); }
+
+GEO_HD TriangleId brought_by(VertexId v, uint32_t k) { return TriangleId(2 * uint32_t(v) + 1 + k); }
+GEO_HD VertexId bringer_of(TriangleId t) { return VertexId((uint32_t(t) - 1) / 2); }
 
 GEO_HD HalfEdge edge_of(TriangleId t, uint32_t k) { return HalfEdge(4 * uint32_t(t) + k); }
 GEO_HD TriangleId triangle_of(HalfEdge h) { return TriangleId(uint32_t(h) / 4); }
@@ -330,7 +507,7 @@ struct Mesh {
     GEO_HD bool is_constrained(HalfEdge h) const { return is_flagged(link(h)); }
     // Each triangle has two spare words. Threads compete for its claim, which is zero between
     // stages. Its scratch word holds what a stage needs to find from it, and is zero between
-    // levels.
+    // stages too.
     GEO_HD uint32_t& claim(TriangleId t) const { return faces[t].corners.spare; }
     GEO_HD uint32_t& scratch(TriangleId t) const { return faces[t].links.spare; }
 
@@ -346,23 +523,45 @@ struct Mesh {
     }
 };
 
-// The mesh while it holds only the vertices whose numbers are multiples of `stride`.
+// The mesh while vertices go in. It has all before `first`. The others are taken in runs of
+// 4^depth, and it has one of each run, its sample. A run passes on the sample of one of its
+// quarters, picked by a hash: a regular sample could fall into step with regular points, and miss
+// whole rows.
 struct Level {
-    uint32_t all_vertices, stride;
+    uint32_t first, count;    // the vertices to insert
+    uint32_t depth, coarsest; // beyond the coarsest depth there are no runs
 
-    GEO_HD uint32_t vertex_count() const { return (all_vertices - 1) / stride + 1; }
-    GEO_HD uint32_t triangle_count() const { return 2 * vertex_count() + 1; }
-    GEO_HD TriangleId triangle(uint32_t i) const {
-        return TriangleId(geo::lesser(i / 2 * stride, all_vertices) * 2 + i % 2);
+    GEO_HD static Level whole(uint32_t vertex_count) { return {vertex_count, 0, 0, 0}; }
+
+    GEO_HD uint32_t run_count() const {
+        return depth > coarsest ? 0 : (count + (1U << 2 * depth) - 1) >> 2 * depth;
     }
-    // The level before is the seed. The vertices that it lacks are new, and are counted by k.
-    GEO_HD Level seed() const { return {all_vertices, stride * seed_ratio}; }
-    GEO_HD uint32_t new_vertex_count() const { return vertex_count() - seed().vertex_count(); }
-    GEO_HD VertexId new_vertex(uint32_t k) const {
-        return VertexId((k + k / (seed_ratio - 1) + 1) * stride);
+    GEO_HD uint32_t run_of(VertexId v) const { return (uint32_t(v) - first) >> 2 * depth; }
+    GEO_HD VertexId sample(uint32_t run) const {
+        for (uint32_t d = depth; d > 0; --d) run = 4 * run + quarter(run, d);
+        return VertexId(first + run);
+    }
+    GEO_HD uint32_t triangle_count() const { return 2 * (first + run_count()) + 1; }
+    GEO_HD TriangleId triangle(uint32_t i) const {
+        if (i <= 2 * first || depth == 0) return TriangleId(i);
+        return brought_by(sample((i - 1) / 2 - first), (i - 1) % 2);
     }
     GEO_HD uint32_t index_of(TriangleId t) const {
-        return (uint32_t(t) / 2 + stride - 1) / stride * 2 + uint32_t(t) % 2;
+        if (uint32_t(t) <= 2 * first) return uint32_t(t);
+        return 2 * (first + run_of(bringer_of(t))) + 2 - uint32_t(t) % 2;
+    }
+    // The level before is the seed. The vertices that it lacks are new, and are counted by k.
+    GEO_HD Level seed() const { return {first, count, depth + 1, coarsest}; }
+    GEO_HD uint32_t new_vertex_count() const { return run_count() - seed().run_count(); }
+    GEO_HD VertexId new_vertex(uint32_t k) const {
+        if (depth == coarsest) return sample(k);
+        return sample(k / 3 * 4 + k % 3 + uint32_t(k % 3 >= quarter(k / 3, depth + 1)));
+    }
+
+private:
+    // The last run may be short, and takes its first.
+    GEO_HD uint32_t quarter(uint32_t run, uint32_t d) const {
+        return run < count >> 2 * d ? geo::scramble(16 * run + d) % 4 : 0;
     }
 };
 
@@ -609,15 +808,15 @@ GEO_OUT_OF_LINE int close_incircle_sign(Point a, Point b, Point c, Point d, doub
 
 // Positive if d is inside the circle through the counter-clockwise a, b, c.
 GEO_HD int incircle_sign(Point a, Point b, Point c, Point d) {
-    const Point p[3] = {a, b, c};
     double value = 0, size = 0, lifts = 1;
-    for (int k = 0; k < 3; ++k) {
-        const double dx = p[k].x - d.x, dy = p[k].y - d.y, lift = dx * dx + dy * dy;
-        const RoundedCross cross = rounded_cross(d, p[(k + 1) % 3], d, p[(k + 2) % 3]);
+    const auto add_term = [&](Point p, Point q, Point r) {
+        const double dx = p.x - d.x, dy = p.y - d.y, lift = dx * dx + dy * dy;
+        const RoundedCross cross = rounded_cross(d, q, d, r);
         value += lift * cross.value;
         size += lift * cross.size;
         lifts += lift;
-    }
+    };
+    add_term(a, b, c), add_term(b, c, a), add_term(c, a, b);
     if (fabs(value) > 11 * half_ulp * size + underflow_slack * lifts) return geo::sign(value);
     return close_incircle_sign(a, b, c, d, 0x1p-96 * size + underflow_slack * lifts);
 }
@@ -687,6 +886,7 @@ GEO_OUT_OF_LINE int orient2d_at_infinity(Table<VertexId, const Point> world, Ver
 struct Geometry {
     Table<VertexId, const GridPoint> grid; // [n]
     Table<VertexId, const Point> world;    // [n] the caller's doubles
+    uint32_t sorted_count;                 // the first vertices, which are in Morton order
     bool on_grid;                          // the grid coordinates are exact
 
     GEO_HD Site site(VertexId v) const { return {v, is_infinite(v) ? GridPoint{0, 0} : grid[v]}; }
@@ -701,11 +901,16 @@ struct Geometry {
 
     // The sign of (b - a) x (d - c), for finite vertices.
     GEO_HD int cross(Site a, Site b, Site c, Site d) const {
-        const GridPoint p = b - a, q = d - c;
-        const int64_t value = int64_t(p.x) * q.y - int64_t(p.y) * q.x;
-        const int64_t bound = 8 * (int64_t(geo::greater(max_norm(p), max_norm(q))) + 1);
-        if (on_grid || geo::magnitude(value) > bound) return geo::sign(value);
+        if (const int sign = grid_cross(b - a, d - c); sign != 0 || on_grid) return sign;
         return cross_sign(world[a.v], world[b.v], world[c.v], world[d.v]);
+    }
+
+    // The side of the line through finite a and b on which a point lies that is no vertex. If the
+    // vertices are on the grid, it must be too.
+    GEO_HD int side(Site a, Site b, GridPoint snapped, const Point& p) const {
+        if (const int sign = grid_cross(b - a, Site{no_vertex, snapped} - a); sign != 0 || on_grid)
+            return sign;
+        return cross_sign(world[a.v], world[b.v], world[a.v], p);
     }
 
     // Positive if a, b, c turn counter-clockwise.
@@ -753,6 +958,12 @@ struct Geometry {
     }
 
 private:
+    // Off the grid, 0 means that it cannot tell.
+    GEO_HD int grid_cross(GridPoint p, GridPoint q) const {
+        const int64_t value = int64_t(p.x) * q.y - int64_t(p.y) * q.x;
+        const int64_t bound = 8 * (int64_t(geo::greater(max_norm(p), max_norm(q))) + 1);
+        return on_grid || geo::magnitude(value) > bound ? geo::sign(value) : 0;
+    }
     // A term of the determinant in floats, and the same with every sign positive.
     struct RoundedTerm {
         float value, size;
@@ -799,6 +1010,8 @@ struct AssertValid {
     Level level;
 
     GEO_HD void operator()(uint32_t i) const {
+        if (mesh.origin(edge_of(level.triangle(i), 0)) == no_vertex)
+            return; // refinement removed it
         for (uint32_t k = 0; k < 3; ++k) {
             const HalfEdge h = edge_of(level.triangle(i), k), g = mesh.twin(h);
             GEO_ASSERT(
@@ -836,6 +1049,10 @@ public:
             snapshot.is_crossed.push_back(marked.count(level.triangle(i)) > 0);
         }
         options_.trace(snapshot);
+    }
+    bool is_traced() const { return bool(options_.trace); }
+    void report(size_t added, size_t waiting) const {
+        if (options_.progress) options_.progress(added, waiting);
     }
 
 private:
@@ -877,8 +1094,8 @@ GEO_HD Location walk(Mesh mesh, const Geometry& geometry, HalfEdge h, uint32_t s
     return no_edge;
 }
 
-// One thread per triangle. It gives each vertex a half-edge for walks to start from, and clears the
-// scratch word. Any writer may win, since a walk ends at the same location from any start. But a
+// One thread per triangle. It gives each vertex a half-edge for walks to start from.
+// Any writer may win, since a walk ends at the same location from any start. But a
 // walk from an infinite triangle may go all round the hull, so those serve only where no other
 // does.
 struct FindVertexEdges {
@@ -889,7 +1106,6 @@ struct FindVertexEdges {
     GEO_HD void operator()(uint32_t i) const {
         const TriangleId t = level.triangle(i);
         const bool is_finite = mesh.is_finite(t);
-        if (mesh.scratch(t) != 0) mesh.scratch(t) = 0;
         for (uint32_t k = 0; k < 3; ++k) {
             const VertexId v = mesh.origin(edge_of(t, k));
             if (is_finite) {
@@ -901,34 +1117,71 @@ struct FindVertexEdges {
     }
 };
 
+template <class Backend>
+Buffer<HalfEdge, VertexId> find_vertex_edges(Backend& backend, Mesh mesh) {
+    const Level whole = Level::whole(mesh.faces.size / 2);
+    Buffer<HalfEdge, VertexId> edge_at(backend, whole.first, 0xff);
+    backend.for_each(mesh.faces.size, FindVertexEdges{mesh, whole, edge_at});
+    return edge_at;
+}
+
+// Moves bit k to bit 2k.
+GEO_HD uint64_t spread_bits(uint64_t x) {
+    x = (x | x << 16) & 0x0000ffff0000ffffULL;
+    x = (x | x << 8) & 0x00ff00ff00ff00ffULL;
+    x = (x | x << 4) & 0x0f0f0f0f0f0f0f0fULL;
+    x = (x | x << 2) & 0x3333333333333333ULL;
+    return (x | x << 1) & 0x5555555555555555ULL;
+}
+GEO_HD uint64_t morton_key(GridPoint p) { return spread_bits(p.x) | spread_bits(p.y) << 1; }
+
+// Finds a half-edge near any point of the grid, by a binary search in Morton order.
+struct NearbyEdges {
+    Geometry geometry;
+    Table<VertexId, const HalfEdge> edge_at; // [n] each in a finite triangle
+    Span<const uint32_t> order{}; // of all vertices; if empty, only the sorted ones count
+
+    GEO_HD VertexId vertex(uint32_t rank) const {
+        return VertexId(order.size > 0 ? order[rank] : rank);
+    }
+    GEO_HD HalfEdge near(GridPoint p) const {
+        const uint64_t key = morton_key(p);
+        const auto is_before = [&](uint32_t rank) {
+            return morton_key(geometry.grid[vertex(rank)]) < key;
+        };
+        const uint32_t after = geo::partition_point(
+                           geo::greater(geometry.sorted_count, order.size) - 1, is_before),
+                       before = after - uint32_t(after > 0);
+        return edge_at[geometry.nearer(p, vertex(after), vertex(before))];
+    }
+};
+
 // Finds the location of a vertex that is not yet in the mesh. No one may change the mesh meanwhile.
 struct Locator {
     Mesh mesh;
     Geometry geometry;
     Table<VertexId, const HalfEdge>
         edge_at; // [n] a half-edge at or near each vertex that is in the mesh
+    Level seed;
 
-    GEO_HD bool is_in_mesh(uint32_t v) const { return edge_at[VertexId(v)] != HalfEdge(none); }
+    GEO_HD bool is_in_mesh(VertexId v) const { return edge_at[v] != HalfEdge(none); }
 
-    // The nearer of two vertices in the mesh that are close before and after p in Morton order.
-    // Multiples of higher powers of two go in earlier, and vertex 0 first of all.
-    GEO_HD VertexId morton_neighbour(Site p) const {
-        auto before = uint32_t(p.v), after = before;
-        do {
-            before &= before - 1;
-        } while (!is_in_mesh(before));
-        do {
-            after += after & -after;
-        } while (after < edge_at.size && !is_in_mesh(after));
-        return after < edge_at.size ? geometry.nearer(p.at, VertexId(before), VertexId(after))
-                                    : VertexId(before);
+    // At the nearer of the seed's vertices before and after p in Morton order, if it has any.
+    GEO_HD HalfEdge start_for(Site p) const {
+        if (seed.run_count() == 0)
+            return seed.first == 0 ? HalfEdge(0) : NearbyEdges{geometry, edge_at}.near(p.at);
+        const uint32_t run = seed.run_of(p.v);
+        const VertexId own = seed.sample(run);
+        const uint32_t other = own < p.v ? run + 1 : run - 1;
+        return edge_at[other < seed.run_count() ? geometry.nearer(p.at, own, seed.sample(other))
+                                                : own];
     }
     GEO_HD Location walk_to(Site p, HalfEdge from, uint32_t step_limit = UINT32_MAX) const {
         const auto side = [&](Site a, Site b) { return geometry.orient2d(a, b, p); };
         return walk(mesh, geometry, from, step_limit, side, [](TriangleId) { return true; });
     }
     GEO_HD Location locate(Site p, uint32_t step_limit = UINT32_MAX) const {
-        return walk_to(p, edge_at[morton_neighbour(p)], step_limit);
+        return walk_to(p, start_for(p), step_limit);
     }
 };
 
@@ -994,16 +1247,6 @@ private:
         return cells == rint(cells) && fabs(cells) <= DBL_MAX && (cells != 0 || x == 0);
     }
 };
-
-// Moves bit k to bit 2k.
-GEO_HD uint64_t spread_bits(uint64_t x) {
-    x = (x | x << 16) & 0x0000ffff0000ffffULL;
-    x = (x | x << 8) & 0x00ff00ff00ff00ffULL;
-    x = (x | x << 4) & 0x0f0f0f0f0f0f0f0fULL;
-    x = (x | x << 2) & 0x3333333333333333ULL;
-    return (x | x << 1) & 0x5555555555555555ULL;
-}
-GEO_HD uint64_t morton_key(GridPoint p) { return spread_bits(p.x) | spread_bits(p.y) << 1; }
 
 // An integer that sorts as the double does; the two zeros are equal.
 GEO_HD uint64_t sortable(double x) {
@@ -1111,7 +1354,8 @@ struct MakeVertices {
 
 struct Vertices {
     Grid frame;
-    double greatest_x;
+    double greatest_x, largest_coordinate;
+    uint32_t sorted_count;
     bool on_grid;
     Buffer<GridPoint, VertexId> grid;
     Buffer<Point, VertexId> world;
@@ -1119,7 +1363,7 @@ struct Vertices {
     Buffer<VertexId> vertex_of;          // [point_count]
 
     uint32_t count() const { return grid.size(); }
-    Geometry geometry() const { return {grid, world, on_grid}; }
+    Geometry geometry() const { return {grid, world, sorted_count, on_grid}; }
 };
 
 // Morton keys from the ranks of x and y. They part any two points, however close.
@@ -1171,6 +1415,8 @@ Vertices sort_vertices(Backend& backend, const Buffer<Point>& points, bool map_p
     const uint32_t n = geo::counts_to_offsets(backend, firsts_before);
     Vertices vertices{frame,
                       box.high.x,
+                      std::max({-box.low.x, -box.low.y, box.high.x, box.high.y}),
+                      n,
                       found.off_grid == 0,
                       {backend, n},
                       {backend, n},
@@ -1194,7 +1440,7 @@ Vertices sort_vertices(Backend& backend, const Buffer<Point>& points, bool map_p
 // waiting point descends it one step a round. The paper lets any writer win a triangle. We take
 // the greatest hash: the tree is then as shallow as a random one, whatever the order of arrival.
 //
-// Before: a Delaunay mesh, whose triangles are the roots.
+// Before: a Delaunay mesh, constrained or not, whose triangles are the roots.
 // After:  a valid mesh with the level's new vertices too.
 
 // A double-buffered work queue: that of this round, and that deferred to the next. Three counters
@@ -1206,10 +1452,14 @@ struct Queue {
     uint32_t round = 0;
 
     GEO_HD uint32_t size() const { return geo::load(counts[round % 3]); }
+    GEO_HD uint32_t deferred() const { return geo::load(counts[(round + 1) % 3]); }
     GEO_HD Id operator[](uint32_t i) const { return round % 2 == 0 ? even[i] : odd[i]; }
+    GEO_HD uint32_t reserve(uint32_t count) const {
+        return geo::atomic_add(counts[(round + 1) % 3], count);
+    }
+    GEO_HD Id& deferred_item(uint32_t i) const { return round % 2 == 0 ? odd[i] : even[i]; }
     GEO_HD void defer(Id item) const {
-        const uint32_t i = geo::atomic_add(counts[(round + 1) % 3], 1U);
-        (round % 2 == 0 ? odd[i] : even[i]) = item;
+        deferred_item(geo::take_number(counts[(round + 1) % 3])) = item;
     }
     // Moves on to the deferred work, and returns how much there is.
     template <class ThreadGrid>
@@ -1233,7 +1483,7 @@ struct alignas(16) HistoryNode {
     GEO_HD TriangleId child(uint32_t j) const {
         if (j == 0) return triangle_of(base);
         if (j == 2 && across != no_edge) return triangle_of(across);
-        return TriangleId(2 * uint32_t(p) + uint32_t(j > 1));
+        return brought_by(p, uint32_t(j > 1));
     }
     // The parent's half-edge that became edge 0 of child j.
     GEO_HD HalfEdge outer_edge(uint32_t j) const {
@@ -1250,7 +1500,8 @@ struct alignas(16) HistoryNode {
     }
 };
 
-// Writes the children, with that scratch word. Their outer neighbours are not told.
+// Writes the children, with that scratch word. Their outer neighbours are not told. Both halves of
+// a constrained edge are constrained.
 GEO_HD HistoryNode split(Mesh mesh, VertexId p, Location location, HalfEdge across, uint32_t round,
                          uint32_t scratch) {
     HistoryNode node{
@@ -1258,12 +1509,15 @@ GEO_HD HistoryNode split(Mesh mesh, VertexId p, Location location, HalfEdge acro
     const Face host = mesh.faces[triangle_of(location)];
     const Face other = across != no_edge ? mesh.faces[triangle_of(across)] : host;
     const uint32_t count = node.child_count();
+    const bool is_held = across != no_edge && is_flagged(host.links[location]);
     for (uint32_t j = 0; j < 4; ++j)
         node.rim[j] = j < count ? (j < 2 ? host : other).corners[node.outer_edge(j)] : node.rim[0];
     for (uint32_t j = 0; j < 4; ++j) {
         if (j == count) break;
-        const Link after = link_to(edge_of(node.child(j + 1 == count ? 0 : j + 1), 2));
-        const Link before = link_to(edge_of(node.child(j == 0 ? count - 1 : j - 1), 1));
+        const Link after =
+            link_to(edge_of(node.child(j + 1 == count ? 0 : j + 1), 2), is_held && j % 2 == 1);
+        const Link before =
+            link_to(edge_of(node.child(j == 0 ? count - 1 : j - 1), 1), is_held && j % 2 == 0);
         Face& child = mesh.faces[node.child(j)];
         geo::store16(child.corners,
                      {{node.rim[j], node.rim[(j + 1) % 4], p}, 0}); // losers read the claim
@@ -1282,11 +1536,9 @@ struct FindRoots {
     Locator locator;
     Span<const VertexId> points;
     Span<Location> location_of;
-    Queue<uint32_t> waiting;
 
     GEO_HD void operator()(uint32_t k) const {
         location_of[k] = locator.locate(locator.geometry.site(points[k]));
-        waiting.defer(k);
     }
 };
 
@@ -1350,9 +1602,9 @@ struct Locate {
             const HalfEdge h = edge_of(node.child(j), 0), old_twin = mesh.twin(h);
             if (old_twin == no_edge) continue;
             if (const HistoryNode* neighbour = split_of(triangle_of(old_twin))) {
-                mesh.link(h) = link_to(neighbour->renamed(old_twin));
+                mesh.link(h) = link_to(neighbour->renamed(old_twin), mesh.is_constrained(h));
             } else {
-                mesh.link(old_twin) = link_to(h);
+                mesh.link(old_twin) = link_to(h, mesh.is_constrained(h));
             }
         }
     }
@@ -1380,6 +1632,21 @@ struct Locate {
     }
 };
 
+// One thread per point, at the end. It lists the triangles of its split, which the flips start
+// from.
+struct ListChildren {
+    Span<const HistoryNode> history;
+    Mesh mesh; // its scratch words are cleared
+    Span<uint32_t> children;
+
+    GEO_HD void operator()(uint32_t k) const {
+        for (uint32_t j = 0; j < 4; ++j) {
+            const TriangleId t = history[k].child(j);
+            geo::store(mesh.scratch(t), 0U), children[4 * k + j] = uint32_t(t);
+        }
+    }
+};
+
 // The waiting point of greatest priority wins all it claims, so every round inserts one or more.
 struct InsertionRounds {
     static constexpr uint32_t blocks_per_multiprocessor = 4;
@@ -1389,29 +1656,33 @@ struct InsertionRounds {
     Span<Location> location_of;
     Span<HistoryNode> history;
     Queue<uint32_t> all_points;
+    Span<uint32_t> children;
 
     template <class ThreadGrid>
     GEO_HD void operator()(ThreadGrid grid) const {
         Queue<uint32_t> waiting = all_points;
-        while (const uint32_t count = waiting.advance(grid)) {
+        for (uint32_t count = points.size; count > 0; count = waiting.advance(grid)) {
             grid.for_each(count, Elect{waiting, location_of, mesh});
             grid.for_each(count, Split{waiting, points, mesh, location_of, history});
             grid.for_each(count, Locate{geometry, points, history, mesh, location_of, waiting});
         }
+        grid.for_each(points.size, ListChildren{history, mesh, children});
     }
 };
 
+// Returns the triangles that have changed, some more than once.
 template <class Backend>
-void insert_in_rounds(Backend& backend, const Locator& locator, const Buffer<VertexId>& points) {
-    const uint32_t count = points.size();
-    if (count == 0) return;
-    Buffer<Location> locations(backend, count);
-    Buffer<HistoryNode> history(backend, count);
-    Buffer<uint32_t> even(backend, count), odd(backend, count), counts(backend, 3, 0);
-    const Queue<uint32_t> waiting{even, odd, counts};
-    backend.for_each(count, FindRoots{locator, points, locations, waiting});
-    backend.run_rounds(count, InsertionRounds{locator.geometry, points, locator.mesh, locations,
-                                              history, waiting});
+Buffer<uint32_t> insert_in_rounds(Backend& backend, Mesh mesh, const Geometry& geometry,
+                                  Span<const VertexId> points, Span<Location> locations) {
+    if (points.size == 0) return {};
+    Buffer<HistoryNode> history(backend, points.size);
+    Buffer<uint32_t> children(backend, 4 * size_t(points.size));
+    Buffer<uint32_t> even = geo::indices(backend, points.size), odd(backend, points.size),
+                     counts(backend, 3, 0);
+    backend.run_rounds(
+        points.size,
+        InsertionRounds{geometry, points, mesh, locations, history, {even, odd, counts}, children});
+    return children;
 }
 
 // The roots of a level's history trees: the triangles of its seed, and the two of each new vertex
@@ -1423,7 +1694,7 @@ struct Roots {
     GEO_HD uint32_t count() const { return level.seed().triangle_count() + 2 * early.size; }
     GEO_HD TriangleId operator[](uint32_t i) const {
         if (i >= 2 * early.size) return level.seed().triangle(i - 2 * early.size);
-        return TriangleId(2 * uint32_t(level.new_vertex(early[i / 2])) + i % 2);
+        return brought_by(level.new_vertex(early[i / 2]), i % 2);
     }
 };
 
@@ -1431,14 +1702,10 @@ struct Roots {
 // them one after another, and no other looks into its root meanwhile. That takes a third of the
 // time of the rounds, which get only the points left over: on edges, or in crowded roots.
 struct LeftOver {
-    struct Counts {
-        uint32_t points;
-        uint32_t long_walks; // not 0 if some walk reached the limit
-    };
     Span<VertexId> points;
-    Counts* counts;
+    uint32_t* count;
 
-    GEO_HD void add(VertexId v) const { points[geo::atomic_add(counts->points, 1U)] = v; }
+    GEO_HD void add(VertexId v) const { points[geo::take_number(*count)] = v; }
 };
 
 // One thread per new vertex. It joins the linked list of its root, whose head is the root's scratch
@@ -1446,15 +1713,15 @@ struct LeftOver {
 struct ListByRoot {
     Locator locator;
     Level level;
-    uint32_t step_limit;
-    Span<uint32_t> next_in_root; // by new vertex: k + 1 of the next, or 0
+    Span<uint32_t>
+        next_in_root; // by new vertex: k + 1 of the next, or 0; if empty, all are left over
     LeftOver left_over;
 
     GEO_HD void operator()(uint32_t k) const {
         const VertexId v = level.new_vertex(k);
-        if (locator.is_in_mesh(uint32_t(v)) || geo::load(left_over.counts->long_walks) != 0) return;
-        const Location location = locator.locate(locator.geometry.site(v), step_limit);
-        if (location == no_edge) return geo::store(left_over.counts->long_walks, 1U);
+        if (locator.is_in_mesh(v)) return;
+        if (next_in_root.size == 0) return left_over.add(v);
+        const Location location = locator.locate(locator.geometry.site(v));
         if (slot_of(location) != interior) return left_over.add(v);
         next_in_root[k] = geo::atomic_swap(locator.mesh.scratch(triangle_of(location)), k + 1);
     }
@@ -1508,29 +1775,31 @@ struct RelinkRoots {
             const HalfEdge old = mesh.twin(h);
             if (old == no_edge || slot_of(old) == 0) continue;
             const HalfEdge g = new_names[roots.level.index_of(triangle_of(old))].at[slot_of(old)];
-            if (g != old) mesh.link(h) = link_to(g);
+            if (g != old) mesh.link(h) = link_to(g, mesh.is_constrained(h));
         }
     }
 };
 
-// Returns the new vertices that it leaves out, or nothing if a walk took `step_limit` steps.
+// Inserts the new vertices that did not go in early. If they are few, all go in rounds, which do
+// not look at the other roots. Returns the triangles that the rounds changed.
 template <class Backend>
-std::optional<Buffer<VertexId>> insert_per_triangle(Backend& backend, const Locator& locator,
-                                                    const Roots& roots, uint32_t step_limit) {
+Buffer<uint32_t> insert_without_flips(Backend& backend, const Locator& locator, const Roots& roots,
+                                      bool are_few) {
     const uint32_t count = roots.level.new_vertex_count();
-    Buffer<uint32_t> next_in_root(backend, count);
-    Buffer<LeftOver::Counts> counts(backend, 1, 0);
-    Buffer<Triple<HalfEdge>> new_names(backend, roots.level.triangle_count());
     Buffer<VertexId> points(backend, count);
-    const LeftOver left_over{points, counts.data()};
-    backend.for_each(count, ListByRoot{locator, roots.level, step_limit, next_in_root, left_over});
-    backend.for_each(roots.count(),
-                     InsertPerTriangle{roots, next_in_root, locator, new_names, left_over});
-    backend.for_each(roots.count(), RelinkRoots{roots, new_names, locator.mesh});
-    const LeftOver::Counts found = geo::read(backend, counts.data());
-    if (found.long_walks != 0) return std::nullopt;
-    points.shrink(found.points);
-    return points;
+    Buffer<uint32_t> next_in_root(backend, are_few ? 0 : count), left(backend, 1, 0);
+    const LeftOver left_over{points, left.data()};
+    backend.for_each(count, ListByRoot{locator, roots.level, next_in_root, left_over});
+    if (!are_few) {
+        Buffer<Triple<HalfEdge>> new_names(backend, roots.level.triangle_count());
+        backend.for_each(roots.count(),
+                         InsertPerTriangle{roots, next_in_root, locator, new_names, left_over});
+        backend.for_each(roots.count(), RelinkRoots{roots, new_names, locator.mesh});
+    }
+    points.shrink(are_few ? count - roots.early.size : geo::read(backend, left.data()));
+    Buffer<Location> locations(backend, points.size());
+    backend.for_each(points.size(), FindRoots{locator, points, locations});
+    return insert_in_rounds(backend, locator.mesh, locator.geometry, points, locations);
 }
 
 // ---- Lawson flips ------------------------------------------------------------------------------
@@ -1570,22 +1839,27 @@ struct Illegal {
     HalfEdge edges[4] = {no_edge, no_edge, no_edge, no_edge};
 };
 
+// A triangle's claim holds its lock, and a bit that keeps it from being queued twice: one for the
+// even rounds and one for the odd.
+GEO_HD uint32_t queued_bit(uint32_t round) { return 2U << round % 2; }
+GEO_HD void defer_flips(Mesh mesh, const Queue<TriangleId>& queue, TriangleId t) {
+    const uint32_t bit = queued_bit(queue.round + 1);
+    if ((geo::atomic_or(mesh.claim(t), bit) & bit) == 0) queue.defer(t);
+}
+
+struct IgnoreFlips {
+    GEO_HD void operator()(TriangleId /*changed*/) const {}
+};
+
 // One warp per run of triangles. Lanes take an edge each from the list, whose size they all know.
+template <class OnChange = IgnoreFlips>
 struct Propagate {
     Geometry geometry;
     Level level;                // round 0 tests all its triangles
     uint32_t count, run_length; // triangles in this round, and for each warp
     Mesh mesh;
     Queue<TriangleId> queue; // the triangles of the later rounds
-
-    // A triangle's claim holds its lock, and a bit that keeps it from being queued twice: one for
-    // the even rounds and one for the odd.
-    GEO_HD static uint32_t queued_bit(uint32_t round) { return 2U << round % 2; }
-    GEO_HD void defer(HalfEdge h) const {
-        const uint32_t bit = queued_bit(queue.round + 1);
-        if ((geo::atomic_or(mesh.claim(triangle_of(h)), bit) & bit) == 0)
-            queue.defer(triangle_of(h));
-    }
+    OnChange on_change;      // is told both triangles of each flip
 
     // The reads of all the suspects go out together.
     template <int n>
@@ -1693,6 +1967,7 @@ struct Propagate {
         // by side, one at least then sees both when it tests the edge between them.
         geo::fence();
         unlock(held);
+        on_change(triangle_of(h)), on_change(triangle_of(g));
         const Suspect around[4] = {{h, a, d, c, ad},
                                    {prev(h), c, a, d, near.links[prev(h)]},
                                    {g, b, c, d, bc},
@@ -1715,7 +1990,8 @@ struct Propagate {
                 const bool gives_up =
                     ++steps > flip_patience || size + 3 * Warp::width > flip_list_size;
                 size -= taken;
-                if (warp.lane() < taken && gives_up) defer(list[size + warp.lane()]);
+                if (warp.lane() < taken && gives_up)
+                    defer_flips(mesh, queue, triangle_of(list[size + warp.lane()]));
                 if (warp.lane() < taken && !gives_up) found = flip(list[size + warp.lane()]);
             }
             warp.sync(); // all have read the list
@@ -1730,45 +2006,48 @@ struct Propagate {
     }
 };
 
+// Flips from the queue's `count` triangles on, until it is empty.
+template <class ThreadGrid, class OnChange>
+GEO_HD void flip_in_rounds(ThreadGrid grid, Mesh mesh, const Geometry& geometry, Level level,
+                           uint32_t count, Queue<TriangleId>& queue, const OnChange& on_change) {
+    for (; count > 0; count = queue.advance(grid)) {
+        const uint32_t turns = (count - 1) / (grid.warps() * longest_run) + 1; // for each warp
+        const uint32_t run_length = (count - 1) / (grid.warps() * turns) + 1;
+        grid.for_each_warp(
+            (count - 1) / run_length + 1,
+            Propagate<OnChange>{geometry, level, count, run_length, mesh, queue, on_change});
+    }
+}
+
 struct FlipRounds {
     static constexpr uint32_t blocks_per_multiprocessor = 2; // with more, the quads spill
     Geometry geometry;
     Level level;
-    uint32_t first_count, round_limit;
+    uint32_t first_count;
     Mesh mesh;
     Queue<TriangleId> first_queue;
-    uint32_t* left; // triangles still in the queue at the end
 
     template <class ThreadGrid>
     GEO_HD void operator()(ThreadGrid grid) const {
         Queue<TriangleId> queue = first_queue;
-        uint32_t count = first_count;
-        for (; count > 0 && queue.round != round_limit; count = queue.advance(grid)) {
-            const uint32_t turns = (count - 1) / (grid.warps() * longest_run) + 1; // for each warp
-            const uint32_t run_length = (count - 1) / (grid.warps() * turns) + 1;
-            grid.for_each_warp((count - 1) / run_length + 1,
-                               Propagate{geometry, level, count, run_length, mesh, queue});
-        }
-        if (grid.leads()) *left = count;
+        flip_in_rounds(grid, mesh, geometry, level, first_count, queue, IgnoreFlips{});
     }
 };
 
-// Starts from the triangles `suspects`, or from all if there are none. Returns whether the flips
-// came to an end within `round_limit` rounds.
+// Starts from the triangles `suspects`, or from all of the level if there is no such list.
 template <class Backend>
-bool flip_to_delaunay(Backend& backend, Mesh mesh, const Geometry& geometry, Level level,
-                      Span<const uint32_t> suspects, uint32_t round_limit = UINT32_MAX) {
-    Buffer<TriangleId> even(backend, level.triangle_count()), odd(backend, level.triangle_count());
-    Buffer<uint32_t> counts(backend, 3, 0), left(backend, 1);
-    backend.copy(odd.data(), suspects.data, suspects.size * sizeof(TriangleId));
-    const bool takes_all = suspects.size == 0;
-    const Queue<TriangleId> queue{even, odd, counts, takes_all ? 0U : 1U};
-    const uint32_t threads =
-        8 * std::min(level.triangle_count(), 1U << 24); // a warp for four triangles
+void flip_to_delaunay(Backend& backend, Mesh mesh, const Geometry& geometry, Level level,
+                      std::optional<Span<const uint32_t>> suspects = std::nullopt) {
+    const uint32_t count = suspects ? suspects->size : level.triangle_count();
+    if (count == 0) return;
+    Buffer<TriangleId> even(backend, level.triangle_count()),
+        odd(backend, std::max(level.triangle_count(), count));
+    Buffer<uint32_t> counts(backend, 3, 0);
+    if (suspects) backend.copy(odd.data(), suspects->data, count * sizeof(TriangleId));
+    const uint32_t threads = 8 * std::clamp(count, std::min(level.triangle_count(), 1024U),
+                                            1U << 24); // a warp for four triangles
     backend.run_rounds(
-        threads, FlipRounds{geometry, level, takes_all ? level.triangle_count() : suspects.size,
-                            round_limit, mesh, queue, left.data()});
-    return geo::read(backend, left.data()) == 0;
+        threads, FlipRounds{geometry, level, count, mesh, {even, odd, counts, suspects ? 1U : 0U}});
 }
 
 // ---- Bowyer-Watson for wide cavities -----------------------------------------------------------
@@ -1782,9 +2061,39 @@ bool flip_to_delaunay(Backend& backend, Mesh mesh, const Geometry& geometry, Lev
 //
 // So the few points with wide cavities go in first, and in one step (after Bowyer and Watson):
 // every triangle asks whether its circle holds one of them, and a fan from p to the rim replaces
-// the cavity. Cavities that share no edge are replaced together.
+// the cavity. Cavities that share no edge are replaced together. A constraint ends a cavity.
 //
-// Before and after: a Delaunay mesh.
+// Before and after: a Delaunay mesh, constrained or not.
+
+// One thread per triangle of the seed. Looking for wide cavities is not free, and most levels can
+// prove that they have none. The edges of a rim subtend a full turn at p, and p is in the circle of
+// each edge's triangle, whose angle opposite that edge is therefore smaller still. So with few
+// slivers, which have an angle below pi / enough, no rim has more than 4 x enough edges.
+struct CountSlivers {
+    FindVertexEdges find_vertex_edges; // shares the pass over the triangles
+    Geometry geometry;
+    uint32_t enough;
+    uint32_t* count;
+
+    GEO_HD bool is_sliver(TriangleId t) const {
+        if (!find_vertex_edges.mesh.is_finite(t)) return true;
+        const auto [a, b, c] = find_vertex_edges.mesh.faces[t].corners.at;
+        const GridPoint p = geometry.site(b) - geometry.site(a),
+                        q = geometry.site(c) - geometry.site(a);
+        const auto square = [](int32_t x, int32_t y) {
+            return float(x) * float(x) + float(y) * float(y);
+        };
+        const float longest =
+            fmaxf(fmaxf(square(p.x, p.y), square(q.x, q.y)), square(p.x - q.x, p.y - q.y));
+        return float(int64_t(p.x) * q.y - int64_t(p.y) * q.x) * float(enough) <=
+               float(M_PI) * longest;
+    }
+    GEO_HD void operator()(uint32_t i) const {
+        find_vertex_edges(i);
+        if (is_sliver(find_vertex_edges.level.triangle(i)) && geo::load(*count) < enough)
+            geo::atomic_add(*count, 1U);
+    }
+};
 
 // Whether new vertex k has a wide cavity. A cavity has no interior vertex, so its dual graph is a
 // tree, which is traversed here without a stack. A vertex that takes long to locate counts too,
@@ -1798,7 +2107,7 @@ struct HasWideCavity {
     GEO_HD Site site_at(HalfEdge h) const { return locator.geometry.site(locator.mesh.origin(h)); }
     GEO_HD bool operator()(uint32_t i) const {
         const Site p = locator.geometry.site(level.new_vertex(suspects.size > 0 ? suspects[i] : i));
-        if (locator.is_in_mesh(uint32_t(p.v))) return false;
+        if (locator.is_in_mesh(p.v)) return false;
         const uint32_t step_limit = 3 * least_size;
         const Location location = locator.locate(p, step_limit);
         if (location == no_edge) return true;
@@ -1807,7 +2116,7 @@ struct HasWideCavity {
         for (uint32_t step = 0; step < step_limit; ++step) {
             const HalfEdge g = locator.mesh.twin(h);
             const bool enters =
-                g != no_edge &&
+                g != no_edge && !locator.mesh.is_constrained(h) &&
                 locator.geometry.circle_holds(site_at(g), site_at(next(g)), site_at(prev(g)), p);
             h = next(enters ? g : h);
             if (h == start) return false;
@@ -1825,7 +2134,7 @@ struct Cavities {
 
     GEO_HD VertexId point(uint32_t j) const { return roots.level.new_vertex(wide[j]); }
     GEO_HD bool exists(TriangleId t) const {
-        return uint32_t(t) / 2 == locator.edge_at.size || locator.is_in_mesh(uint32_t(t) / 2);
+        return t == TriangleId(0) || locator.is_in_mesh(bringer_of(t));
     }
 };
 
@@ -1878,6 +2187,49 @@ struct FindOwners {
     }
 };
 
+// Among constraints a circle may hold a point that its triangle cannot see. The cavity is then
+// only what is joined to the triangle with the point in it: its host.
+struct VisibleParts {
+    geo::DisjointSets parts; // of the triangles
+    Span<uint32_t> hosts;    // by wide point
+};
+
+// One thread per root. A point on an edge has two hosts, which are joined.
+struct JoinVisible {
+    Cavities cavities;
+    VisibleParts visible;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const Mesh mesh = cavities.locator.mesh;
+        const TriangleId t = cavities.roots[i];
+        if (!cavities.exists(t) || mesh.scratch(t) == 0) return;
+        const uint32_t j = mesh.scratch(t) - 1;
+        bool is_host = true;
+        for (uint32_t k = 0; k < 3; ++k) {
+            const HalfEdge h = edge_of(t, k), g = mesh.twin(h);
+            is_host = is_host && cavities.locator.geometry.orient2d(
+                                     mesh.origin(h), mesh.origin(next(h)), cavities.point(j)) >= 0;
+            if (g < h && !mesh.is_constrained(h) && mesh.scratch(triangle_of(g)) == j + 1)
+                visible.parts.unite(uint32_t(t), uint32_t(triangle_of(g)));
+        }
+        if (is_host) geo::store(visible.hosts[j], uint32_t(t));
+    }
+};
+
+// One thread per root.
+struct DisownHidden {
+    Cavities cavities;
+    VisibleParts visible;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const TriangleId t = cavities.roots[i];
+        uint32_t& owner = cavities.locator.mesh.scratch(t);
+        if (cavities.exists(t) && owner != 0 &&
+            visible.parts.find(uint32_t(t)) != visible.parts.find(visible.hosts[owner - 1]))
+            owner = 0;
+    }
+};
+
 // One thread per root. The point of greatest priority never loses.
 struct SeparateCavities {
     Cavities cavities;
@@ -1905,7 +2257,7 @@ struct IsInFan {
             const uint32_t owner = cavities.locator.mesh.scratch(t);
             return owner != 0 && has_lost[owner - 1] == 0;
         }
-        const auto v = VertexId(uint32_t(t) / 2);
+        const VertexId v = bringer_of(t);
         const uint32_t j = geo::partition_point(cavities.wide.size,
                                                 [&](uint32_t k) { return cavities.point(k) < v; });
         return j < cavities.wide.size && cavities.point(j) == v && has_lost[j] == 0;
@@ -1914,7 +2266,7 @@ struct IsInFan {
 
 struct RimEdge {
     VertexId end;
-    HalfEdge outer;
+    Link outer;
 };
 
 // One thread per triangle of the fans; there are as many edges on the rims. An edge's key is its
@@ -1932,10 +2284,10 @@ struct ListRims {
         for (uint32_t k = 0; k < 3 && cavities.exists(t); ++k) {
             const HalfEdge h = edge_of(t, k), g = mesh.twin(h);
             if (g != no_edge && mesh.scratch(triangle_of(g)) == mesh.scratch(t)) continue;
-            const uint32_t e = geo::atomic_add(*count, 1U);
+            const uint32_t e = geo::take_number(*count);
             keys[e] =
                 geo::pack(uint32_t(cavities.point(mesh.scratch(t) - 1)), uint32_t(mesh.origin(h)));
-            rims[e] = {mesh.origin(next(h)), g};
+            rims[e] = {mesh.origin(next(h)), mesh.link(h)};
         }
     }
 };
@@ -1956,7 +2308,7 @@ struct FillFans {
             geo::lower_bound(keys, geo::pack(uint32_t(p), uint32_t(rims[i].end)));
         mesh.faces[t].corners = {{origin, rims[i].end, p}, 0};
         mesh.scratch(t) = 0;
-        mesh.join(edge_of(t, 0), rims[i].outer, false);
+        mesh.join(edge_of(t, 0), target(rims[i].outer), is_flagged(rims[i].outer));
         mesh.join(edge_of(t, 1), edge_of(roots[fans[following]], 2), false);
         if (!is_infinite(origin)) geo::store(edge_at[origin], edge_of(t, 0));
         if (i == 0 || geo::high_half(keys[i - 1]) != uint32_t(p))
@@ -1980,6 +2332,12 @@ void replace_cavities(Backend& backend, const Cavities& cavities,
     const uint32_t count = cavities.roots.count();
     Buffer<uint32_t> has_lost(backend, cavities.wide.size, 0), listed(backend, 1, 0);
     backend.for_each(count, FindOwners{cavities, mesh, has_lost});
+    if (cavities.roots.level.first > 0) { // the first vertices go in before any constraint
+        Buffer<uint32_t> parts = geo::indices(backend, mesh.faces.size),
+                         hosts(backend, cavities.wide.size, 0);
+        backend.for_each(count, JoinVisible{cavities, {{parts}, hosts}});
+        backend.for_each(count, DisownHidden{cavities, {{parts}, hosts}});
+    }
     backend.for_each(count, SeparateCavities{cavities, has_lost});
     const Buffer<uint32_t> fans = geo::select(backend, count, IsInFan{cavities, has_lost});
     Buffer<uint64_t> keys(backend, fans.size());
@@ -1996,9 +2354,7 @@ struct IsInMesh {
     Locator locator;
     Level level;
 
-    GEO_HD bool operator()(uint32_t k) const {
-        return locator.is_in_mesh(uint32_t(level.new_vertex(k)));
-    }
+    GEO_HD bool operator()(uint32_t k) const { return locator.is_in_mesh(level.new_vertex(k)); }
 };
 
 struct IsHardToFind {
@@ -2008,7 +2364,7 @@ struct IsHardToFind {
 
     GEO_HD bool operator()(uint32_t k) const {
         const Site p = locator.geometry.site(level.new_vertex(k));
-        return !locator.is_in_mesh(uint32_t(p.v)) && locator.locate(p, step_limit) == no_edge;
+        return !locator.is_in_mesh(p.v) && locator.locate(p, step_limit) == no_edge;
     }
 };
 
@@ -2018,7 +2374,7 @@ struct IsHardToFind {
 template <class Backend>
 Buffer<uint32_t> bowyer_watson(Backend& backend, Mesh mesh, const Geometry& geometry, Level level,
                                Table<VertexId, HalfEdge> edge_at) {
-    const Locator locator{mesh, geometry, edge_at};
+    const Locator locator{mesh, geometry, edge_at, level.seed()};
     const uint32_t least_size = std::max(level.seed().triangle_count() / wide_share, least_wide),
                    count = level.new_vertex_count();
     Buffer<uint32_t> early,
@@ -2041,112 +2397,135 @@ Buffer<uint32_t> bowyer_watson(Backend& backend, Mesh mesh, const Geometry& geom
 // ---- Levels ------------------------------------------------------------------------------------
 //
 // Splits without flips leave slivers, and the more points share a root, the more flips it takes to
-// undo them. The paper makes a small seed Delaunay first. We do so level after level, each a
-// regular sample of the Morton order, so that the seed follows the density of the points. That
-// leaves under two flips for each point. It is the parallel form of a biased randomized insertion
-// order (Amenta, Choi and Rote 2003).
+// undo them. The paper makes a small seed Delaunay first. We do so level after level, each a sample
+// of the Morton order, so that the seed follows the density of the points. That leaves about two
+// flips for each point. It is the parallel form of a biased randomized insertion order (Amenta,
+// Choi and Rote 2003).
+//
+// This one insertion serves the caller's points, and all that are added to the mesh later.
 
-// One thread. Vertex 0 splits the enclosing triangle.
-struct StartMesh {
-    Mesh mesh;
-    Level level;
+// The mesh and its vertices, which grow together.
+struct Triangulation {
+    Vertices vertices{};
+    Buffer<Face, TriangleId> faces;
+    uint32_t next_point = 0; // the number that the next added vertex gets in the result
 
-    GEO_HD void operator()(uint32_t /*only*/) const {
-        for (uint32_t j = 0; j < 3; ++j) {
-            const Link after = link_to(edge_of(level.triangle((j + 1) % 3), 2));
-            const Link before = link_to(edge_of(level.triangle((j + 2) % 3), 1));
-            mesh.faces[level.triangle(j)] = {
-                {{infinite_vertex(j), infinite_vertex((j + 1) % 3), VertexId(0)}, 0},
-                {{link_to(no_edge), after, before}, 0}};
-        }
-    }
+    Mesh mesh() { return {faces}; }
+    Geometry geometry() const { return vertices.geometry(); }
+    Level whole() const { return Level::whole(vertices.count()); }
 };
 
-// Returns false, with the mesh unfinished, if it was not `careful` and met a long walk or long
-// chains of flips.
+// Finds the seed's vertex edges, and says whether the level may have wide cavities. To look for
+// them among a few new vertices costs less than to count the slivers.
 template <class Backend>
-bool insert_levels(Backend& backend, Mesh mesh, const Geometry& geometry, bool careful,
-                   StageMonitor<Backend>& monitor) {
+bool survey_seed(Backend& backend, const FindVertexEdges& find, const Geometry& geometry,
+                 bool is_sparse) {
+    const uint32_t count = find.level.triangle_count(),
+                   enough = uint32_t(2 * std::sqrt(count)) + least_wide;
+    if (is_sparse || count < enough) return backend.for_each(count, find), count >= enough;
+    Buffer<uint32_t> slivers(backend, 1, 0);
+    backend.for_each(count, CountSlivers{find, geometry, enough, slivers.data()});
+    return geo::read(backend, slivers.data()) >= enough;
+}
+
+// Inserts the vertices from `first` on. None may lie on a constrained edge.
+template <class Backend>
+void insert_vertices(Backend& backend, Triangulation& all, uint32_t first,
+                     StageMonitor<Backend>& monitor) {
+    const Mesh mesh = all.mesh();
+    const Geometry geometry = all.geometry();
+    if (first == geometry.grid.size) return;
     Buffer<HalfEdge, VertexId> edge_at(backend, geometry.grid.size, 0xff);
-    const Locator locator{mesh, geometry, edge_at};
-    Level level{geometry.grid.size, 1};
-    while (level.vertex_count() > 1) level = level.seed();
-    backend.for_each(1, StartMesh{mesh, level});
-    while (level.stride > 1) {
-        backend.for_each(level.triangle_count(), FindVertexEdges{mesh, level, edge_at});
-        level.stride /= seed_ratio;
+    Level level{first, geometry.grid.size - first, 0, 0};
+    while (level.run_count() > std::clamp(first / 64, first_level, largest_first_level))
+        ++level.coarsest, ++level.depth;
+    for (; level.depth <= level.coarsest; --level.depth) {
+        const bool is_sparse = level.run_count() < first / 16;
         const Buffer<uint32_t> early =
-            careful ? bowyer_watson(backend, mesh, geometry, level, edge_at) : Buffer<uint32_t>();
-        // A walk across a whole even mesh is about this long.
-        const uint32_t step_limit =
-            careful ? UINT32_MAX : 64 + 2 * uint32_t(std::sqrt(level.vertex_count()));
-        if (const auto left_over =
-                insert_per_triangle(backend, locator, {level, early}, step_limit)) {
-            insert_in_rounds(backend, locator, *left_over);
-        } else {
-            return false;
-        }
+            survey_seed(backend, {mesh, level.seed(), edge_at}, geometry, is_sparse)
+                ? bowyer_watson(backend, mesh, geometry, level, edge_at)
+                : Buffer<uint32_t>();
+        const Buffer<uint32_t> changed = insert_without_flips(
+            backend, {mesh, geometry, edge_at, level.seed()}, {level, early}, is_sparse);
         monitor.show("insert", mesh, geometry, level);
         monitor.record("insert");
-        // Starting over costs about as much as this many rounds.
-        const uint32_t round_limit = careful ? UINT32_MAX : 8 + level.vertex_count() / 32768;
-        const bool finished = flip_to_delaunay(backend, mesh, geometry, level, {}, round_limit);
+        flip_to_delaunay(backend, mesh, geometry, level,
+                         is_sparse ? std::optional<Span<const uint32_t>>(changed) : std::nullopt);
         monitor.show("flip", mesh, geometry, level);
         monitor.record("flip");
-        if (!finished) return false;
     }
-    return true;
 }
 
-// A regular sample can fall into step with regular points. Of a grid it may take nothing from the
-// top row until it takes much at once, and then every one of those points has a wide cavity. A
-// random sample has few wide cavities, whatever the points. So this shuffles the quarters of each
-// aligned run of 4, 16, 64, ... vertices, which keeps near vertices near.
-GEO_HD VertexId shuffled(VertexId v, uint32_t count) {
-    static_assert(seed_ratio == 4);
-    auto number = uint32_t(v);
-    for (uint32_t run = number / 4, bit = 0; (run + 1) << (bit + 2) <= count; run /= 4, bit += 2)
-        number ^= geo::scramble(32 * run + bit + 1) % 4 << bit;
-    return VertexId(number);
+// One thread.
+struct StartMesh {
+    Mesh mesh;
+
+    GEO_HD void operator()(uint32_t /*only*/) const {
+        const Link nothing = link_to(no_edge);
+        mesh.faces[TriangleId(0)] = {
+            {{infinite_vertex(0), infinite_vertex(1), infinite_vertex(2)}, 0},
+            {{nothing, nothing, nothing}, 0}};
+    }
+};
+
+// Makes the Delaunay mesh of the vertices. It has room for a few more.
+template <class Backend>
+void build_delaunay(Backend& backend, Triangulation& all, StageMonitor<Backend>& monitor) {
+    const uint32_t count = 2 * all.vertices.count() + 1;
+    all.faces = {};
+    all.faces = {backend, count + count / 256};
+    all.faces.shrink(count);
+    backend.for_each(1, StartMesh{all.mesh()});
+    insert_vertices(backend, all, 0, monitor);
 }
 
-// One thread per vertex.
-struct ShuffleVertices {
-    Geometry geometry;
+// One thread per added vertex.
+struct PlaceVertices {
+    Span<const Point> points;
+    Grid frame;
+    uint32_t first, first_point;
     Table<VertexId, GridPoint> grid;
     Table<VertexId, Point> world;
+    Table<VertexId, uint32_t> point_of;
 
-    GEO_HD void operator()(uint32_t i) const {
-        const VertexId v = shuffled(VertexId(i), grid.size);
-        grid[VertexId(i)] = geometry.grid[v];
-        world[VertexId(i)] = geometry.world[v];
+    GEO_HD void operator()(uint32_t k) const {
+        const auto v = VertexId(first + k);
+        world[v] = points[k], grid[v] = frame.snap(points[k]), point_of[v] = first_point + k;
     }
 };
 
-// One thread per triangle. Its corners get back their numbers in Morton order.
-struct UnshuffleCorners {
-    Mesh mesh;
-    uint32_t vertex_count;
+struct IsOffGrid {
+    Span<const Point> points;
+    Grid frame;
 
-    GEO_HD void operator()(uint32_t t) const {
-        for (VertexId& v : mesh.faces[TriangleId(t)].corners.at) {
-            if (!is_infinite(v)) v = shuffled(v, vertex_count);
-        }
-    }
+    GEO_HD bool operator()(uint32_t k) const { return !frame.holds_exactly(points[k]); }
 };
 
-// Few inputs have wide cavities. Looking for them is not free, and a shuffled sample is less even
-// and leaves more flips, so the first attempt does without both.
+// Makes room for `count` vertices in all, and for their triangles.
 template <class Backend>
-void build_delaunay(Backend& backend, Mesh mesh, const Geometry& geometry,
-                    StageMonitor<Backend>& monitor) {
-    if (insert_levels(backend, mesh, geometry, false, monitor)) return;
-    const uint32_t count = geometry.grid.size;
-    Buffer<GridPoint, VertexId> grid(backend, count);
-    Buffer<Point, VertexId> world(backend, count);
-    backend.for_each(count, ShuffleVertices{geometry, grid, world});
-    insert_levels(backend, mesh, {grid, world, geometry.on_grid}, true, monitor);
-    backend.for_each(mesh.faces.size, UnshuffleCorners{mesh, count});
+void grow(Backend& backend, Triangulation& all, size_t count) {
+    if (count > max_points)
+        throw geo::Error(
+            geo::join("the mesh needs more than ", max_points, " points, which is the limit"));
+    Vertices& vertices = all.vertices;
+    vertices.grid.grow(backend, count), vertices.world.grow(backend, count),
+        vertices.point_of.grow(backend, count);
+    all.faces.grow(backend, 2 * count + 1);
+}
+
+// Makes vertices of distinct points that are new, and returns the first. They are not yet inserted.
+template <class Backend>
+uint32_t append_vertices(Backend& backend, Triangulation& all, Span<const Point> points) {
+    Vertices& vertices = all.vertices;
+    const uint32_t first = vertices.count();
+    grow(backend, all, size_t(first) + points.size);
+    backend.for_each(points.size, PlaceVertices{points, vertices.frame, first, all.next_point,
+                                                vertices.grid, vertices.world, vertices.point_of});
+    all.next_point += points.size;
+    vertices.on_grid =
+        vertices.on_grid &&
+        geo::find_first(backend, points.size, IsOffGrid{points, vertices.frame}) == none;
+    return first;
 }
 
 // ---- Constraints: find the strips --------------------------------------------------------------
@@ -2195,41 +2574,36 @@ struct alignas(8) StripEntry {
     GEO_HD bool is_vertex() const { return is_flagged(link); }
 };
 
-// Finds a half-edge near any point of the grid, by a binary search in Morton order.
-struct NearbyEdges {
-    Geometry geometry;
-    Table<VertexId, const HalfEdge> edge_at; // [n] each in a finite triangle
-
-    GEO_HD HalfEdge near(GridPoint p) const {
-        const uint64_t key = morton_key(p);
-        const auto is_before = [&](uint32_t v) {
-            return morton_key(geometry.grid[VertexId(v)]) < key;
-        };
-        const uint32_t after = geo::partition_point(edge_at.size - 1, is_before),
-                       before = after - uint32_t(after > 0);
-        return edge_at[geometry.nearer(p, VertexId(after), VertexId(before))];
-    }
-};
-
 // One thread per triangle.
 struct CountDegrees {
-    Mesh mesh;
+    FindVertexEdges find_vertex_edges; // shares the pass over the triangles
     Table<VertexId, uint32_t> degree;
 
     GEO_HD void operator()(uint32_t t) const {
-        for (const VertexId v : mesh.faces[TriangleId(t)].corners.at) {
+        find_vertex_edges(t);
+        for (const VertexId v : find_vertex_edges.mesh.faces[TriangleId(t)].corners.at) {
             if (!is_infinite(v)) geo::atomic_add(degree[v], 1U);
         }
     }
 };
 
-// Segment i of a batch is segment (first + i) x stride of all, modulo their number.
+// A straight part of a segment, in the segment's direction. At first each segment is one part.
+struct Part {
+    VertexId from, to;
+    uint32_t segment;
+
+    GEO_HD uint64_t key() const { return key_of(from, to); }
+    GEO_HD Part reversed() const { return {to, from, segment}; }
+};
+
+// The parts that go in together. Part i of a batch is part (first + i) x stride of all, modulo
+// their number. To the steps that follow, each is a segment.
 struct Batch {
-    Span<const uint64_t> segments; // keys
+    Span<const Part> parts;
     uint32_t first, size, stride;
 
-    GEO_HD uint32_t source(uint32_t i) const {
-        return uint32_t(uint64_t(first + i) * stride % segments.size);
+    GEO_HD Part operator[](uint32_t i) const {
+        return parts[uint32_t(uint64_t(first + i) * stride % parts.size)];
     }
 };
 
@@ -2240,13 +2614,15 @@ struct DirectSegments {
     Table<VertexId, const uint32_t> degree;
     Span<VertexPair> ends;
     Table<VertexId, uint32_t> first_at_hub; // linked lists of the segments that start at each hub
-    Span<uint32_t> next_at_hub;
+    Span<uint32_t> next_at_hub;             // and one more, which is 0 if there is any
 
     GEO_HD void operator()(uint32_t i) const {
-        const auto [a, b] = pair_with(batch.segments[batch.source(i)]);
-        ends[i] = degree[a] <= degree[b] ? VertexPair{a, b} : VertexPair{b, a};
-        if (degree[ends[i].from] > hub_degree)
-            next_at_hub[i] = geo::atomic_swap(first_at_hub[ends[i].from], i);
+        const Part part = batch[i];
+        ends[i] = degree[part.from] <= degree[part.to] ? VertexPair{part.from, part.to}
+                                                       : VertexPair{part.to, part.from};
+        if (degree[ends[i].from] <= hub_degree) return;
+        next_at_hub[i] = geo::atomic_swap(first_at_hub[ends[i].from], i);
+        geo::store(next_at_hub[batch.size], 0U);
     }
 };
 
@@ -2261,7 +2637,7 @@ struct TurnAtHubs {
     Span<HalfEdge> first_edges; // by segment: in the triangle through which it leaves its hub
 
     GEO_HD void operator()(uint32_t t) const {
-        for (uint32_t k = 0; k < 3; ++k) {
+        for (uint32_t k = 0; k < 3 && next_at_hub[ends.size] == 0; ++k) {
             const HalfEdge h = edge_of(TriangleId(t), k);
             if (is_infinite(mesh.origin(h))) continue;
             for (uint32_t s = first_at_hub[mesh.origin(h)]; s != none; s = next_at_hub[s]) {
@@ -2276,6 +2652,7 @@ struct TurnAtHubs {
 struct Directions {
     Buffer<VertexPair> ends;
     Buffer<HalfEdge> first_edges; // none, unless the segment starts at a hub
+    Buffer<HalfEdge, VertexId> edge_at;
 };
 
 // One thread per segment. Lengths are in cells, along the axes.
@@ -2470,23 +2847,30 @@ struct FlagVertexEntries {
 };
 
 // One thread per strip entry. One at a vertex names the end of its subsegment and the start of the
-// next.
+// next. A subsegment runs as its strip does, and its part as the caller's segment.
 struct MakeSubsegments {
     Mesh mesh;
+    Batch batch;
     Span<const VertexPair> ends;
     Span<const StripEntry> entries;
     Span<const uint32_t> subsegment_of;
     Span<VertexPair> subsegments;
+    Span<Part> parts;
 
     GEO_HD void operator()(uint32_t i) const {
         const StripEntry at = entries[i];
         const bool starts_subsegment = i == 0 || entries[i - 1].is_vertex();
+        if (!starts_subsegment && !at.is_vertex()) return;
+        const uint32_t j = subsegment_of[i];
+        const bool is_forward = ends[at.segment].from == batch[at.segment].from;
         if (starts_subsegment) {
             const bool starts_segment = i == 0 || entries[i - 1].segment != at.segment;
-            subsegments[subsegment_of[i]].from =
+            (is_forward ? parts[j].from : parts[j].to) = subsegments[j].from =
                 starts_segment ? ends[at.segment].from : mesh.origin(entries[i - 1].edge());
+            parts[j].segment = batch[at.segment].segment;
         }
-        if (at.is_vertex()) subsegments[subsegment_of[i]].to = mesh.origin(at.edge());
+        if (at.is_vertex())
+            (is_forward ? parts[j].to : parts[j].from) = subsegments[j].to = mesh.origin(at.edge());
     }
 };
 
@@ -2498,6 +2882,8 @@ struct StripView {
     GEO_HD VertexPair subsegment_at(uint32_t i) const { return subsegments[subsegment_of[i]]; }
     // Whether entry i has a crossed edge of its own subsegment before it.
     GEO_HD bool follows_edge(uint32_t i) const { return i > 0 && !entries[i - 1].is_vertex(); }
+    // Whether entry i is a whole subsegment, which is then an edge already.
+    GEO_HD bool is_edge(uint32_t i) const { return entries[i].is_vertex() && !follows_edge(i); }
     // The crossed half-edge of entry i that starts on the segment's left (side 0) or right (1).
     GEO_HD HalfEdge spoke(Mesh mesh, uint32_t i, uint32_t side) const {
         return side == 0 ? mesh.twin(entries[i].edge()) : entries[i].edge();
@@ -2508,25 +2894,21 @@ struct Strips {
     Buffer<StripEntry> entries;     // segment after segment, each from its start to its end
     Buffer<uint32_t> subsegment_of; // [entry count + 1]
     Buffer<VertexPair> subsegments;
+    Buffer<Part> parts; // by subsegment
 
     StripView view() const { return {entries, subsegment_of, subsegments}; }
 };
-
-template <class Backend>
-Buffer<HalfEdge, VertexId> find_vertex_edges(Backend& backend, Mesh mesh, uint32_t vertex_count) {
-    Buffer<HalfEdge, VertexId> edge_at(backend, vertex_count, 0xff);
-    backend.for_each(mesh.faces.size, FindVertexEdges{mesh, {vertex_count, 1}, edge_at});
-    return edge_at;
-}
 
 template <class Backend>
 Directions direct_segments(Backend& backend, Mesh mesh, const Geometry& geometry,
                            const Batch& batch) {
     Buffer<uint32_t, VertexId> degree(backend, geometry.grid.size, 0),
         first_at_hub(backend, geometry.grid.size, 0xff);
-    Buffer<uint32_t> next_at_hub(backend, batch.size);
-    Directions found{{backend, batch.size}, {backend, batch.size, 0xff}};
-    backend.for_each(mesh.faces.size, CountDegrees{mesh, degree});
+    Buffer<uint32_t> next_at_hub(backend, batch.size + 1, 0xff);
+    Directions found{
+        {backend, batch.size}, {backend, batch.size, 0xff}, {backend, geometry.grid.size, 0xff}};
+    backend.for_each(mesh.faces.size,
+                     CountDegrees{{mesh, Level::whole(degree.size()), found.edge_at}, degree});
     backend.for_each(batch.size,
                      DirectSegments{batch, degree, found.ends, first_at_hub, next_at_hub});
     backend.for_each(mesh.faces.size, TurnAtHubs{mesh, geometry, found.ends, first_at_hub,
@@ -2537,7 +2919,7 @@ Directions direct_segments(Backend& backend, Mesh mesh, const Geometry& geometry
 template <class Backend>
 Buffer<StripEntry> divide_by_length(Backend& backend, Mesh mesh, const Geometry& geometry,
                                     const Directions& directions) {
-    const auto& [ends, first_edges] = directions;
+    const auto& [ends, first_edges, edge_at] = directions;
     Buffer<uint32_t> first_thread(backend, ends.size() + 1, 0); // at first lengths, then counts
     backend.for_each(ends.size(), MeasureSegments{geometry, ends, first_thread});
     const auto spacing = uint64_t((1 << grid_bits) / std::sqrt(double(geometry.grid.size)));
@@ -2545,7 +2927,6 @@ Buffer<StripEntry> divide_by_length(Backend& backend, Mesh mesh, const Geometry&
         std::max(geo::sum(backend, first_thread) / strip_threads, spacings_per_thread * spacing);
     backend.for_each(ends.size(), ShareThreads{length_per_thread, first_thread});
     Buffer<StripEntry> walk_starts(backend, geo::counts_to_offsets(backend, first_thread));
-    const auto edge_at = find_vertex_edges(backend, mesh, geometry.grid.size);
     backend.for_each(
         walk_starts.size(),
         StartWalks{mesh, {geometry, edge_at}, ends, first_edges, first_thread, walk_starts});
@@ -2570,20 +2951,20 @@ std::optional<Strips> find_strips(Backend& backend, Mesh mesh, const Geometry& g
         geo::select(backend, walk_starts.size(), IsLongWalk{walked->offsets});
     if (long_walks.size() > 0) {
         walked.reset();
-        walk_starts = std::move(geo::count_scan_fill<StripEntry>(
-                                    backend, walk_starts.size() + mesh.faces.size,
-                                    SampleWalkStarts{mesh, geometry, ends, walk_starts, long_walks})
-                                    ->items);
+        walk_starts = geo::collect<StripEntry>(
+            backend, walk_starts.size() + mesh.faces.size,
+            SampleWalkStarts{mesh, geometry, ends, walk_starts, long_walks});
         backend.sort(walk_starts, IsPassedEarlier{mesh, geometry, ends});
         walked = walk_all(UINT32_MAX);
         if (!walked) return std::nullopt;
     }
     const uint32_t count = walked->items.size();
-    Strips strips{std::move(walked->items), {backend, size_t(count) + 1, 0}, {}};
+    Strips strips{std::move(walked->items), {backend, size_t(count) + 1, 0}, {}, {}};
     backend.for_each(count, FlagVertexEntries{strips.entries, strips.subsegment_of});
     strips.subsegments = {backend, geo::counts_to_offsets(backend, strips.subsegment_of)};
-    backend.for_each(count, MakeSubsegments{mesh, ends, strips.entries, strips.subsegment_of,
-                                            strips.subsegments});
+    strips.parts = {backend, strips.subsegments.size()};
+    backend.for_each(count, MakeSubsegments{mesh, batch, ends, strips.entries, strips.subsegment_of,
+                                            strips.subsegments, strips.parts});
     return strips;
 }
 
@@ -2595,14 +2976,7 @@ std::optional<Strips> find_strips(Backend& backend, Mesh mesh, const Geometry& g
 //    q ----+----      has just the vertices that it sees. The polygons then do not overlap, and
 //          v          are all filled at once. Of two equal subsegments the first sees everything.
 //
-// From here on the steps assume that no two subsegments cross. One that meets proof of the opposite
-// sets a flag, and the pipeline then splits them and starts again.
-
-struct CrossingFlag {
-    uint32_t* is_set;
-
-    GEO_HD void set() const { geo::store(*is_set, 1U); }
-};
+// From here on no two subsegments cross: those that do are held back. See "Crossing segments".
 
 // One thread per strip entry. "Nearer" orders the subsegments on an edge, so the compare-and-swap
 // loop ends at their minimum, whatever the order of the threads.
@@ -2611,7 +2985,6 @@ struct ClaimSpokes {
     Geometry geometry;
     StripView strips;
     Table<HalfEdge, uint32_t> nearest; // [4 (2n + 1)] none if the edge is not crossed
-    CrossingFlag crossing;
 
     GEO_HD bool is_nearer(uint32_t mine, uint32_t other, VertexId u) const {
         const VertexPair p = strips.subsegments[mine], q = strips.subsegments[other];
@@ -2623,7 +2996,6 @@ struct ClaimSpokes {
     }
     GEO_HD void operator()(uint32_t i) const {
         if (strips.entries[i].is_vertex()) return;
-        if (mesh.is_constrained(strips.entries[i].edge())) crossing.set();
         for (uint32_t side = 0; side < 2; ++side) {
             const HalfEdge h = strips.spoke(mesh, i, side);
             uint32_t holder = geo::load(nearest[h]);
@@ -2767,7 +3139,6 @@ struct Retriangulation {
     uint32_t* made;               // how many of them have been
     Mesh mesh;
     Span<EdgeRecord> edge_table; // open addressing with linear probing; it can never fill up
-    CrossingFlag crossing;
 
     // Finds it, or else adds it.
     GEO_HD EdgeRecord& edge(VertexId u, VertexId v) const {
@@ -2782,11 +3153,12 @@ struct Retriangulation {
     GEO_HD void constrain(VertexId u, VertexId v) const { geo::store(edge(u, v).held_by, 0U); }
     GEO_HD void attach(HalfEdge h, VertexId from, VertexId to) const {
         uint32_t& side = edge(from, to).side[from < to ? 0 : 1];
-        if (geo::atomic_swap(side, uint32_t(h)) != none) crossing.set();
+        GEO_ASSERT(side == none);
+        side = uint32_t(h);
     }
     GEO_HD void make_triangle(VertexId a, VertexId b, VertexId c) const {
-        const uint32_t k = geo::atomic_add(*made, 1U);
-        if (k >= crossed.size || geometry.orient2d(a, b, c) <= 0) return crossing.set();
+        const uint32_t k = geo::take_number(*made);
+        GEO_ASSERT(geometry.orient2d(a, b, c) > 0);
         const auto t = TriangleId(crossed[k]);
         mesh.faces[t].corners = {{a, b, c}, 0};
         attach(edge_of(t, 0), a, b);
@@ -2892,8 +3264,7 @@ Ears thin_arcs(Backend& backend, const Retriangulation& out, Buffer<SideVertex>&
         const Buffer<uint32_t> arcs =
             geo::select(backend, sides.size() / arc_length, IsArc{out.geometry, sides});
         const uint32_t count = arcs.size() * arc_length / 2;
-        const bool segments_cross = count > out.crossed.size - made;
-        if (count == 0 || segments_cross) return ears;
+        if (count == 0) return ears;
         ears.push_back({out.crossed.data + std::exchange(made, made + count), count});
         Buffer<SideVertex> kept(backend, sides.size() - count);
         backend.for_each(sides.size(), ClipArcs{sides, arcs, uint32_t(ears.size()), kept, out});
@@ -2978,7 +3349,7 @@ struct AdoptTriangles {
     }
 };
 
-// The whole pipeline, on one ring. It gives no triangles if the ring crosses itself.
+// The whole pipeline, on one ring.
 template <class Backend>
 geo::Output<Triangle> triangulate_ring(Backend& backend, const Input& ring);
 
@@ -3000,7 +3371,6 @@ void fill_large_polygons(Backend& backend, const Retriangulation& out, Buffer<Si
         backend.for_each(count, TakeOutline{out.geometry, polygon, vertices, points, segments});
         const auto triangles =
             triangulate_ring(backend, {points.data(), count, segments.data(), count});
-        if (triangles.size() == 0) return backend.fill(out.crossing.is_set, 1, sizeof(uint32_t));
         backend.for_each(uint32_t(triangles.size()),
                          AdoptTriangles{vertices, triangles.data(), out});
     }
@@ -3038,8 +3408,7 @@ struct KeyGaps {
 struct ChainGaps {
     Geometry geometry;
     Span<const uint64_t> gaps; // sorted
-    Span<uint32_t> next_gap, previous_gap;
-    CrossingFlag crossing;
+    Span<uint32_t> next_gap;
 
     GEO_HD void operator()(uint32_t i) const {
         const auto [from, to] = pair_with(gaps[i]);
@@ -3051,7 +3420,6 @@ struct ChainGaps {
             if (best == none || geometry.orient2d(to, pair_with(gaps[best]).to, end) > 0) best = j;
         }
         next_gap[i] = best;
-        if (best == none || geo::atomic_swap(previous_gap[best], i) != none) crossing.set();
     }
 };
 
@@ -3062,7 +3430,6 @@ struct PatchHoles {
     Retriangulation out;
 
     GEO_HD void operator()(uint32_t i) const {
-        if (geo::load(*out.crossing.is_set) != 0) return;
         for (uint32_t j = next_gap[i]; j != i; j = next_gap[j]) {
             if (geo::scramble(j) < geo::scramble(i)) return;
         }
@@ -3076,48 +3443,43 @@ struct PatchHoles {
 struct Stitch {
     Span<const EdgeRecord> edge_table;
     Mesh mesh;
-    CrossingFlag crossing;
 
     GEO_HD void operator()(uint32_t k) const {
         const EdgeRecord& edge = edge_table[k];
         if (edge.ends == UINT64_MAX) return;
-        if (edge.side[0] == none || edge.side[1] == none) return crossing.set();
+        GEO_ASSERT(edge.side[0] != none && edge.side[1] != none);
         mesh.join(HalfEdge(edge.side[0]), HalfEdge(edge.side[1]), edge.held_by != none);
     }
 };
 
-// Returns whether the new triangles closed up. They are all positive, so if they did, they tile the
-// crossed region and have every subsegment as an edge. That proves, at no cost, that none cross.
 template <class Backend>
-bool patch_and_stitch(Backend& backend, const Retriangulation& out) {
+void patch_and_stitch(Backend& backend, const Retriangulation& out) {
     if (geo::read(backend, out.made) < out.crossed.size) {
         Buffer<uint32_t> sides =
             geo::select(backend, 2 * out.edge_table.size, IsGap{out.edge_table});
         Buffer<uint64_t> gaps(backend, sides.size());
         backend.for_each(sides.size(), KeyGaps{out.edge_table, sides, gaps});
         backend.sort_by_key(gaps, sides, 64);
-        Buffer<uint32_t> next_gap(backend, gaps.size()), previous_gap(backend, gaps.size(), 0xff);
-        backend.for_each(gaps.size(),
-                         ChainGaps{out.geometry, gaps, next_gap, previous_gap, out.crossing});
+        Buffer<uint32_t> next_gap(backend, gaps.size());
+        backend.for_each(gaps.size(), ChainGaps{out.geometry, gaps, next_gap});
         backend.for_each(gaps.size(), PatchHoles{gaps, next_gap, out});
     }
-    backend.for_each(out.edge_table.size, Stitch{out.edge_table, out.mesh, out.crossing});
-    return geo::read(backend, out.crossing.is_set) == 0;
+    backend.for_each(out.edge_table.size, Stitch{out.edge_table, out.mesh});
 }
 
 // ---- Constraints: one pass ---------------------------------------------------------------------
 //
-// Before: the Delaunay mesh of all points.
+// Before: a Delaunay mesh, with the constraints of earlier passes.
 // After:  every subsegment is a constrained edge, and every other edge is locally Delaunay again.
 
 // One thread per strip entry. A subsegment that crosses nothing is an edge already.
 struct ConstrainEdges {
     Mesh mesh;
-    Span<const StripEntry> entries;
+    StripView strips;
 
     GEO_HD void operator()(uint32_t i) const {
-        if (!entries[i].is_vertex() || (i > 0 && !entries[i - 1].is_vertex())) return;
-        const HalfEdge along = prev(entries[i].edge());
+        if (!strips.is_edge(i)) return;
+        const HalfEdge along = prev(strips.entries[i].edge());
         mesh.join(along, target(geo::load(mesh.link(along))), true);
     }
 };
@@ -3140,34 +3502,30 @@ Ears retriangulate_sides(Backend& backend, StripView strips,
     return ears;
 }
 
-// Returns false if two subsegments cross.
+// `strip_count` is at least the number of subsegments that cross an edge.
 template <class Backend>
-bool replace_strips(Backend& backend, Mesh mesh, const Geometry& geometry, StripView strips,
-                    StageMonitor<Backend>& monitor) {
+void replace_strips(Backend& backend, Mesh mesh, const Geometry& geometry, StripView strips,
+                    size_t strip_count, StageMonitor<Backend>& monitor) {
     Buffer<uint32_t, HalfEdge> nearest(backend, 4 * size_t(mesh.faces.size), 0xff);
-    Buffer<uint32_t> flag(backend, 1, 0), made(backend, 1, 0);
-    backend.for_each(strips.entries.size,
-                     ClaimSpokes{mesh, geometry, strips, nearest, {flag.data()}});
+    Buffer<uint32_t> made(backend, 1, 0);
+    backend.for_each(strips.entries.size, ClaimSpokes{mesh, geometry, strips, nearest});
     const Buffer<uint32_t> crossed = geo::select(backend, mesh.faces.size, IsCrossed{nearest});
     // Old and new triangles bring three edges each, and every subsegment that crosses an edge one.
-    const size_t crossing_count =
-        std::min(strips.subsegments.size, strips.entries.size - strips.subsegments.size);
-    Buffer<EdgeRecord> edge_table(backend, 6 * size_t(crossed.size()) + crossing_count, 0xff);
-    const Retriangulation out{geometry, crossed, made.data(), mesh, edge_table, {flag.data()}};
+    Buffer<EdgeRecord> edge_table(backend, 6 * size_t(crossed.size()) + strip_count, 0xff);
+    const Retriangulation out{geometry, crossed, made.data(), mesh, edge_table};
     const Ears ears = retriangulate_sides(backend, strips, nearest, out);
-    if (!patch_and_stitch(backend, out)) return false;
+    patch_and_stitch(backend, out);
     GEO_ASSERT(geo::read(backend, made.data()) == crossed.size());
 
-    const Level whole{geometry.grid.size, 1};
+    const Level whole = Level::whole(geometry.grid.size);
     monitor.show("refill", mesh, geometry, whole);
-    flip_to_delaunay(backend, mesh, geometry, whole, crossed);
+    flip_to_delaunay(backend, mesh, geometry, whole, out.crossed);
     for (auto round = uint32_t(ears.size()); round > 0; --round) {
         const Span<const uint32_t> released = ears[round - 1];
         backend.for_each(released.size, ReleaseEars{released, round, out});
         flip_to_delaunay(backend, mesh, geometry, whole, released);
     }
     monitor.show("flip", mesh, geometry, whole);
-    return true;
 }
 
 template <class Backend>
@@ -3183,76 +3541,23 @@ std::set<TriangleId> crossed_triangles(Backend& backend, Mesh mesh, const Strips
     return crossed;
 }
 
-template <class Backend>
-bool insert_strips(Backend& backend, Mesh mesh, const Geometry& geometry, const Strips& strips,
-                   StageMonitor<Backend>& monitor) {
-    backend.for_each(strips.entries.size(), ConstrainEdges{mesh, strips.entries});
-    monitor.show("strips", mesh, geometry, {geometry.grid.size, 1},
-                 [&] { return crossed_triangles(backend, mesh, strips); });
-    return strips.entries.size() == strips.subsegments.size() ||
-           replace_strips(backend, mesh, geometry, strips.view(), monitor);
-}
-
-// Returns false, and leaves the mesh in ruins, if two segments cross.
-// All segments go in one pass if they fit. If not, batches take them in a scattered order: each
-// batch then replaces long edges by constraints that no later segment can cross, and so leaves far
-// less for those to do.
-template <class Backend>
-bool insert_constraints(Backend& backend, Mesh mesh, const Geometry& geometry,
-                        Span<const uint64_t> segments, uint32_t crossings_per_batch,
-                        StageMonitor<Backend>& monitor) {
-    Batch batch{segments, 0, segments.size, 1};
-    while (batch.size > 0) {
-        const uint64_t limit =
-            batch.size == 1 ? UINT64_MAX : uint64_t(crossings_per_batch) + batch.size;
-        if (const std::optional<Strips> strips =
-                find_strips(backend, mesh, geometry, batch, limit)) {
-            if (!insert_strips(backend, mesh, geometry, *strips, monitor)) return false;
-            batch.first += batch.size;
-            batch.size = std::min(4 * batch.size, segments.size - batch.first);
-            continue;
-        }
-        if (batch.size == segments.size) {
-            batch.stride = uint32_t(0.618 * segments.size);
-            while (std::gcd(batch.stride, segments.size) != 1) ++batch.stride;
-        }
-        batch.size = (batch.size + 7) / 8;
-    }
-    return true;
-}
-
-// The strips of all the segments at once.
-template <class Backend>
-Strips find_all_strips(Backend& backend, Mesh mesh, const Geometry& geometry,
-                       Span<const uint64_t> segments) {
-    if (segments.size == 0) return {};
-    constexpr uint64_t limit = INT32_MAX - 1;
-    std::optional<Strips> strips =
-        find_strips(backend, mesh, geometry, {segments, 0, segments.size, 1}, limit);
-    if (!strips) throw geo::Error(geo::join("the segments pass more than ", limit, " triangles"));
-    return std::move(*strips);
-}
-
 // ---- Crossing segments -------------------------------------------------------------------------
 //
-// The paper assumes that segments do not cross. We try that first, and come here only if it fails.
-// Two subsegments that cross share a triangle of the Delaunay mesh, so the strips find all pairs.
+// The paper assumes that segments do not cross. We find those that do from the strips, before the
+// mesh changes, and hold them back. The mesh then grows by their crossings, and their halves go in
+// like any other parts. Each pair of parts that cross is mended by the first of these rules that
+// applies:
 //
-// 1. Each pair gets a new point, the double nearest to its crossing, and both bend to it.
-// 2. Bent parts may cross again, but only within rounding of one of their ends. These get no new
-//    point: one is led through an end of the other.
+// 1. If an end of one lies on the other but for rounding, as at a T-junction, the other is led
+//    through it.
+// 2. The double nearest to the crossing of their segments becomes a new point, and both bend to it.
+// 3. Bent parts may cross where their segments do not, but only within rounding of one of their
+//    ends. Again one is led through an end of the other.
 //
 //          c              Of the four ends of two that cross, one at least, here c, sees the other
 //    a ---/------- b      under a right angle or more. Then ac and cb are both shorter than ab.
-//        /                There are only so many lengths between the points, so step 2, repeated,
-//       d                 ends.
-
-// Each of the caller's segments is a chain of straight parts; at first it is one.
-struct SegmentParts {
-    static constexpr uint32_t reversed = 1U << 31; // the key runs against the segment
-    Buffer<uint64_t> keys;
-    Buffer<uint32_t> segments; // each with that flag
-};
+//        /                Every rule asks that of its point. There are only so many points, and
+//       d                 lengths between them, so the mending ends.
 
 GEO_HD double from_sortable(uint64_t key) {
     return geo::bit_cast<double>(key >> 63 != 0 ? key ^ uint64_t(1) << 63 : ~key);
@@ -3333,6 +3638,17 @@ GEO_HD Point nearest_to_crossing(Point a, Point b, Point c, Point d) {
             CrossingAbscissa{mirrored(a), mirrored(b), mirrored(c), mirrored(d)}.rounded()};
 }
 
+// How far p is along ab, from 0 to 1, by the coordinate that changes more.
+GEO_HD double parameter_of(Point a, Point b, Point p) {
+    const auto fraction = [](double from, double to, double at) {
+        return fabs(to - from) <= DBL_MAX ? (at - from) / (to - from)
+                                          : (at / 2 - from / 2) / (to / 2 - from / 2);
+    };
+    const double t =
+        fabs(b.x - a.x) >= fabs(b.y - a.y) ? fraction(a.x, b.x, p.x) : fraction(a.y, b.y, p.y);
+    return geo::lesser(geo::greater(t, 0.0), 1.0);
+}
+
 GEO_HD bool cross_properly(const Geometry& geometry, VertexPair p, VertexPair q) {
     const auto straddles = [&](VertexPair line, VertexPair other) {
         return geometry.orient2d(line.from, line.to, other.from) *
@@ -3342,27 +3658,96 @@ GEO_HD bool cross_properly(const Geometry& geometry, VertexPair p, VertexPair q)
     return straddles(p, q) && straddles(q, p);
 }
 
+// ---- Crossing segments: find the pairs ---------------------------------------------------------
+//
+// A subsegment that crosses another shares a triangle with it, or else crosses it as a constrained
+// edge. So each triangle lists the strip entries that pass it, and all pairs in a list are tested.
+// "Constraints: batches" keeps the lists short.
+
+// One thread per strip entry. Its rank in its triangle's list is also the number of pairs that it
+// adds, so the sum of the ranks does not depend on the order of the threads.
+struct RankEntries {
+    StripView strips;
+    Table<TriangleId, uint32_t> counts;
+    Span<uint32_t> ranks;
+
+    GEO_HD void operator()(uint32_t i) const {
+        ranks[i] = strips.is_edge(i)
+                       ? 0
+                       : geo::atomic_add(counts[triangle_of(strips.entries[i].edge())], 1U);
+    }
+};
+
+// One thread per strip entry.
+struct ListEntries {
+    StripView strips;
+    Span<const uint32_t> offsets, ranks;
+    Span<uint32_t> lists;
+
+    GEO_HD void operator()(uint32_t i) const {
+        if (!strips.is_edge(i))
+            lists[offsets[uint32_t(triangle_of(strips.entries[i].edge()))] + ranks[i]] = i;
+    }
+};
+
+struct CrossingPair {
+    uint64_t other;      // the key of a subsegment or a constrained edge
+    uint32_t subsegment; // that crosses it
+    uint32_t unused;
+};
+
+// One thread per strip entry. It emits what its subsegment crosses: its edge, if that is
+// constrained, and the later subsegments in its triangle.
+struct PairSubsegments {
+    Mesh mesh;
+    Geometry geometry;
+    StripView strips;
+    Span<const uint32_t> offsets, lists; // by triangle; empty if no list has two entries
+
+    // The half-edge through which the segment came into the triangle of entry i.
+    GEO_HD HalfEdge way_in(uint32_t i) const {
+        return strips.follows_edge(i) ? mesh.twin(strips.entries[i - 1].edge()) : no_edge;
+    }
+    GEO_HD void operator()(uint32_t i, geo::Emitter<CrossingPair>& emit) const {
+        const HalfEdge h = strips.entries[i].edge();
+        if (!strips.entries[i].is_vertex() && mesh.is_constrained(h))
+            emit({key_of(mesh.origin(h), mesh.origin(next(h))), strips.subsegment_of[i], 0});
+        if (lists.size == 0 || strips.is_edge(i)) return;
+        const auto t = uint32_t(triangle_of(h));
+        for (uint32_t k = offsets[t]; k < offsets[t + 1]; ++k) {
+            const uint32_t j = lists[k];
+            if (j <= i) continue;
+            // Two that cross the same edge have met in the triangle before.
+            const HalfEdge came_by = way_in(i);
+            if (came_by != no_edge &&
+                (link_to(came_by) == strips.entries[j].link || came_by == way_in(j)))
+                continue;
+            const VertexPair other = strips.subsegment_at(j);
+            if (cross_properly(geometry, strips.subsegment_at(i), other))
+                emit({key_of(other.from, other.to), strips.subsegment_of[i], 0});
+        }
+    }
+};
+
 // One thread per run of pairs of segments, which counts those that cross. The pairs are random, or
 // else all of them: each segment with the next, then each with the next but one, and so on.
 struct SampleCrossings {
     static constexpr uint32_t run = 64;
     Geometry geometry;
-    Span<const uint64_t> unique_segments;
+    Span<const VertexPair> lines;
     uint32_t samples;
     bool takes_all;
     uint32_t* hits;
 
     GEO_HD uint32_t drawn(uint32_t k) const {
-        return uint32_t(uint64_t(geo::scramble(geo::scramble(k))) * unique_segments.size >> 32);
+        return uint32_t(uint64_t(geo::scramble(geo::scramble(k))) * lines.size >> 32);
     }
     GEO_HD void operator()(uint32_t i) const {
         uint32_t count = 0;
         for (uint32_t k = i * run; k < geo::lesser((i + 1) * run, samples); ++k) {
-            const uint32_t p = takes_all ? k % unique_segments.size : drawn(2 * k);
-            const uint32_t q = takes_all ? (p + 1 + k / unique_segments.size) % unique_segments.size
-                                         : drawn(2 * k + 1);
-            count += uint32_t(cross_properly(geometry, pair_with(unique_segments[p]),
-                                             pair_with(unique_segments[q])));
+            const uint32_t p = takes_all ? k % lines.size : drawn(2 * k);
+            const uint32_t q = takes_all ? (p + 1 + k / lines.size) % lines.size : drawn(2 * k + 1);
+            count += uint32_t(cross_properly(geometry, lines[p], lines[q]));
         }
         if (count > 0) geo::atomic_add(*hits, count);
     }
@@ -3377,16 +3762,15 @@ inline geo::Error too_many_crossings(size_t limit) {
 // margin of ten standard deviations. The sample grows until the limit is three of them above it.
 template <class Backend>
 void validate_crossing_count(Backend& backend, const Geometry& geometry,
-                             const Buffer<uint64_t>& unique_segments, size_t limit) {
-    const double pairs = 0.5 * unique_segments.size() * (unique_segments.size() - 1.0);
+                             const Buffer<VertexPair>& lines, size_t limit) {
+    const double pairs = 0.5 * lines.size() * (lines.size() - 1.0);
     if (pairs <= double(limit)) return;
     for (const uint32_t most : {1U << 20, 1U << 25, 1U << 30}) {
         const bool takes_all = pairs <= most;
         const uint32_t samples = takes_all ? uint32_t(pairs) : most;
         Buffer<uint32_t> count(backend, 1, 0);
-        backend.for_each(
-            samples / SampleCrossings::run + 1,
-            SampleCrossings{geometry, unique_segments, samples, takes_all, count.data()});
+        backend.for_each(samples / SampleCrossings::run + 1,
+                         SampleCrossings{geometry, lines, samples, takes_all, count.data()});
         const double hits = geo::read(backend, count.data()), weight = pairs / samples;
         const double deviation = takes_all ? 0 : std::sqrt(hits);
         if ((hits - 10 * deviation) * weight > double(limit)) throw too_many_crossings(limit);
@@ -3394,350 +3778,643 @@ void validate_crossing_count(Backend& backend, const Geometry& geometry,
     }
 }
 
-// One thread per strip entry.
-struct KeyByTriangle {
-    Span<const StripEntry> entries;
-    Span<uint64_t> triangles;
-
-    GEO_HD void operator()(uint32_t i) const {
-        triangles[i] = uint32_t(triangle_of(entries[i].edge()));
+// Constrains the subsegments that are edges already, and returns the pairs in any order, some of
+// them twice. If that would take more than `limit` tests, it changes and returns nothing.
+template <class Backend>
+std::optional<Buffer<CrossingPair>> find_pairs(Backend& backend, Mesh mesh,
+                                               const Geometry& geometry, StripView strips,
+                                               uint64_t limit) {
+    const uint32_t count = strips.entries.size;
+    if (count == strips.subsegments.size) {
+        backend.for_each(count, ConstrainEdges{mesh, strips});
+        return Buffer<CrossingPair>();
     }
-};
-
-// One thread per strip entry, sorted by triangle. It emits the later subsegments in its triangle
-// that cross its own, each packed with its own.
-struct PairSubsegments {
-    Mesh mesh;
-    Geometry geometry;
-    StripView strips;
-    Span<const uint64_t> triangles;
-    Span<const uint32_t> order;
-    uint32_t most; // for one entry
-
-    // The half-edge through which the segment came into the triangle of entry i.
-    GEO_HD HalfEdge way_in(uint32_t i) const {
-        return strips.follows_edge(i) ? mesh.twin(strips.entries[i - 1].edge()) : no_edge;
+    Buffer<uint32_t> offsets(backend, mesh.faces.size + 1, 0), ranks(backend, count), lists;
+    backend.for_each(count, RankEntries{strips, {offsets.data(), mesh.faces.size}, ranks});
+    const uint64_t tests = geo::sum(backend, ranks);
+    if (tests > limit) return std::nullopt;
+    if (tests > 0) {
+        backend.exclusive_scan(offsets);
+        lists = {backend, count};
+        backend.for_each(count, ListEntries{strips, offsets, ranks, lists});
     }
-    GEO_HD void operator()(uint32_t k, geo::Emitter<uint64_t>& emit) const {
-        const uint32_t i = order[k];
-        const HalfEdge came_by = way_in(i);
-        for (uint32_t later = k + 1, count = 0;
-             later < order.size && triangles[later] == triangles[k] && count < most; ++later) {
-            const uint32_t j = order[later];
-            // Two that cross the same edge have met in the triangle before.
-            if (came_by != no_edge &&
-                (came_by == way_in(j) || link_to(came_by) == strips.entries[j].link))
-                continue;
-            if (!cross_properly(geometry, strips.subsegment_at(i), strips.subsegment_at(j)))
-                continue;
-            emit(geo::pack(strips.subsegment_of[i], strips.subsegment_of[j]));
-            ++count;
-        }
-    }
-};
+    backend.for_each(count, ConstrainEdges{mesh, strips});
+    return geo::collect<CrossingPair>(backend, count,
+                                      PairSubsegments{mesh, geometry, strips, offsets, lists});
+}
+
+// ---- Crossing segments: split them -------------------------------------------------------------
+//
+// Several parts may run between the same two vertices, and they stay together. So all goes by their
+// keys: the crossed keys are sorted, and a split point is the index of one and a vertex that it is
+// to pass, packed in that order.
+
+// The index of a key among sorted ones, or none.
+GEO_HD uint32_t find_key(Span<const uint64_t> keys, uint64_t key) {
+    const uint32_t i = geo::lower_bound(keys, key);
+    return i < keys.size && keys[i] == key ? i : none;
+}
 
 template <class Backend>
 Buffer<uint64_t> without_repeats(Backend& backend, const Buffer<uint64_t>& sorted) {
     return geo::pick(backend, sorted, geo::select(backend, sorted.size(), geo::StartsRun{sorted}));
 }
 
-// Sorts the parts, and returns their keys without repeats, so that equal ones are walked once.
 template <class Backend>
-Buffer<uint64_t> sort_unique(Backend& backend, SegmentParts& parts) {
-    backend.sort_by_key(parts.keys, parts.segments, 64);
-    return without_repeats(backend, parts.keys);
+Buffer<uint64_t> sort_unique(Backend& backend, Buffer<uint64_t> keys) {
+    Buffer<uint32_t> unused(backend, keys.size(), 0);
+    backend.sort_by_key(keys, unused, 64);
+    return without_repeats(backend, keys);
 }
 
-struct Intersections {
-    Buffer<uint64_t> unique_segments;
-    Strips strips;
-    Buffer<uint64_t> pairs; // of subsegments that cross, each once
+// One thread per pair.
+struct KeyPairs {
+    Span<const CrossingPair> pairs;
+    Span<const Part> parts; // by subsegment
+    Span<uint64_t> keys;
+
+    GEO_HD void operator()(uint32_t i) const {
+        keys[2 * i] = parts[pairs[i].subsegment].key(), keys[2 * i + 1] = pairs[i].other;
+    }
 };
 
-// Leaves the mesh as it is.
-template <class Backend>
-Intersections find_crossings(Backend& backend, Mesh mesh, const Geometry& geometry,
-                             Buffer<uint64_t> unique_segments, uint32_t most_per_entry) {
-    Intersections intersections;
-    intersections.unique_segments = std::move(unique_segments);
-    intersections.strips = find_all_strips(backend, mesh, geometry, intersections.unique_segments);
-    const Strips& strips = intersections.strips;
-    const uint32_t count = strips.entries.size();
-    Buffer<uint64_t> triangles(backend, count);
-    Buffer<uint32_t> order = geo::indices(backend, count);
-    backend.for_each(count, KeyByTriangle{strips.entries, triangles});
-    backend.sort_by_key(triangles, order, 32);
+// One thread per part.
+struct FindSegmentsOfKeys {
+    Span<const Part> parts;
+    Span<const uint64_t> keys;
+    Span<uint32_t> first_segment; // by key
 
-    auto found = geo::count_scan_fill<uint64_t>(
-        backend, count,
-        PairSubsegments{mesh, geometry, strips.view(), triangles, order, most_per_entry},
-        max_crossings);
-    if (!found) throw too_many_crossings(max_crossings);
-    Buffer<uint64_t>& pairs = found->items;
-    if (pairs.size() == 0) return intersections;
-    order = geo::indices(backend, pairs.size());
-    backend.sort_by_key(pairs, order, 64);
-    intersections.pairs = without_repeats(backend, pairs);
-    return intersections;
+    GEO_HD void operator()(uint32_t i) const {
+        if (const uint32_t k = find_key(keys, parts[i].key()); k != none)
+            geo::atomic_min(first_segment[k], parts[i].segment);
+    }
+};
+
+// How a pair is mended. Only at a crossing are both keys split.
+struct Mend {
+    enum Rule : uint32_t { on_part, at_crossing, at_end, later };
+    uint32_t keys[2];
+    VertexId near; // a vertex at the split point, or near it
+    Rule rule;
+};
+
+// Whether c sees the part with that key under a right angle or more. The sign is a dot product's.
+GEO_HD bool shortens(const Geometry& geometry, uint64_t key, Point c) {
+    const Point a = geometry.world[pair_with(key).from], b = geometry.world[pair_with(key).to];
+    return cross_sign(c, a, {-c.y, c.x}, {-b.y, b.x}) <= 0;
 }
 
-// A split point is a subsegment and a vertex that it is to pass, packed in that order.
+GEO_HD double max_distance(Point p, Point q) {
+    return geo::greater(fabs(p.x - q.x), fabs(p.y - q.y));
+}
 
-// One thread per split point. Three stable sorts put them in order along their subsegments: by the
-// coordinate that changes less, by the other, and by subsegment. Rounding keeps the order of each
-// coordinate.
+// One thread per pair. Of the ends that shorten the other part, it takes the nearest to that part.
+struct MendAtEnds {
+    Geometry geometry;
+    Span<const Part> parts; // by subsegment
+    Span<const CrossingPair> pairs;
+    Span<const uint64_t> keys;
+    Span<Mend> mends;
+    Span<uint32_t> is_led; // by key: rule 1 applies to it
+
+    // About the distance from c to the line ab, rounded alike on every back end.
+    GEO_HD static double distance(Point a, Point b, Point c) {
+        if (max_distance(b, c) < max_distance(a, c)) geo::swap_values(a, b);
+        const double area = geo::multiply((b.x - a.x) / max_distance(a, b), c.y - a.y) -
+                            geo::multiply((b.y - a.y) / max_distance(a, b), c.x - a.x);
+        return fabs(area) <= DBL_MAX ? fabs(area) : DBL_MAX;
+    }
+    GEO_HD void operator()(uint32_t i) const {
+        uint32_t p = find_key(keys, parts[pairs[i].subsegment].key()),
+                 q = find_key(keys, pairs[i].other);
+        if (q < p) geo::swap_values(p, q);
+        double nearest = HUGE_VAL;
+        for (int k = 0; k < 4; ++k) {
+            const uint32_t own = k < 2 ? p : q, other = k < 2 ? q : p;
+            const VertexId end =
+                k % 2 == 0 ? pair_with(keys[other]).from : pair_with(keys[other]).to;
+            const Point a = geometry.world[pair_with(keys[own]).from],
+                        b = geometry.world[pair_with(keys[own]).to], c = geometry.world[end];
+            if (distance(a, b, c) >= nearest || !shortens(geometry, keys[own], c)) continue;
+            nearest = distance(a, b, c);
+            const double rounding = rounding_share * max_distance(c, {0, 0});
+            const bool lies_on_it = nearest <= rounding &&
+                                    geo::lesser(max_distance(a, c), max_distance(b, c)) > rounding;
+            mends[i] = {{own, other}, end, lies_on_it ? Mend::on_part : Mend::at_end};
+        }
+        if (mends[i].rule == Mend::on_part) geo::store(is_led[mends[i].keys[0]], 1U);
+    }
+};
+
+// One thread per pair. A part that is led through an end may then cross nothing, as in a bundle of
+// parts that are one line but for rounding. So it gets no new point until the next round.
+struct MendAtCrossings {
+    Mesh mesh;
+    Geometry geometry;
+    StripView strips;
+    Span<const CrossingPair> pairs;
+    Span<const uint64_t> keys;
+    Span<const uint32_t> first_segment, is_led; // by key
+    Span<const VertexPair> segments;
+    Span<Mend> mends;
+    Span<Point> points;
+
+    // A bisection of the subsegment's strip, which passes from the left of each edge to its right.
+    GEO_HD VertexId vertex_near(uint32_t subsegment, Point x) const {
+        const auto end_at = [&](uint32_t i, uint32_t side) {
+            return mesh.origin(strips.spoke(mesh, i, side));
+        };
+        const uint32_t i = geo::partition_point(strips.entries.size, [&](uint32_t j) {
+            if (strips.subsegment_of[j] != subsegment) return strips.subsegment_of[j] < subsegment;
+            if (strips.entries[j].is_vertex()) return false;
+            const Point u = geometry.world[end_at(j, 1)];
+            return cross_sign(u, geometry.world[end_at(j, 0)], u, x) < 0;
+        });
+        const auto [a, b, c] = mesh.faces[triangle_of(strips.entries[i].edge())].corners.at;
+        const auto nearer = [&](VertexId u, VertexId v) {
+            return max_distance(geometry.world[v], x) < max_distance(geometry.world[u], x) ? v : u;
+        };
+        return nearer(a, nearer(b, c));
+    }
+    GEO_HD void operator()(uint32_t i) const {
+        const auto& at = geometry.world;
+        Mend& mend = mends[i];
+        const auto [p, q] = mend.keys;
+        points[i] = at[mend.near];
+        if (mend.rule == Mend::on_part) return;
+        if (is_led[p] != 0 || is_led[q] != 0) return void(mend.rule = Mend::later);
+        const VertexPair s = segments[first_segment[p]], t = segments[first_segment[q]];
+        if (!cross_properly(geometry, s, t)) return;
+        const Point x = nearest_to_crossing(at[s.from], at[s.to], at[t.from], at[t.to]);
+        if (!shortens(geometry, keys[p], x) || !shortens(geometry, keys[q], x)) return;
+        points[i] = x;
+        mend.near = vertex_near(pairs[i].subsegment, x), mend.rule = Mend::at_crossing;
+    }
+};
+
+// One thread per distinct point of the mends. It finds the vertex there, or else passes as a new
+// point. A constrained edge that it lies on has to be split too.
+struct FindMendPoints {
+    Mesh mesh;
+    Geometry geometry;
+    Table<VertexId, const HalfEdge> edge_at;
+    Table<VertexId, const Point> points;
+    Table<VertexId, const uint32_t> mend_of; // one of those that have the point
+    Span<const Mend> mends;
+    Span<VertexId> vertex_at; // by point
+    Span<uint64_t> hit_edges; // by point: a key, or all bits set
+
+    GEO_HD bool operator()(uint32_t i) const {
+        const Point p = points[VertexId(i)];
+        const auto is_at = [&](VertexId v) {
+            return !is_infinite(v) && geometry.world[v].x == p.x && geometry.world[v].y == p.y;
+        };
+        vertex_at[i] = mends[mend_of[VertexId(i)]].near;
+        if (is_at(vertex_at[i])) return false;
+        const auto side = [&](Site a, Site b) {
+            return cross_sign(geometry.world[a.v], geometry.world[b.v], geometry.world[a.v], p);
+        };
+        const Location h = walk(mesh, geometry, edge_at[vertex_at[i]], UINT32_MAX, side,
+                                [&](TriangleId t) { return mesh.is_finite(t); });
+        if (slot_of(h) == interior) return true; // also if it was rounded out of the hull
+        const VertexId a = mesh.origin(h), b = mesh.origin(next(h));
+        vertex_at[i] = is_at(a) ? a : b;
+        if (is_at(vertex_at[i])) return false;
+        if (mesh.is_constrained(h)) hit_edges[i] = key_of(a, b);
+        return true;
+    }
+};
+
+// One thread per new point.
+struct NameNewVertices {
+    Span<const uint32_t> new_points;
+    uint32_t first;
+    Span<VertexId> vertex_at;
+
+    GEO_HD void operator()(uint32_t k) const { vertex_at[new_points[k]] = VertexId(first + k); }
+};
+
+// One thread per mend.
+struct ListSplitPoints {
+    Span<const Mend> mends;
+    Span<const VertexId> point_of_mend, vertex_at;
+
+    GEO_HD void operator()(uint32_t i, geo::Emitter<uint64_t>& emit) const {
+        const auto v = uint32_t(vertex_at[uint32_t(point_of_mend[i])]);
+        if (mends[i].rule != Mend::later) emit(geo::pack(mends[i].keys[0], v));
+        if (mends[i].rule == Mend::at_crossing) emit(geo::pack(mends[i].keys[1], v));
+    }
+};
+
+// One thread per split point. Three stable sorts put them in order from the lower vertex of their
+// key: by the coordinate that changes less, by the other, and by key. Rounding keeps the order of
+// each coordinate.
 struct KeySplitPoints {
     Geometry geometry;
-    Span<const VertexPair> subsegments;
-    Span<const uint64_t> split_points;
+    Span<const uint64_t> crossed_keys, split_points;
     Span<const uint32_t> order;
     int pass;
     Span<uint64_t> keys;
 
     GEO_HD void operator()(uint32_t i) const {
-        const uint32_t subsegment = geo::high_half(split_points[order[i]]);
-        const Point a = geometry.world[subsegments[subsegment].from],
-                    b = geometry.world[subsegments[subsegment].to];
+        const uint32_t k = geo::high_half(split_points[order[i]]);
+        const Point a = geometry.world[pair_with(crossed_keys[k]).from],
+                    b = geometry.world[pair_with(crossed_keys[k]).to];
         const Point p = geometry.world[VertexId(geo::low_half(split_points[order[i]]))];
         const bool by_x = (fabs(b.x - a.x) >= fabs(b.y - a.y)) == (pass == 1);
-        keys[i] = pass == 2
-                      ? subsegment
-                      : sortable(by_x ? (a.x <= b.x ? p.x : -p.x) : (a.y <= b.y ? p.y : -p.y));
+        keys[i] =
+            pass == 2 ? k : sortable(by_x ? (a.x <= b.x ? p.x : -p.x) : (a.y <= b.y ? p.y : -p.y));
     }
 };
 
-// One thread per part. It emits the parts that it becomes, each with its ends in its own direction.
+// One thread per part. It emits the parts that it becomes, in its own direction.
 struct DivideParts {
-    Span<const uint64_t> keys, unique_segments;
-    StripView strips; // of the unique segments
-    Span<const uint64_t> split_points;
+    Span<const Part> parts;
+    Span<const uint64_t> keys, split_points;
 
-    GEO_HD uint32_t first_subsegment(uint32_t unique) const {
-        const auto is_before = [&](uint32_t i) { return strips.entries[i].segment < unique; };
-        return strips.subsegment_of[geo::partition_point(strips.entries.size, is_before)];
-    }
-    GEO_HD void operator()(uint32_t s, geo::Emitter<uint64_t>& emit) const {
-        const uint32_t unique = geo::lower_bound(unique_segments, keys[s]),
-                       first = first_subsegment(unique), end = first_subsegment(unique + 1);
-        uint32_t k = geo::lower_bound(split_points, geo::pack(first, 0));
-        for (uint32_t p = first; p < end; ++p) {
-            VertexId at = strips.subsegments[p].from;
-            for (bool is_last = false; !is_last;) {
-                is_last = k == split_points.size || geo::high_half(split_points[k]) != p;
-                const VertexId to =
-                    is_last ? strips.subsegments[p].to : VertexId(geo::low_half(split_points[k++]));
-                if (to != at) emit(geo::pack(uint32_t(at), uint32_t(to)));
-                at = to;
-            }
-        }
-    }
-};
-
-// One thread per part. A strip may start at either end, and the flag comes to refer to that one.
-struct FollowStrips {
-    DivideParts parts; // with no split points
-    Span<uint32_t> segments;
-
-    GEO_HD void operator()(uint32_t s) const {
-        const VertexPair ends = pair_with(parts.keys[s]);
-        if (ends.from == ends.to) return;
-        const uint32_t first =
-            parts.first_subsegment(geo::lower_bound(parts.unique_segments, parts.keys[s]));
-        if (parts.strips.subsegments[first].from != ends.from)
-            segments[s] ^= SegmentParts::reversed;
-    }
-};
-
-template <class Backend>
-void follow_strips(Backend& backend, SegmentParts& parts, const Intersections& found) {
-    backend.for_each(
-        parts.keys.size(),
-        FollowStrips{{parts.keys, found.unique_segments, found.strips.view(), {}}, parts.segments});
-}
-
-// One thread per part that was divided. It turns the ends of the new parts into keys.
-struct InheritSegments {
-    Span<const uint32_t> segments, offsets;
-    Span<uint64_t> keys;
-    Span<uint32_t> new_segments;
-
-    GEO_HD void operator()(uint32_t s) const {
-        for (uint32_t k = offsets[s]; k < offsets[s + 1]; ++k) {
-            const auto [from, to] = pair_with(keys[k]);
-            new_segments[k] = segments[s] ^ (from > to ? SegmentParts::reversed : 0);
-            keys[k] = key_of(from, to);
+    GEO_HD void operator()(uint32_t i, geo::Emitter<Part>& emit) const {
+        const Part part = parts[i];
+        const uint32_t k = find_key(keys, part.key());
+        if (k == none) return void(emit(part));
+        const uint32_t first = geo::lower_bound(split_points, geo::pack(k, 0)),
+                       end = geo::lower_bound(split_points, geo::pack(k + 1, 0));
+        VertexId at = part.from;
+        for (uint32_t j = first; j <= end; ++j) {
+            const VertexId to =
+                j == end ? part.to
+                         : VertexId(geo::low_half(
+                               split_points[part.from < part.to ? j : first + end - 1 - j]));
+            if (to != at) emit({at, to, part.segment});
+            at = to;
         }
     }
 };
 
 template <class Backend>
-SegmentParts divide_parts(Backend& backend, const Geometry& geometry, const SegmentParts& parts,
-                          const Intersections& intersections, Buffer<uint64_t> split_points) {
-    const Strips& strips = intersections.strips;
+Buffer<Part> divide_parts(Backend& backend, const Geometry& geometry, const Buffer<Part>& parts,
+                          const Buffer<uint64_t>& crossed_keys, Buffer<uint64_t> split_points) {
     Buffer<uint32_t> order = geo::indices(backend, split_points.size());
     Buffer<uint64_t> keys(backend, split_points.size());
     for (int pass = 0; pass < 3; ++pass) {
-        backend.for_each(split_points.size(), KeySplitPoints{geometry, strips.subsegments,
-                                                             split_points, order, pass, keys});
+        backend.for_each(keys.size(),
+                         KeySplitPoints{geometry, crossed_keys, split_points, order, pass, keys});
         backend.sort_by_key(keys, order, pass == 2 ? 32 : 64);
     }
-    split_points = geo::pick(backend, split_points, order);
-    split_points = without_repeats(backend, split_points);
-
-    auto divided = geo::count_scan_fill<uint64_t>(
-        backend, parts.keys.size(),
-        DivideParts{parts.keys, intersections.unique_segments, strips.view(), split_points});
-    Buffer<uint32_t> segments(backend, divided->items.size());
-    backend.for_each(parts.keys.size(),
-                     InheritSegments{parts.segments, divided->offsets, divided->items, segments});
-    return {std::move(divided->items), std::move(segments)};
+    split_points = without_repeats(backend, geo::pick(backend, split_points, order));
+    return geo::collect<Part>(backend, parts.size(),
+                              DivideParts{parts, crossed_keys, split_points});
 }
 
-// One thread per pair.
-struct PlaceCrossings {
+// Whether a part has one of the sorted keys, or else whether it has none.
+struct HasKey {
+    Span<const Part> parts;
+    Span<const uint64_t> keys;
+    bool wanted;
+
+    GEO_HD bool operator()(uint32_t i) const {
+        return (find_key(keys, parts[i].key()) != none) == wanted;
+    }
+};
+
+// Whether a strip entry is of a subsegment that needs new triangles, and is not held back.
+struct NeedsRefill {
+    StripView strips;
+    HasKey is_free;
+
+    GEO_HD bool operator()(uint32_t i) const {
+        return !strips.is_edge(i) && is_free(strips.subsegment_of[i]);
+    }
+};
+
+// One thread per triangle. It clears the flags of its own half-edges that have one of the keys, and
+// says whether it had any.
+struct ReleaseEdges {
+    Mesh mesh;
+    Span<const uint64_t> keys;
+
+    GEO_HD bool operator()(uint32_t t) const {
+        bool has_released = false;
+        for (uint32_t k = 0; k < 3; ++k) {
+            const HalfEdge h = edge_of(TriangleId(t), k);
+            if (!mesh.is_constrained(h) ||
+                find_key(keys, key_of(mesh.origin(h), mesh.origin(next(h)))) == none)
+                continue;
+            mesh.link(h) = link_to(mesh.twin(h));
+            has_released = true;
+        }
+        return has_released;
+    }
+};
+
+// ---- Overlapping segments ----------------------------------------------------------------------
+//
+//    a ----------- b            Many segments along one line would each pass all the others' ends.
+//          c ----------- d      So the ends are sorted by line and along it, and a prefix sum
+//          counts
+//    +-----+-------+-----+      the segments over each gap between two. The gaps that have any
+//    stand
+//                               in for the segments, which get their parts back only on request.
+
+// The order of ends. End 2s is the first of segment s by x and y, and end 2s + 1 its last.
+struct IsEarlierEnd {
     Geometry geometry;
-    Span<const VertexPair> subsegments;
-    Span<const uint64_t> pairs;
-    Span<Point> points; // the vertices so far, and then one for each pair
+    Span<const VertexPair> segments;
+
+    GEO_HD bool rises(uint32_t s) const {
+        return geometry.precedes(geometry.site(segments[s].from), geometry.site(segments[s].to));
+    }
+    GEO_HD Site site(uint32_t end) const {
+        return geometry.site(rises(end / 2) == (end % 2 == 0) ? segments[end / 2].from
+                                                              : segments[end / 2].to);
+    }
+    GEO_OUT_OF_LINE bool operator()(uint32_t i, uint32_t j) const {
+        const Site a = site(i & ~1U), b = site(i | 1), c = site(j & ~1U), d = site(j | 1);
+        if (a.v == b.v || c.v == d.v) return c.v != d.v; // those of no length come first
+        if (const int turn = geometry.cross(a, b, c, d)) return turn > 0;
+        if (const int side = geometry.orient2d(a, b, c)) return side > 0;
+        return geometry.precedes(i % 2 == 0 ? a : b, j % 2 == 0 ? c : d);
+    }
+};
+
+// One thread per sorted end.
+struct RankEnds {
+    Span<const uint32_t> ends;
+    Span<uint32_t> rank_of, changes;
 
     GEO_HD void operator()(uint32_t i) const {
-        const VertexPair p = subsegments[geo::high_half(pairs[i])],
-                         q = subsegments[geo::low_half(pairs[i])];
-        const auto& at = geometry.world;
-        points[at.size + i] = nearest_to_crossing(at[p.from], at[p.to], at[q.from], at[q.to]);
+        rank_of[ends[i]] = i, changes[i] = ends[i] % 2 == 0 ? 1 : -1U;
     }
 };
 
-// One thread per pair.
-struct SplitAtCrossings {
-    Span<const uint64_t> pairs;
-    const VertexId* vertex_of; // by pair
-    Span<uint64_t> split_points;
+// One thread per sorted end but the first. It emits the gap before it, if a segment is over that.
+struct ListGaps {
+    IsEarlierEnd order;
+    Span<const uint32_t> ends, depth_before;
 
-    GEO_HD void operator()(uint32_t i) const {
-        split_points[2 * i] = geo::pack(geo::high_half(pairs[i]), uint32_t(vertex_of[i]));
-        split_points[2 * i + 1] = geo::pack(geo::low_half(pairs[i]), uint32_t(vertex_of[i]));
+    GEO_HD void operator()(uint32_t i, geo::Emitter<VertexPair>& emit) const {
+        if (i + 1 == ends.size || depth_before[i + 1] == 0) return;
+        const VertexPair gap{order.site(ends[i]).v, order.site(ends[i + 1]).v};
+        if (gap.from != gap.to) emit(gap);
     }
 };
 
-// One thread per subsegment.
-struct RenameSubsegments {
-    Span<const VertexId> vertex_of;
-    Span<VertexPair> subsegments;
+// One thread per part.
+struct KeyBySegment {
+    Span<const Part> parts;
+    Span<uint64_t> keys;
 
-    GEO_HD void operator()(uint32_t i) const {
-        subsegments[i] = {vertex_of[uint32_t(subsegments[i].from)],
-                          vertex_of[uint32_t(subsegments[i].to)]};
-    }
+    GEO_HD void operator()(uint32_t i) const { keys[i] = parts[i].segment; }
 };
 
-struct IsNewVertex {
-    Table<VertexId, const uint32_t> point_of;
-    uint32_t old_count;
+// One thread per segment. It emits the parts of its gaps as its own.
+struct InheritParts {
+    IsEarlierEnd order;
+    Span<const uint32_t> rank_of, gaps_before; // by end; by rank
+    Span<const Part> parts;                    // of gaps, and sorted by them
+    Span<const uint64_t> gap_of;               // by part
 
-    GEO_HD bool operator()(uint32_t v) const { return point_of[VertexId(v)] >= old_count; }
-};
-
-// One thread per vertex. Old ones get their numbers back, and new ones follow the caller's points.
-struct NumberVertices {
-    Table<VertexId, const uint32_t> old_point_of;
-    Span<const uint32_t> added;
-    uint32_t point_count;
-    Table<VertexId, uint32_t> point_of; // at first, of an old vertex, its old number
-
-    GEO_HD void operator()(uint32_t v) const {
-        const auto is_before = [&](uint32_t k) { return added[k] < v; };
-        uint32_t& number = point_of[VertexId(v)];
-        number = number < old_point_of.size
-                     ? old_point_of[VertexId(number)]
-                     : point_count + geo::partition_point(added.size, is_before);
-    }
-};
-
-// Step 1. Replaces the vertices and the parts, and returns the vertices that are new.
-template <class Backend>
-Buffer<uint32_t> add_crossings(Backend& backend, Mesh mesh, Vertices& vertices, SegmentParts& parts,
-                               uint32_t point_count) {
-    Buffer<uint64_t> unique_segments = sort_unique(backend, parts);
-    validate_crossing_count(backend, vertices.geometry(), unique_segments, max_crossings);
-    Intersections intersections =
-        find_crossings(backend, mesh, vertices.geometry(), std::move(unique_segments), UINT32_MAX);
-    follow_strips(backend, parts, intersections);
-    const uint32_t old_count = vertices.count(), pair_count = intersections.pairs.size();
-    Buffer<Point> points(backend, size_t(old_count) + pair_count);
-    geo::refuse_bad_array(points.data(), points.size(), max_points, "points and crossings");
-    backend.copy(points.data(), vertices.world.data(), old_count * sizeof(Point));
-    backend.for_each(pair_count,
-                     PlaceCrossings{vertices.geometry(), intersections.strips.subsegments,
-                                    intersections.pairs, points});
-
-    const Vertices old = std::exchange(vertices, sort_vertices(backend, points, true));
-    Buffer<uint32_t> added =
-        geo::select(backend, vertices.count(), IsNewVertex{vertices.point_of, old_count});
-    backend.for_each(vertices.count(),
-                     NumberVertices{old.point_of, added, point_count, vertices.point_of});
-    backend.for_each(intersections.strips.subsegments.size(),
-                     RenameSubsegments{vertices.vertex_of, intersections.strips.subsegments});
-    Buffer<uint64_t> split_points(backend, 2 * size_t(pair_count));
-    backend.for_each(
-        pair_count,
-        SplitAtCrossings{intersections.pairs, vertices.vertex_of.data() + old_count, split_points});
-    parts =
-        divide_parts(backend, vertices.geometry(), parts, intersections, std::move(split_points));
-    return added;
-}
-
-// One thread per pair. Of the ends that see the other subsegment under a right angle or more, it
-// takes the nearest to that subsegment.
-struct SplitAtEnds {
-    Geometry geometry;
-    Span<const VertexPair> subsegments;
-    Span<const uint64_t> pairs;
-    Span<uint64_t> split_points;
-
-    // About the distance from c to the line ab, rounded alike on every back end.
-    GEO_HD static double distance(Point a, Point b, Point c) {
-        const auto reach = [](Point p, Point q) {
-            return geo::greater(fabs(p.x - q.x), fabs(p.y - q.y));
-        };
-        if (reach(b, c) < reach(a, c)) geo::swap_values(a, b);
-        const double area = geo::multiply((b.x - a.x) / reach(a, b), c.y - a.y) -
-                            geo::multiply((b.y - a.y) / reach(a, b), c.x - a.x);
-        return fabs(area) <= DBL_MAX ? fabs(area) : DBL_MAX;
-    }
-    GEO_HD void operator()(uint32_t i) const {
-        double nearest = HUGE_VAL;
-        for (int k = 0; k < 4; ++k) {
-            const uint32_t own = k < 2 ? geo::high_half(pairs[i]) : geo::low_half(pairs[i]);
-            const VertexPair other =
-                subsegments[k < 2 ? geo::low_half(pairs[i]) : geo::high_half(pairs[i])];
-            const VertexId end = k % 2 == 0 ? other.from : other.to;
-            const Point a = geometry.world[subsegments[own].from],
-                        b = geometry.world[subsegments[own].to], c = geometry.world[end];
-            const bool is_acute = cross_sign(c, a, {-c.y, c.x}, {-b.y, b.x}) > 0; // a dot product
-            if (is_acute || distance(a, b, c) >= nearest) continue;
-            nearest = distance(a, b, c);
-            split_points[i] = geo::pack(own, uint32_t(end));
+    GEO_HD void operator()(uint32_t s, geo::Emitter<Part>& emit) const {
+        const uint32_t end = geo::lower_bound(gap_of, gaps_before[rank_of[2 * s + 1]]);
+        const bool rises = order.rises(s);
+        for (uint32_t i = geo::lower_bound(gap_of, gaps_before[rank_of[2 * s]]); i < end; ++i) {
+            const Part part{parts[i].from, parts[i].to, s};
+            emit(rises ? part : part.reversed());
         }
     }
 };
 
-// Step 2. In a bundle of nearly parallel subsegments all cross all, and mending a few pairs undoes
-// the rest, so each round takes one pair for each strip entry.
-template <class Backend>
-void reroute_crossings(Backend& backend, Mesh mesh, const Geometry& geometry, SegmentParts& parts) {
-    while (true) {
-        const Intersections intersections =
-            find_crossings(backend, mesh, geometry, sort_unique(backend, parts), 1);
-        if (intersections.pairs.size() == 0) return;
-        follow_strips(backend, parts, intersections);
-        Buffer<uint64_t> split_points(backend, intersections.pairs.size());
-        backend.for_each(split_points.size(),
-                         SplitAtEnds{geometry, intersections.strips.subsegments,
-                                     intersections.pairs, split_points});
-        parts = divide_parts(backend, geometry, parts, intersections, std::move(split_points));
+struct Overlaps {
+    Buffer<VertexPair> segments;
+    Buffer<uint32_t> rank_of, gaps_before;
+
+    // Replaces the segments by the gaps.
+    template <class Backend>
+    Overlaps(Backend& backend, const Geometry& geometry, Buffer<VertexPair>& lines)
+        : segments(std::move(lines)), rank_of(backend, 2 * size_t(segments.size())) {
+        const IsEarlierEnd order{geometry, segments};
+        Buffer<uint32_t> ends = geo::indices(backend, rank_of.size()), depths(backend, ends.size());
+        backend.sort(ends, order);
+        backend.for_each(ends.size(), RankEnds{ends, rank_of, depths});
+        backend.exclusive_scan(depths);
+        auto gaps =
+            geo::count_scan_fill<VertexPair>(backend, ends.size(), ListGaps{order, ends, depths});
+        lines = std::move(gaps->items), gaps_before = std::move(gaps->offsets);
     }
-}
+
+    template <class Backend>
+    Buffer<Part> parts_of_segments(Backend& backend, const Geometry& geometry,
+                                   const Buffer<Part>& of_gaps) const {
+        Buffer<uint64_t> gap_of(backend, of_gaps.size());
+        Buffer<uint32_t> by_gap = geo::indices(backend, of_gaps.size());
+        backend.for_each(of_gaps.size(), KeyBySegment{of_gaps, gap_of});
+        backend.sort_by_key(gap_of, by_gap, 32);
+        return geo::collect<Part>(backend, segments.size(),
+                                  InheritParts{{geometry, segments},
+                                               rank_of,
+                                               gaps_before,
+                                               geo::pick(backend, of_gaps, by_gap),
+                                               gap_of});
+    }
+};
+
+// ---- Constraints: batches ----------------------------------------------------------------------
+//
+// All segments go in one pass, unless their strips are long or crowded. Then batches take them in a
+// scattered order, each four times as large as the last. A triangle that many segments pass is
+// unlikely to survive a sample of them, so each batch finds short strips and short lists. That is
+// the bound of Clarkson and Shor (1989) on randomized incremental construction, and it makes the
+// work follow the size of the result.
+//
+// Before: a Delaunay mesh.
+// After:  the constrained Delaunay mesh, with a vertex at each crossing. Every part is an edge.
+
+// One thread per segment.
+struct MakeParts {
+    Span<const VertexPair> segments;
+    Span<Part> parts;
+
+    GEO_HD void operator()(uint32_t s) const { parts[s] = {segments[s].from, segments[s].to, s}; }
+};
+
+struct HasEndFrom {
+    Span<const Part> parts;
+    VertexId first;
+
+    GEO_HD bool operator()(uint32_t i) const {
+        return geo::greater(parts[i].from, parts[i].to) >= first;
+    }
+};
+
+template <class Backend>
+class Constraints {
+public:
+    Constraints(Backend& backend, Triangulation& all, uint32_t most_entries,
+                StageMonitor<Backend>& monitor)
+        : backend_(backend), all_(all), most_entries_(most_entries), monitor_(monitor) {}
+
+    void insert(Buffer<VertexPair> segments) {
+        if (segments.size() == 0) return;
+        segments_ = std::move(segments);
+        start();
+        if (!insert_batch()) {
+            overlaps_.emplace(backend_, all_.geometry(), segments_);
+            validate_crossing_count(backend_, all_.geometry(), segments_, max_crossings);
+            start();
+            if (segments_.size() >= overlaps_->segments.size()) shrink_batch();
+        }
+        finish();
+    }
+
+    // Splits the parts at the vertices that have been inserted on them since.
+    void follow_new_vertices() {
+        add_waiting(std::exchange(placed_, {}));
+        finish();
+    }
+
+    bool have_crossed() const { return have_crossed_; }
+    Buffer<Part> take_parts() { return of_callers_segments(std::move(placed_)); }
+    // Those that end at that vertex or a later one.
+    Buffer<Part> parts_from(VertexId first) {
+        return of_callers_segments(geo::pick(
+            backend_, placed_, geo::select(backend_, placed_.size(), HasEndFrom{placed_, first})));
+    }
+
+private:
+    // Parts that wait to go in, and the next batch of them.
+    struct Waiting {
+        Buffer<Part> parts;
+        Batch batch;
+    };
+
+    void start() {
+        Buffer<Part> parts(backend_, segments_.size());
+        backend_.for_each(parts.size(), MakeParts{segments_, parts});
+        waiting_.clear();
+        add_waiting(std::move(parts));
+    }
+    void finish() {
+        while (!waiting_.empty()) {
+            if (!insert_batch()) shrink_batch();
+        }
+    }
+    void add_waiting(Buffer<Part> parts) {
+        const Batch all{std::as_const(parts), 0, parts.size(), 1};
+        if (all.size > 0) waiting_.push_back({std::move(parts), all});
+    }
+    void shrink_batch() {
+        Batch& batch = waiting_.back().batch;
+        if (batch.size == batch.parts.size) {
+            batch.stride = uint32_t(0.618 * batch.size);
+            while (std::gcd(batch.stride, batch.size) != 1) ++batch.stride;
+        }
+        batch.size = (batch.size + 7) / 8;
+    }
+    Buffer<Part> of_callers_segments(Buffer<Part> parts) {
+        if (overlaps_) return overlaps_->parts_of_segments(backend_, all_.geometry(), parts);
+        return parts;
+    }
+
+    // Returns false, with nothing changed, if the batch is too large.
+    bool insert_batch() {
+        Batch& batch = waiting_.back().batch;
+        const uint64_t items = uint64_t(all_.vertices.count()) + batch.parts.size + 1024,
+                       most = std::min<uint64_t>(entries_per_item * items,
+                                                 uint64_t(most_entries_) + batch.size);
+        std::optional<Strips> strips = find_strips(backend_, all_.mesh(), all_.geometry(), batch,
+                                                   batch.size == 1 ? UINT64_MAX : most);
+        if (!strips) return false;
+        const std::optional<Buffer<CrossingPair>> pairs =
+            find_pairs(backend_, all_.mesh(), all_.geometry(), strips->view(),
+                       tests_per_entry * uint64_t(strips->entries.size()) + items);
+        if (!pairs) return false;
+        batch.first += batch.size;
+        batch.size =
+            uint32_t(std::min<uint64_t>(uint64_t(4) * batch.size, batch.parts.size - batch.first));
+        if (batch.size == 0) waiting_.pop_back();
+
+        monitor_.show("strips", all_.mesh(), all_.geometry(), all_.whole(),
+                      [&] { return crossed_triangles(backend_, all_.mesh(), *strips); });
+        placed_.append(backend_, strips->parts);
+        pairs->size() > 0 ? mend_crossings(std::move(*strips), *pairs)
+                          : refill(*strips, strips->entries.size() - strips->subsegments.size());
+        return true;
+    }
+    void refill(const Strips& strips, uint32_t crossed_edges) {
+        if (crossed_edges > 0)
+            replace_strips(backend_, all_.mesh(), all_.geometry(), strips.view(),
+                           std::min(strips.subsegments.size(), crossed_edges), monitor_);
+    }
+
+    void mend_crossings(Strips strips, const Buffer<CrossingPair>& pairs) {
+        have_crossed_ = true;
+        Buffer<uint64_t> keys(backend_, 2 * size_t(pairs.size()));
+        backend_.for_each(pairs.size(), KeyPairs{pairs, strips.parts, keys});
+        keys = sort_unique(backend_, std::move(keys));
+        Buffer<uint32_t> first_segment(backend_, keys.size(), 0xff),
+            is_led(backend_, keys.size(), 0);
+        backend_.for_each(placed_.size(), FindSegmentsOfKeys{placed_, keys, first_segment});
+        Buffer<Mend> mends(backend_, pairs.size());
+        Buffer<Point> points(backend_, pairs.size());
+        backend_.for_each(pairs.size(),
+                          MendAtEnds{all_.geometry(), strips.parts, pairs, keys, mends, is_led});
+        backend_.for_each(pairs.size(),
+                          MendAtCrossings{all_.mesh(), all_.geometry(), strips.view(), pairs, keys,
+                                          first_segment, is_led, segments_, mends, points});
+
+        const Buffer<uint32_t> kept =
+            geo::select(backend_, strips.entries.size(),
+                        NeedsRefill{strips.view(), {strips.parts, keys, false}});
+        strips.entries = geo::pick(backend_, strips.entries, kept);
+        strips.subsegment_of = geo::pick(backend_, strips.subsegment_of, kept);
+        refill(std::exchange(strips, {}), kept.size());
+        monitor_.record("constrain");
+        split(keys, mends, sort_vertices(backend_, points, true));
+    }
+
+    // Takes the crossed parts out, adds the mends' points, and lets the pieces wait.
+    void split(const Buffer<uint64_t>& keys, const Buffer<Mend>& mends, const Vertices& places) {
+        Buffer<VertexId> vertex_at(backend_, places.count());
+        Buffer<uint64_t> released(backend_, places.count(), 0xff);
+        const Buffer<uint32_t> new_points = geo::select(
+            backend_, places.count(),
+            FindMendPoints{all_.mesh(), all_.geometry(), find_vertex_edges(backend_, all_.mesh()),
+                           places.world, places.point_of, mends, vertex_at, released});
+        released.append(backend_, keys);
+        const Buffer<Part> parts = take_out(sort_unique(backend_, std::move(released)));
+
+        const Buffer<Point> added = geo::pick(backend_, places.world, new_points);
+        const uint32_t first = append_vertices(backend_, all_, added);
+        backend_.for_each(added.size(), NameNewVertices{new_points, first, vertex_at});
+        add_waiting(divide_parts(
+            backend_, all_.geometry(), parts, keys,
+            geo::collect<uint64_t>(backend_, mends.size(),
+                                   ListSplitPoints{mends, places.vertex_of, vertex_at})));
+        monitor_.record("split");
+        insert_vertices(backend_, all_, first, monitor_);
+    }
+    Buffer<Part> take_out(const Buffer<uint64_t>& keys) {
+        const Buffer<uint32_t> released =
+            geo::select(backend_, all_.faces.size(), ReleaseEdges{all_.mesh(), keys});
+        flip_to_delaunay(backend_, all_.mesh(), all_.geometry(), all_.whole(), released);
+        const auto with = [&](bool key) {
+            return geo::pick(backend_, placed_,
+                             geo::select(backend_, placed_.size(), HasKey{placed_, keys, key}));
+        };
+        Buffer<Part> taken = with(true);
+        placed_ = with(false);
+        return taken;
+    }
+
+    Backend& backend_;
+    Triangulation& all_;
+    uint32_t most_entries_;
+    StageMonitor<Backend>& monitor_;
+    Buffer<VertexPair> segments_; // the caller's, or else the gaps of the overlaps
+    std::optional<Overlaps> overlaps_;
+    std::vector<Waiting> waiting_; // the last go in first
+    Buffer<Part> placed_;
+    bool have_crossed_ = false;
+};
 
 // ---- Regions -----------------------------------------------------------------------------------
 //
@@ -3745,33 +4422,66 @@ void reroute_crossings(Backend& backend, Mesh mesh, const Geometry& geometry, Se
 // Each region then gets a label, the greatest that anything offers it: its number, or `carved` if
 // it holds a hole's seed or lies outside the domain.
 
-// The parts of the segments as edges of the finished mesh: there is one strip entry for each.
+// The parts of the segments as edges of the finished mesh.
 struct ConstrainedEdges {
     Mesh mesh;
-    Span<const StripEntry> entries;
-    Geometry geometry;
-    Span<const uint64_t> keys;     // by part
-    Span<const uint32_t> segments; // by part
+    Span<const Part> parts;
+    Span<const HalfEdge> lower_halves; // by part; no_edge if refinement has cut both its sides off
 
-    GEO_HD HalfEdge edge(uint32_t i) const { return prev(entries[i].edge()); }
-    GEO_HD HalfEdge lower_half(uint32_t i) const {
-        return geo::lesser(edge(i), mesh.twin(edge(i)));
-    }
-    GEO_HD uint32_t segment(uint32_t i) const {
-        return segments[entries[i].segment] & ~SegmentParts::reversed;
-    }
-    // The half that runs as the segment does. The edge lies exactly on its part.
-    GEO_HD HalfEdge directed(uint32_t i) const {
-        const auto rises = [&](VertexPair p) {
-            return geometry.precedes(geometry.site(p.from), geometry.site(p.to));
-        };
-        const bool is_along_key = rises({mesh.origin(edge(i)), mesh.origin(next(edge(i)))}) ==
-                                  rises(pair_with(keys[entries[i].segment]));
-        return is_along_key == (segments[entries[i].segment] < SegmentParts::reversed)
-                   ? edge(i)
-                   : mesh.twin(edge(i));
+    GEO_HD HalfEdge lower_half(uint32_t i) const { return lower_halves[i]; }
+    GEO_HD bool runs_along_lower_half(uint32_t i) const {
+        return mesh.origin(lower_half(i)) == parts[i].from;
     }
 };
+
+// One thread per triangle. It emits the lower halves of its constrained edges.
+struct ListConstrainedEdges {
+    Mesh mesh;
+
+    GEO_HD void operator()(uint32_t t, geo::Emitter<uint32_t>& emit) const {
+        for (uint32_t k = 0; k < 3; ++k) {
+            const HalfEdge h = edge_of(TriangleId(t), k);
+            if (mesh.is_constrained(h) && h < mesh.twin(h)) emit(uint32_t(h));
+        }
+    }
+};
+
+// One thread per half-edge of a list.
+struct KeyEdges {
+    Mesh mesh;
+    Span<const uint32_t> edges;
+    Span<uint64_t> keys;
+
+    GEO_HD void operator()(uint32_t i) const {
+        keys[i] = key_of(mesh.origin(HalfEdge(edges[i])), mesh.origin(next(HalfEdge(edges[i]))));
+    }
+};
+
+// One thread per part.
+struct MatchParts {
+    Span<const Part> parts;
+    Span<const uint64_t> keys; // sorted
+    Span<const uint32_t> edges;
+    Span<HalfEdge> lower_halves;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const uint32_t k = find_key(keys, parts[i].key());
+        lower_halves[i] = k != none ? HalfEdge(edges[k]) : no_edge;
+    }
+};
+
+template <class Backend>
+Buffer<HalfEdge> find_lower_halves(Backend& backend, Mesh mesh, const Buffer<Part>& parts) {
+    if (parts.size() == 0) return {};
+    Buffer<uint32_t> edges =
+        geo::collect<uint32_t>(backend, mesh.faces.size, ListConstrainedEdges{mesh});
+    Buffer<uint64_t> keys(backend, edges.size());
+    backend.for_each(edges.size(), KeyEdges{mesh, edges, keys});
+    backend.sort_by_key(keys, edges, 64);
+    Buffer<HalfEdge> lower_halves(backend, parts.size());
+    backend.for_each(parts.size(), MatchParts{parts, keys, edges, lower_halves});
+    return lower_halves;
+}
 
 // One thread per triangle.
 struct UniteRegions {
@@ -3793,10 +4503,12 @@ struct UniteRegions {
 
 struct Labels {
     static constexpr uint32_t carved = none; // above every region's number, so it wins
-    geo::DisjointSets regions;               // empty if the domain is the whole hull, in one region
-    Span<uint32_t> labels;                   // [2n + 1] by a region's representative
+    geo::DisjointSets regions;               // empty if each triangle has a label of its own
+    Span<uint32_t> labels; // [2n + 1] by a region's representative; empty if all are 0
 
-    GEO_HD uint32_t region(TriangleId t) const { return regions.find(uint32_t(t)); }
+    GEO_HD uint32_t region(TriangleId t) const {
+        return regions.parent.size > 0 ? regions.find(uint32_t(t)) : uint32_t(t);
+    }
     GEO_HD uint32_t of(TriangleId t) const { return labels.size > 0 ? labels[region(t)] : 0; }
     GEO_HD void offer(TriangleId t, uint32_t label) const {
         geo::atomic_max(labels[region(t)], label);
@@ -3948,11 +4660,11 @@ struct ListEvents {
     Polygons polygons;
 
     GEO_HD void operator()(uint32_t i, geo::Emitter<Event>& emit) const {
-        const uint32_t arc = arc_at[constrained.lower_half(i)], s = constrained.segment(i);
+        const uint32_t arc = arc_at[constrained.lower_half(i)], s = constrained.parts[i].segment;
         if (arc == none || polygons.of_segment[s] == none) return;
         uint32_t change = 0;
         if (polygons.is_directed(polygons.of_segment[s]))
-            change = constrained.directed(i) == constrained.lower_half(i) ? -1U : 1U;
+            change = constrained.runs_along_lower_half(i) ? -1U : 1U;
         emit({s, time_of(jumps, arc), change});
         emit({s, time_of(jumps, arc + 1), -change});
     }
@@ -4185,8 +4897,7 @@ NestedRings nest_rings(Backend& backend, const DomainMarks& marks, const Buffer<
     backend.for_each(count, KeyBySize{nested.view(), nested.ranked});
     backend.sort_by_key(nested.ranked, nested.ring_at, 64);
 
-    nested.stabs =
-        std::move(geo::count_scan_fill<uint64_t>(backend, count, ListStabs{nested.view()})->items);
+    nested.stabs = geo::collect<uint64_t>(backend, count, ListStabs{nested.view()});
     unused = {backend, nested.stabs.size(), 0};
     backend.sort_by_key(nested.stabs, unused, 34 + geo::highest_bit(jumps.size()));
     nested.depths = {backend, count};
@@ -4245,7 +4956,7 @@ struct LabelByPolygon {
 template <class Backend>
 void label_polygons(Backend& backend, const Labels& labels, const ConstrainedEdges& constrained,
                     const DomainMarks& marks, TriangleId outside) {
-    const uint32_t edge_count = constrained.entries.size,
+    const uint32_t edge_count = constrained.parts.size,
                    triangle_count = constrained.mesh.faces.size;
     Buffer<uint32_t> tree = geo::indices(backend, triangle_count), arc_count(backend, 1, 0);
     Buffer<uint32_t, HalfEdge> arc_at(backend, 4 * size_t(triangle_count), 0xff);
@@ -4262,9 +4973,7 @@ void label_polygons(Backend& backend, const Labels& labels, const ConstrainedEdg
 
     const Polygons polygons = marks.polygons();
     const Buffer<Event> events =
-        std::move(geo::count_scan_fill<Event>(backend, edge_count,
-                                              ListEvents{constrained, jumps, arc_at, polygons})
-                      ->items);
+        geo::collect<Event>(backend, edge_count, ListEvents{constrained, jumps, arc_at, polygons});
     const size_t nodes = 2 * size_t(arcs.size());
     Buffer<uint32_t> topmost(backend, nodes, 0),
         bounded(backend, marks.first_boundary != none ? nodes : 0, 0);
@@ -4308,6 +5017,33 @@ struct Seeds {
         return u.y != v.y ? geo::compare(u.y, v.y) : geo::compare(v.x, u.x);
     }
 };
+
+// One thread per vertex.
+struct KeyVertices {
+    Geometry geometry;
+    Span<uint64_t> keys;
+
+    GEO_HD void operator()(uint32_t v) const { keys[v] = morton_key(geometry.grid[VertexId(v)]); }
+};
+
+// Where walks to any number of points start, however many vertices have been added.
+struct WalkStarts {
+    Buffer<HalfEdge, VertexId> edge_at;
+    Buffer<uint32_t> order;
+
+    NearbyEdges view(const Geometry& geometry) const { return {geometry, edge_at, order}; }
+};
+
+template <class Backend>
+WalkStarts find_walk_starts(Backend& backend, Mesh mesh, const Geometry& geometry) {
+    WalkStarts starts{find_vertex_edges(backend, mesh), {}};
+    if (geometry.grid.size - geometry.sorted_count < short_walk) return starts;
+    Buffer<uint64_t> keys(backend, geometry.grid.size);
+    starts.order = geo::indices(backend, keys.size());
+    backend.for_each(keys.size(), KeyVertices{geometry, keys});
+    backend.sort_by_key(keys, starts.order, 2 * grid_bits + 2);
+    return starts;
+}
 
 // One thread per seed. It labels its region, or else passes as one that the walk did not find.
 struct WalkToSeeds {
@@ -4412,8 +5148,7 @@ Buffer<HalfEdge> shoot_rays(Backend& backend, Mesh mesh, const Seeds& seeds,
     backend.sort_by_key(xs, chosen, 64);
     const uint32_t leaves = 2U << geo::highest_bit(xs.size());
     const ListBorders list{mesh, seeds.geometry, xs, leaves, seeds.kind == Seeds::queries};
-    Buffer<Border> borders =
-        std::move(geo::count_scan_fill<Border>(backend, mesh.faces.size, list)->items);
+    Buffer<Border> borders = geo::collect<Border>(backend, mesh.faces.size, list);
     const IsLower is_lower{mesh, seeds.geometry};
     backend.sort(borders, is_lower);
     Buffer<HalfEdge> below(backend, xs.size());
@@ -4438,10 +5173,10 @@ void label_seeds(Backend& backend, Mesh mesh, const Vertices& vertices, const Bu
                  Seeds::Kind kind, const Labels& labels) {
     if (points.size() == 0) return;
     const Seeds seeds{vertices.geometry(), points, kind};
-    const auto edge_at = find_vertex_edges(backend, mesh, vertices.count());
+    const WalkStarts starts = find_walk_starts(backend, mesh, seeds.geometry);
     Buffer<uint32_t> far =
         geo::select(backend, points.size(),
-                    WalkToSeeds{mesh, {seeds.geometry, edge_at}, vertices.frame, seeds, labels});
+                    WalkToSeeds{mesh, starts.view(seeds.geometry), vertices.frame, seeds, labels});
     if (far.size() == 0) return;
     const Buffer<HalfEdge> below = shoot_rays(backend, mesh, seeds, points, far);
     backend.for_each(far.size(), LabelAbove{seeds, far, below, labels});
@@ -4469,6 +5204,2490 @@ Regions find_regions(Backend& backend, const Vertices& vertices,
     label_seeds(backend, mesh, vertices, marks.holes, Seeds::holes, labels);
     label_seeds(backend, mesh, vertices, marks.region_seeds, Seeds::regions, labels);
     return regions;
+}
+
+// ---- Refinement: the mesh and its bounds -------------------------------------------------------
+//
+// Delaunay refinement (Ruppert, Chew, Shewchuk) adds Steiner points until no triangle is bad, that
+// is too skinny or too large. It works on the domain alone. The rest is cut off, or its slivers
+// would turn over when a boundary is split; a link across the boundary is then a flagged no_edge.
+// A constrained edge of the unrefined mesh is a line, and stays one chain of edges.
+//
+// The numbers of triangles and of Steiner points depend on the order of the threads, so no choice
+// may depend on them. Ties go by coordinates, and every formula starts from an edge that was chosen
+// by its shape.
+
+// A number whose products are never fused into sums, so that every back end rounds it alike. It
+// only chooses points. What keeps the mesh valid is exact, or has a wide margin.
+template <class T>
+struct Unfused {
+    T value;
+
+    Unfused() = default;
+    GEO_HD Unfused(T x) : value(x) {}
+    GEO_HD friend Unfused operator+(Unfused a, Unfused b) { return a.value + b.value; }
+    GEO_HD friend Unfused operator-(Unfused a, Unfused b) { return a.value - b.value; }
+    GEO_HD friend Unfused operator-(Unfused a) { return -a.value; }
+    GEO_HD friend Unfused operator*(Unfused a, Unfused b) {
+        return geo::multiply(a.value, b.value);
+    }
+    GEO_HD friend Unfused operator/(Unfused a, Unfused b) { return geo::divide(a.value, b.value); }
+    GEO_HD friend bool operator<(Unfused a, Unfused b) { return a.value < b.value; }
+    GEO_HD friend bool operator>(Unfused a, Unfused b) { return a.value > b.value; }
+};
+using Real = Unfused<double>;
+using Float = Unfused<float>;
+GEO_HD Real root(Real a) { return geo::square_root(a.value); }
+
+template <class Number>
+struct VectorOf {
+    Number x, y;
+
+    GEO_HD VectorOf operator+(VectorOf b) const { return {x + b.x, y + b.y}; }
+    GEO_HD VectorOf operator-(VectorOf b) const { return {x - b.x, y - b.y}; }
+    GEO_HD VectorOf operator*(Number factor) const { return {x * factor, y * factor}; }
+    GEO_HD VectorOf left() const { return {-y, x}; }
+    GEO_HD friend Number dot(VectorOf a, VectorOf b) { return a.x * b.x + a.y * b.y; }
+    GEO_HD friend Number cross(VectorOf a, VectorOf b) { return a.x * b.y - a.y * b.x; }
+    GEO_HD friend Number square(VectorOf a) { return dot(a, a); }
+};
+using Vector = VectorOf<Real>;
+GEO_HD Vector between(Point from, Point to) { return {to.x - from.x, to.y - from.y}; }
+GEO_HD Point moved(Point p, Vector by) { return {p.x + by.x.value, p.y + by.y.value}; }
+GEO_HD bool precedes(Point p, Point q) { return p.x != q.x ? p.x < q.x : p.y < q.y; }
+
+// Of the point of the segment ab that is nearest to p.
+GEO_HD Real nearest_parameter(Point a, Point b, Point p) {
+    return geo::lesser(
+        geo::greater(dot(between(a, b), between(a, p)) / square(between(a, b)), Real(0)), Real(1));
+}
+GEO_HD Real squared_distance(Point a, Point b, Point p) {
+    const Vector edge = between(a, b), to_p = between(a, p);
+    return square(to_p - edge * nearest_parameter(a, b, p));
+}
+
+// A triangle abc whose shortest edge is h = ab, so that its least angle is at c.
+struct Shape {
+    HalfEdge h;
+    Point a, b, c;
+
+    GEO_HD Shape(Mesh mesh, Table<VertexId, const Point> world, TriangleId t) : h(edge_of(t, 0)) {
+        const Triple<VertexId> corners = mesh.faces[t].corners;
+        a = world[corners.at[0]], b = world[corners.at[1]], c = world[corners.at[2]];
+        const auto is_shorter = [](Point p, Point q, Point r, Point s) {
+            const Real first = square(between(p, q)), second = square(between(r, s));
+            return first < second || (!(second < first) && precedes(p, r));
+        };
+        const bool second_wins = is_shorter(b, c, a, b);
+        if (is_shorter(c, a, second_wins ? b : a, second_wins ? c : b)) {
+            h = prev(h), geo::swap_values(a, c), geo::swap_values(b, c);
+        } else if (second_wins) {
+            h = next(h), geo::swap_values(a, b), geo::swap_values(b, c);
+        }
+    }
+    GEO_HD Shape(Mesh mesh, Table<VertexId, const Point> world, HalfEdge shortest)
+        : h(shortest),
+          a(world[mesh.origin(h)]),
+          b(world[mesh.origin(next(h))]),
+          c(world[mesh.origin(prev(h))]) {}
+
+    GEO_HD Real twice_area() const { return cross(between(a, b), between(a, c)); }
+    GEO_HD Real apex_dot() const {
+        return dot(between(c, a), between(c, b));
+    } // over twice_area: cot
+    GEO_HD Point centroid() const { return moved(a, (between(a, b) + between(a, c)) * (1.0 / 3)); }
+};
+
+// Quality, in the terms that the kernels need.
+struct Rules {
+    double cot_bound;  // a triangle is skinny if the cotangent of an angle is greater
+    double cot_fan;    // the same for those that an insertion makes, a little stricter
+    float cot_rim;     // and a move; floats need an angle of 10 degrees
+    double tan_lens;   // of twice that angle; see Insertion::judge_rim_edge
+    double off_centre; // its height over the shortest edge, in lengths of that
+    double arc_radius, arc_height, least_reach; // in the same unit; see Insertion::candidate
+    double unit, hard_floor;     // the largest coordinate, and the least distance that is resolved
+    double arc_cosine, arc_sine; // of the angle between two candidates
+    uint32_t candidates;
+    bool has_soft_floor, is_conforming, bounds_area;
+    Splits splits;
+};
+
+// The upper half of a positive double is precise enough for a floor, and is ordered as the double
+// is.
+GEO_HD uint32_t packed_floor(Real floor) {
+    return geo::high_half(geo::bit_cast<uint64_t>(floor.value));
+}
+GEO_HD Real unpacked_floor(uint32_t floor) { return geo::bit_cast<double>(geo::pack(floor, 0)); }
+
+// A vertex of the lattice becomes a free one when it moves.
+enum class Kind : uint8_t { removed, input, on_boundary, on_line, free, lattice };
+
+struct alignas(16) VertexRecord {
+    VertexPair line; // that it lies on; on a boundary the domain is to its left
+    uint32_t floor;  // see excuse_for
+    Kind kind;
+    uint8_t moves;
+
+    GEO_HD bool is_on_line() const { return kind == Kind::on_line || kind == Kind::on_boundary; }
+    GEO_HD bool is_free() const { return kind >= Kind::free; }
+    GEO_HD bool is_refined() const { return kind != Kind::input && kind != Kind::lattice; }
+};
+
+// Why nothing more is done about a triangle until it changes.
+enum class Excuse : uint32_t { none, small_input_angle, unsplit_segment, floor, precision };
+
+struct alignas(16) TriangleRecord {
+    static constexpr uint32_t excuse_bits = 3;
+    double most; // twice its greatest area
+    uint32_t label;
+    uint32_t state; // the last round whose list it was put on, above its excuse
+
+    GEO_HD Excuse excuse() const { return Excuse(state % (1U << excuse_bits)); }
+};
+
+struct Refining {
+    Mesh mesh;
+    Table<VertexId, Point> world;
+    Table<VertexId, GridPoint> grid;
+    Table<VertexId, VertexRecord> vertices;
+    Table<TriangleId, TriangleRecord> triangles;
+    Grid frame;
+    Rules rules;
+
+    GEO_HD Point at(HalfEdge h) const { return world[mesh.origin(h)]; }
+    GEO_HD Shape shape(TriangleId t) const { return {mesh, world, t}; }
+    GEO_HD double most(HalfEdge h) const { return triangles[triangle_of(h)].most; }
+    GEO_HD bool is_skinny(const Shape& s) const {
+        return rules.cot_bound < HUGE_VAL && s.apex_dot() > s.twice_area() * rules.cot_bound;
+    }
+    GEO_HD bool is_large(const Shape& s) const { return s.twice_area() > most(s.h); }
+    // For Quality::conforming: a constrained edge whose diametral circle holds the third corner.
+    GEO_HD HalfEdge encroached_edge(const Shape& s) const {
+        if (!rules.is_conforming) return no_edge;
+        if (mesh.is_constrained(next(s.h)) && dot(between(s.a, s.b), between(s.a, s.c)) < 0)
+            return next(s.h);
+        return mesh.is_constrained(prev(s.h)) && dot(between(s.b, s.a), between(s.b, s.c)) < 0
+                   ? prev(s.h)
+                   : no_edge;
+    }
+    GEO_HD bool is_bad(const Shape& s) const {
+        return is_skinny(s) || is_large(s) || encroached_edge(s) != no_edge;
+    }
+    GEO_HD bool may_split(HalfEdge h) const {
+        return rules.splits == Splits::all ||
+               (rules.splits == Splits::interior && mesh.twin(h) != no_edge);
+    }
+
+    // Of a constrained edge. Between two regions it runs from the lower vertex to the higher.
+    GEO_HD VertexPair line_of(HalfEdge h) const {
+        const VertexId a = mesh.origin(h), b = mesh.origin(next(h));
+        if (vertices[a].is_on_line() || vertices[b].is_on_line())
+            return vertices[vertices[a].is_on_line() ? a : b].line;
+        return mesh.twin(h) == no_edge || a < b ? VertexPair{a, b} : VertexPair{b, a};
+    }
+    GEO_HD Vector direction(VertexPair line) const {
+        return between(world[line.from], world[line.to]);
+    }
+    GEO_HD Real parameter(VertexPair line, Point p) const {
+        return dot(between(world[line.from], p), direction(line)) / square(direction(line));
+    }
+    // The point of a line at that parameter, which comes from the line's own ends, so that errors
+    // do not add up. It is then moved left by `steps` roundings; on a boundary, also until it is
+    // not outside, so that the domain never grows into its neighbours.
+    GEO_HD Point point_on(VertexPair line, Real t, bool is_boundary, int steps = 0) const {
+        const Point a = world[line.from], b = world[line.to], p = moved(a, direction(line) * t);
+        const Real size = geo::greater(max_distance(a, {0, 0}), max_distance(b, {0, 0}));
+        const Vector step = direction(line).left() * (size * half_ulp / max_distance(a, b));
+        int inward = 0;
+        while (is_boundary && cross_sign(a, b, a, moved(p, step * inward)) < 0) ++inward;
+        return moved(p, step * (inward + steps));
+    }
+    GEO_HD void place(VertexId v, Point p) const { world[v] = p, grid[v] = frame.snap(p); }
+
+    // Calls visit(g) for each half-edge that leaves the origin of h, from h on, while it returns
+    // true.
+    template <class Visit>
+    GEO_HD bool for_each_spoke(HalfEdge h, const Visit& visit) const {
+        HalfEdge g = h;
+        do {
+            if (!visit(g)) return false;
+            g = mesh.twin(prev(g));
+        } while (g != h && g != no_edge);
+        if (g == h) return true;
+        for (g = mesh.twin(h); g != no_edge; g = mesh.twin(next(g))) {
+            if (!visit(next(g))) return false;
+        }
+        return true;
+    }
+};
+
+// The side of an equilateral triangle just within twice the area `most`.
+GEO_HD Real lattice_spacing(double most) { return root(Real(most) * (0.999 * 1.1547005383792515)); }
+
+// ---- Refinement: the best place for a vertex ---------------------------------------------------
+//
+//      . - ~ - .          The fan from p to a rim is good if, for each rim edge ab, p lies in two
+//    /     p     \        half-planes, which keep the angles at a and b, in a disc, which keeps
+//    that \   /   \   /        at p, and in a third half-plane, which keeps the area. All are
+//    convex. So
+//      a ----- b          the worst violation is a convex function of p, and the ellipsoid method
+//                         finds its minimum: test the centre of an ellipse around the good places,
+// cut away the side that the worst edge forbids, and take the least ellipse around the rest. A few
+// cuts usually prove that there is no good place, where sampling would need all its samples.
+
+// The rim of a cavity, in floats, relative to a vertex in it and in units of one of its spokes.
+class Rim {
+public:
+    GEO_HD Rim(const Refining& r, HalfEdge spoke)
+        : r_(r), origin_(r.at(spoke)), scale_(1 / max_distance(origin_, r.at(next(spoke)))) {}
+
+    // Adds the edges opposite the origin of h, but those that have the vertex `skipped`. Returns
+    // false if they are too many, or too unequal in length for any fan to be good.
+    GEO_HD bool add_star(HalfEdge h, VertexId skipped = no_vertex) {
+        return r_.for_each_spoke(h, [&](HalfEdge spoke) {
+            const VertexId a = r_.mesh.origin(next(spoke)), b = r_.mesh.origin(prev(spoke));
+            if (a == skipped || b == skipped) return true;
+            const Offset edge = scaled(between(r_.world[a], r_.world[b]));
+            if (size_ == widest_cavity || !(square(edge) > 1e-10F && square(edge) < 1e10F))
+                return false;
+            const Offset start = scaled(between(origin_, r_.world[a]));
+            sum_ = sum_ + start + edge * 0.5F,
+            sum_of_squares_ = sum_of_squares_ + square(start + edge * 0.5F);
+            if (r_.rules.bounds_area)
+                most_ = geo::lesser(most_,
+                                    Float(float(geo::lesser(
+                                        (scale_ * scale_ * r_.most(spoke) * 0.9999).value, 1e20))));
+            if (r_.rules.is_conforming) {
+                const auto [first, second, third] = r_.mesh.faces[triangle_of(spoke)].links.at;
+                at_constraints_ |=
+                    uint32_t(is_flagged(first) || is_flagged(second) || is_flagged(third)) << size_;
+            }
+            sides_[size_++] = {start, edge * (1 / square(edge))};
+            return true;
+        });
+    }
+
+    GEO_HD float violation_at(Point place) const {
+        return worst(scaled(between(origin_, place))).depth.value;
+    }
+    GEO_HD bool is_good(Point place) const {
+        for (uint32_t k = 0; at_constraints_ >> k != 0; ++k) { // such triangles must not be obtuse
+            const Offset to_p = scaled(between(origin_, place)) - sides_[k].a;
+            const Float along = dot(sides_[k].edge, to_p);
+            if (at_constraints_ >> k & 1 &&
+                (along < 0 || along > 1 || along > square(to_p) * square(sides_[k].edge)))
+                return false;
+        }
+        return violation_at(place) < 0;
+    }
+    // A good place for the vertex at the origin, with a violation below `level`. One on a line
+    // slides along it, and an input vertex stays.
+    GEO_HD bool find_place(const VertexRecord& vertex, float level, Point& place) const {
+        place = origin_;
+        if (vertex.kind != Kind::input) {
+            const Vector along = vertex.is_on_line() ? r_.direction(vertex.line) : Vector{0, 0};
+            Offset best{0, 0};
+            const Offset only =
+                vertex.is_on_line() ? scaled(along * (1 / (root(square(along)) * scale_))) : best;
+            if ((vertex.kind == Kind::on_boundary && wraps_around(only)) ||
+                !search(only, level, best))
+                return false;
+            place = moved(origin_, Vector{best.x.value, best.y.value} * (1 / scale_));
+        }
+        if (vertex.is_on_line())
+            place = r_.point_on(vertex.line, r_.parameter(vertex.line, place),
+                                vertex.kind == Kind::on_boundary);
+        return is_good(place);
+    }
+
+private:
+    using Offset = VectorOf<Float>;
+    struct alignas(16) Side {
+        Offset a, edge; // the edge is divided by its squared length
+    };
+    struct Violation {
+        Float depth; // negative if the fan is good
+        Offset gradient;
+    };
+
+    GEO_HD Offset scaled(Vector v) const {
+        return {float((v.x * scale_).value), float((v.y * scale_).value)};
+    }
+    // Whether the rim passes behind the boundary through the origin. A good fan would then be a
+    // full turn, around a place beyond the end of the line.
+    GEO_HD bool wraps_around(Offset boundary) const {
+        for (uint32_t k = 0; k < size_; ++k) {
+            const Float side = cross(boundary, sides_[k].a);
+            if (side < 0 && side * side > square(sides_[k].a) * 1e-8F) return true;
+        }
+        return false;
+    }
+    GEO_HD Violation worst(Offset p) const {
+        const Float cot = r_.rules.cot_rim;
+        Violation worst{-FLT_MAX, {0, 0}};
+        for (uint32_t k = 0; k < size_; ++k) {
+            const auto [a, edge] = sides_[k];
+            const Offset to_p = p - a;
+            // Over the height these are the cotangents at a, b and p.
+            const Float weight = square(edge), height = cross(edge, to_p), at_a = dot(edge, to_p),
+                        at_b = 1 - at_a, at_p = square(to_p) * weight - at_a;
+            const Float sharpest = geo::greater(geo::greater(at_a, at_b), at_p),
+                        depth = sharpest - cot * height;
+            if (depth > worst.depth)
+                worst = {depth, (at_p < sharpest ? edge * (at_a < at_b ? -1.0F : 1.0F)
+                                                 : to_p * (2 * weight) - edge) -
+                                    edge.left() * cot};
+            if (height - most_ * weight > worst.depth)
+                worst = {height - most_ * weight, edge.left()};
+        }
+        return worst;
+    }
+    // Searches the plane, or the line through the origin along the unit vector `only`. It ends
+    // early if no place can be below `level`, and returns whether it found one that is.
+    GEO_HD bool search(Offset only, Float level, Offset& best) const {
+        const bool is_flat = square(only) > 0;
+        Offset centre = sum_ * (1 / Float(float(size_)));
+        const Float spread = (sum_of_squares_ / float(size_) - square(centre)) * 0.25F;
+        Float xx = spread, xy = 0, yy = spread; // the ellipse's matrix
+        if (is_flat) {
+            centre = only * dot(centre, only);
+            xx = only.x * only.x * spread, xy = only.x * only.y * spread,
+            yy = only.y * only.y * spread;
+        }
+        bool has_found = false;
+        for (uint32_t cut = 0; cut < ellipsoid_cuts; ++cut) {
+            const auto [depth, g] = worst(centre);
+            if (depth < level) level = depth, best = centre, has_found = true;
+            const Offset axis{xx * g.x + xy * g.y, xy * g.x + yy * g.y};
+            const Float reach = dot(axis, g);
+            if (!(reach > (depth - level) * (depth - level) + 1e-10F)) break;
+            const Float scale = 1 / Float(geo::square_root(reach.value)),
+                        cut_off = (depth - level) * scale;
+            const Offset radius = axis * scale;
+            centre =
+                centre - radius * (is_flat ? (1 + cut_off) * 0.5F : (1 + 2 * cut_off) * (1.0F / 3));
+            const Float along = (1 - cut_off) * (1 - cut_off) * (is_flat ? 0.25F : 4.0F / 9),
+                        across = is_flat ? along : (1 - cut_off * cut_off) * (4.0F / 3);
+            xx = xx * across + radius.x * radius.x * (along - across);
+            xy = xy * across + radius.x * radius.y * (along - across);
+            yy = yy * across + radius.y * radius.y * (along - across);
+        }
+        return has_found;
+    }
+
+    const Refining& r_;
+    Point origin_;
+    Real scale_;
+    Offset sum_{0, 0};                        // of the edges' middles
+    Float sum_of_squares_ = 0, most_ = 1e20F; // twice the least of the bounds on area
+    uint32_t size_ = 0,
+             at_constraints_ = 0; // a bit for each side whose triangle has a constrained edge
+    Side sides_[widest_cavity];
+};
+
+// ---- Refinement: proposals ---------------------------------------------------------------------
+//
+// A bad triangle proposes the first of these that it can, and meanwhile only reads the mesh:
+//   move    a corner that is a Steiner point, if that makes all its triangles good (Erten and
+//   Ungor); merge   the ends of its shortest edge, if that does; insert  the best of a few points
+//   in its circle, which then replaces its cavity by a fan; split   the constrained edge that is in
+//   the way of its off-centre (Ungor).
+// When none is bad, the mesh is thinned: every edge proposes to merge its ends.
+
+struct Proposal {
+    enum Operation : uint8_t { nothing, move, insert, split, merge };
+    Point point;
+    uint64_t key;
+    HalfEdge h;    // leaves the vertex to move, or is the edge to split or to collapse
+    VertexId gone; // the end that a merge removes
+    Operation operation;
+    uint8_t cavity_size, rim_size;
+    bool needs_flips;
+    TriangleId cavity[widest_cavity + 2]; // all that it changes
+    Link outer[widest_cavity];            // beyond the edges of its rim, counter-clockwise
+    VertexId corner[widest_cavity];       // at which each of those starts
+
+    GEO_HD void start(Operation what, HalfEdge edge) {
+        operation = what, h = edge, gone = no_vertex, cavity_size = rim_size = 0,
+        needs_flips = what != insert;
+    }
+    GEO_HD void add_rim(Mesh mesh, HalfEdge edge) {
+        outer[rim_size] = mesh.link(edge), corner[rim_size++] = mesh.origin(edge);
+    }
+};
+
+// What would come of inserting a point.
+struct Trial {
+    HalfEdge blocker = no_edge; // a constrained edge that hides it, or that it encroaches on
+    bool is_whole = true;       // its cavity was found whole
+    Real reach = HUGE_VAL;      // the squared distance to the nearest vertex
+    int gain = 0;               // bad triangles that it destroys, less those that it makes
+};
+
+// A move of the vertex that `kept` leaves. With `gone`, which leaves the other end of the edge h,
+// it is a merge.
+struct Relocation {
+    HalfEdge h, kept, gone;
+
+    GEO_HD static Relocation move(HalfEdge h) { return {h, h, no_edge}; }
+    // It removes the freer end.
+    GEO_HD static Relocation merge(const Refining& r, HalfEdge h) {
+        const VertexRecord a = r.vertices[r.mesh.origin(h)], b = r.vertices[r.mesh.origin(next(h))];
+        return a.is_free() || (a.is_on_line() && !b.is_free()) ? Relocation{h, next(h), h}
+                                                               : Relocation{h, h, next(h)};
+    }
+
+    // A vertex on a line merges only along it. The lattice is as thin as it can be.
+    GEO_HD bool can_merge(const Refining& r) const {
+        const VertexRecord vertex = r.vertices[r.mesh.origin(gone)];
+        if (!vertex.is_on_line())
+            return vertex.kind == Kind::free ||
+                   (vertex.kind == Kind::lattice && r.vertices[r.mesh.origin(kept)].is_refined());
+        const HalfEdge g = r.mesh.twin(h);
+        return r.mesh.is_constrained(h) && !r.mesh.is_constrained(other_edge(h, true)) &&
+               (g == no_edge || !r.mesh.is_constrained(other_edge(g, true)));
+    }
+    GEO_HD bool find_place(const Refining& r, Point& place) const {
+        const VertexId v = r.mesh.origin(kept),
+                       u = gone != no_edge ? r.mesh.origin(gone) : no_vertex;
+        const VertexRecord vertex = r.vertices[v];
+        Rim rim(r, kept);
+        for (int k = 0; k < 2; ++k) { // a loop, so that moves and merges in one warp run together
+            if ((k == 0 ? vertex.kind != Kind::input : gone != no_edge) &&
+                !rim.add_star(k == 0 ? kept : gone, k == 0 ? u : v))
+                return false;
+        }
+        return rim.find_place(vertex, 0, place);
+    }
+    // An input vertex keeps its other triangles as they are, so only two of them are concerned.
+    GEO_HD void propose(const Refining& r, Point place, Proposal& out) const {
+        const Mesh mesh = r.mesh;
+        const VertexId v = mesh.origin(kept), u = gone != no_edge ? mesh.origin(gone) : no_vertex;
+        out.start(gone != no_edge ? Proposal::merge : Proposal::move, h);
+        out.point = place, out.gone = u;
+        const auto add_star = [&](HalfEdge first, VertexId skipped) {
+            r.for_each_spoke(first, [&](HalfEdge g) {
+                if (mesh.origin(next(g)) != skipped && mesh.origin(prev(g)) != skipped)
+                    out.cavity[out.cavity_size++] = triangle_of(g);
+                return true;
+            });
+        };
+        if (gone != no_edge) add_star(gone, no_vertex);
+        if (r.vertices[v].kind != Kind::input) return add_star(kept, u);
+        out.add_rim(mesh, other_edge(h, false));
+        if (mesh.twin(h) != no_edge) out.add_rim(mesh, other_edge(mesh.twin(h), false));
+    }
+
+private:
+    // In the triangle of g, which is h or its twin: the other edge at the end that goes, or that
+    // stays.
+    GEO_HD HalfEdge other_edge(HalfEdge g, bool at_gone) const {
+        return ((g == h) == (gone == h)) == at_gone ? prev(g) : next(g);
+    }
+};
+
+GEO_HD int turn_of(Point a, Point b, Point p) {
+    const RoundedCross cross = rounded_cross(a, b, a, p);
+    return fabs(cross.value) > 4 * half_ulp * cross.size + underflow_slack ? geo::sign(cross.value)
+                                                                           : cross_sign(a, b, a, p);
+}
+
+struct Insertion {
+    const Refining& r;
+    uint32_t round; // a triangle that is on the next round's list already is bad
+
+    GEO_HD bool is_listed(TriangleId t) const {
+        return geo::load(r.triangles[t].state) >> TriangleRecord::excuse_bits == round + 1;
+    }
+    // Whether the circle of the triangle beyond the edge ab, whose third corner is d, holds p. Ties
+    // go as in Geometry::is_illegal.
+    GEO_HD static bool gives_way(Point a, Point b, Point d, Point p) {
+        const int inside = incircle_sign(b, a, d, p);
+        return inside != 0 ? inside > 0 : precedes(precedes(p, d) ? d : p, precedes(a, b) ? b : a);
+    }
+    // Walks from the bad triangle, whose circle holds p, to the one that holds p. Inside a circle p
+    // is beyond one edge at most, so there is only one way. Returns the edge that p is on, or else
+    // any that does not depend on the numbering; or no_edge, if a constrained edge is in the way.
+    GEO_HD HalfEdge find_host(HalfEdge h, Point p, uint32_t step_limit, Trial& trial) const {
+        for (uint32_t step = 0; step < step_limit; ++step) {
+            const Point a = r.at(h), b = r.at(next(h)), c = r.at(prev(h));
+            const int sides[3] = {step == 0 ? turn_of(a, b, p) : 1, turn_of(b, c, p),
+                                  turn_of(c, a, p)};
+            const int least = geo::lesser(sides[0], geo::lesser(sides[1], sides[2]));
+            if (least > 0) return h;
+            h = sides[0] == least ? h : (sides[1] == least ? next(h) : prev(h));
+            if (r.mesh.is_constrained(h)) return trial.blocker = h, no_edge;
+            if (least == 0) return h;
+            h = r.mesh.twin(h);
+        }
+        return no_edge;
+    }
+    // Grows the cavity of p depth first, which meets the edges of its rim in order. One that is too
+    // wide is cut short, and the flips do the rest.
+    GEO_HD void grow_cavity(HalfEdge host, Point p, Proposal* out, Trial& trial) const {
+        HalfEdge stack[widest_cavity];
+        stack[0] = prev(host), stack[1] = next(host), stack[2] = host;
+        uint32_t depth = 3, size = 1;
+        trial.gain = int(is_listed(triangle_of(host)));
+        if (out != nullptr) out->cavity[out->cavity_size++] = triangle_of(host);
+        const Real most = r.most(host);
+        for (Point a = r.at(host); depth > 0;) {
+            const HalfEdge h = stack[--depth];
+            const Link link = r.mesh.link(h);
+            const Point b = r.at(next(h));
+            if (!is_flagged(link) && gives_way(a, b, r.at(prev(target(link))), p)) {
+                if (++size + 2 <= widest_cavity) {
+                    stack[depth++] = prev(target(link)), stack[depth++] = next(target(link));
+                    trial.gain += int(is_listed(triangle_of(target(link))));
+                    if (out != nullptr) out->cavity[out->cavity_size++] = triangle_of(target(link));
+                    continue;
+                }
+                trial.is_whole = false;
+            }
+            if (out != nullptr) out->add_rim(r.mesh, h);
+            judge_rim_edge(between(p, a), between(p, b), most, is_flagged(link) ? h : no_edge,
+                           trial);
+            a = b;
+        }
+    }
+    // A point encroaches on a constrained edge if it sees it under more than 180 degrees less twice
+    // the bound: in its diametral lens, or for a conforming mesh in its diametral circle.
+    GEO_HD void judge_rim_edge(Vector a, Vector b, Real most, HalfEdge constrained,
+                               Trial& trial) const {
+        const Real area = cross(a, b), at_p = dot(a, b);
+        const Real sharpest = geo::greater(at_p, geo::greater(square(a), square(b)) - at_p);
+        trial.reach = geo::lesser(trial.reach, square(a));
+        trial.gain -= int(area > most || sharpest > area * r.rules.cot_fan);
+        if (constrained != no_edge && trial.blocker == no_edge && at_p < 0 &&
+            (r.rules.is_conforming || area < -at_p * r.rules.tan_lens))
+            trial.blocker = constrained;
+    }
+    GEO_HD Trial try_point(const Shape& s, Point p, uint32_t step_limit,
+                           Proposal* out = nullptr) const {
+        Trial trial;
+        const HalfEdge host =
+            incircle_sign(s.a, s.b, s.c, p) > 0 ? find_host(s.h, p, step_limit, trial) : no_edge;
+        if (host == no_edge) return trial.reach = 0, trial;
+        if (out != nullptr) out->start(Proposal::insert, s.h), out->point = p;
+        grow_cavity(host, p, out, trial);
+        if (out != nullptr) out->needs_flips = !trial.is_whole;
+        return trial;
+    }
+    GEO_HD bool is_resolved(const Trial& trial) const {
+        return trial.reach > Real(r.rules.hard_floor) * r.rules.hard_floor;
+    }
+
+    // Candidate 0 is the off-centre, on the bisector of ab: as far away as makes a good triangle
+    // with ab, but not beyond the circumcentre. A triangle that is only too large has just its
+    // circumcentre. The others lie on the arc from which ab is seen under just the bound, up to 63
+    // degrees from the bisector.
+    GEO_HD Point candidate(const Shape& s, uint32_t k) const {
+        const Vector edge = between(s.a, s.b);
+        if (k == 0) {
+            const Real highest =
+                r.is_skinny(s) ? r.rules.off_centre : r.rules.unit * 4 / root(square(edge));
+            const Real up = s.apex_dot() < 2 * highest * s.twice_area()
+                                ? s.apex_dot() / (2 * s.twice_area())
+                                : highest;
+            return moved(s.a, edge * 0.5 + edge.left() * up);
+        }
+        Vector spoke{0, r.rules.arc_radius};
+        for (uint32_t turns = 0; turns < (k + 1) / 2; ++turns)
+            spoke = spoke * r.rules.arc_cosine +
+                    spoke.left() * (k % 2 == 0 ? r.rules.arc_sine : -r.rules.arc_sine);
+        return moved(s.a, edge * (spoke.x + 0.5) + edge.left() * (spoke.y + r.rules.arc_height));
+    }
+    // The best candidate is far from all vertices, and leaves few bad triangles. 0 rules it out.
+    GEO_HD double score(const Shape& s, uint32_t k, HalfEdge& blocker) const {
+        if (k > 0 && !r.is_skinny(s)) return 0;
+        const Trial trial = try_point(s, candidate(s, k), k == 0 ? UINT32_MAX : widest_cavity);
+        if (k == 0) blocker = trial.blocker;
+        if (trial.blocker != no_edge || !is_resolved(trial) ||
+            (k > 0 &&
+             (!trial.is_whole || trial.reach < square(between(s.a, s.b)) * r.rules.least_reach)))
+            return 0;
+        return trial.reach.value * double(1U << (widest_cavity + trial.gain));
+    }
+};
+
+struct Splitting {
+    const Refining& r;
+
+    // The vertex at which two lines meet at less than 60 degrees, or no_vertex.
+    GEO_HD VertexId wedge_apex(VertexPair p, VertexPair q) const {
+        if (p.to == q.from || p.to == q.to) geo::swap_values(p.from, p.to);
+        if (q.to == p.from) geo::swap_values(q.from, q.to);
+        if (p.from != q.from || p.to == q.to) return no_vertex;
+        const Vector u = r.direction(p), v = r.direction(q);
+        return dot(u, v) > 0 && 4 * dot(u, v) * dot(u, v) > square(u) * square(v) ? p.from
+                                                                                  : no_vertex;
+    }
+    // Where to split h, as a parameter of its line. In a wedge, vertices should face each other on
+    // circles around the apex, or the two sides would split each other for ever. So a vertex across
+    // a wedge is mirrored, and next to an input vertex the distance is a power of two (Ruppert).
+    GEO_HD Real split_parameter(HalfEdge h, VertexPair line) const {
+        const Real length = root(square(r.direction(line))), at_a = r.parameter(line, r.at(h)),
+                   at_b = r.parameter(line, r.at(next(h)));
+        const Real low = geo::lesser(at_a, at_b), high = geo::greater(at_a, at_b);
+        const VertexRecord across = r.vertices[r.mesh.origin(prev(h))];
+        const VertexId apex = across.is_on_line() ? wedge_apex(line, across.line) : no_vertex;
+        if (apex != no_vertex || r.rules.is_conforming) {
+            const Point c = r.at(prev(h));
+            const Real distance =
+                           apex != no_vertex ? root(square(between(r.world[apex], c))) / length : 0,
+                       facing = apex == no_vertex ? r.parameter(line, c)
+                                                  : (apex == line.from ? distance : 1 - distance),
+                       margin = 0.5 * root(squared_distance(r.at(h), r.at(next(h)), c)) / length;
+            if (facing > low + margin && facing < high - margin) return facing;
+        }
+        const bool a_is_input = r.vertices[r.mesh.origin(h)].kind == Kind::input;
+        if (a_is_input == (r.vertices[r.mesh.origin(next(h))].kind == Kind::input))
+            return (low + high) * 0.5;
+        const Real power = geo::bit_cast<double>(
+            geo::bit_cast<uint64_t>(((high - low) * length * (2.0 / 3)).value) >> 52 << 52);
+        return (a_is_input ? at_a < at_b : at_b < at_a) ? power / length : 1 - power / length;
+    }
+    // The point is off its line by rounding, so it is not located: it replaces the triangles on
+    // both sides of h, whatever their circles. If a sliver would turn over, it tries the doubles
+    // nearby.
+    GEO_HD Excuse split(HalfEdge h, VertexPair line, Real t, Proposal& out) const {
+        if (!r.may_split(h)) return Excuse::unsplit_segment;
+        const HalfEdge g = r.mesh.twin(h);
+        out.start(Proposal::split, h);
+        for (const HalfEdge side : {h, g}) {
+            if (side == no_edge) continue;
+            out.cavity[out.cavity_size++] = triangle_of(side);
+            out.add_rim(r.mesh, next(side)), out.add_rim(r.mesh, prev(side));
+        }
+        const Point a = r.at(h), b = r.at(next(h));
+        for (int steps = 0; steps <= 32; steps = steps > 0 ? -steps : geo::greater(-2 * steps, 1)) {
+            const Point p = out.point = r.point_on(line, t, g == no_edge, steps);
+            if (geo::lesser(max_distance(a, p), max_distance(b, p)) < r.rules.hard_floor) break;
+            const auto is_upright = [&](Point from, Point to, Point apex) {
+                return turn_of(to, apex, p) > 0 && turn_of(apex, from, p) > 0;
+            };
+            if (is_upright(a, b, r.at(prev(h))) &&
+                (g == no_edge || is_upright(b, a, r.at(prev(g)))))
+                return Excuse::none;
+        }
+        return Excuse::precision;
+    }
+    GEO_HD Excuse split(HalfEdge h, Proposal& out) const {
+        return split(h, r.line_of(h), split_parameter(h, r.line_of(h)), out);
+    }
+
+    // Under a bound on the area, a line is first divided evenly. This is the dividing point nearest
+    // to the middle of h, or 0 if h has none inside it.
+    GEO_HD Real dividing_parameter(HalfEdge h) const {
+        if (!r.mesh.is_constrained(h) || !r.may_split(h)) return 0;
+        const double most =
+            geo::lesser(r.most(h), r.mesh.twin(h) != no_edge ? r.most(r.mesh.twin(h)) : HUGE_VAL);
+        const VertexPair line = r.line_of(h);
+        const Real parts = ceil((root(square(r.direction(line))) / lattice_spacing(most)).value),
+                   at_a = r.parameter(line, r.at(h)) * parts,
+                   at_b = r.parameter(line, r.at(next(h))) * parts;
+        return fabs((at_a - at_b).value) > 1.5 ? floor(((at_a + at_b) * 0.5 + 0.25).value) / parts
+                                               : 0;
+    }
+};
+
+// Why a skinny triangle is let be. No point can widen an angle of the input, and one across a
+// wedge would only bring smaller ones (Miller, Pav and Walkington). Above 30 degrees nothing
+// proves that refinement ends. So each vertex has a floor, well below the size of the features
+// around it, and a triangle of 30 degrees that has shrunk below that is good enough.
+GEO_HD Excuse excuse_for(const Refining& r, const Shape& s) {
+    const VertexRecord a = r.vertices[r.mesh.origin(s.h)], b = r.vertices[r.mesh.origin(next(s.h))];
+    if (r.mesh.is_constrained(next(s.h)) && r.mesh.is_constrained(prev(s.h)))
+        return Excuse::small_input_angle;
+    if (const VertexId apex =
+            a.is_on_line() && b.is_on_line() ? Splitting{r}.wedge_apex(a.line, b.line) : no_vertex;
+        apex != no_vertex) {
+        const Real ratio =
+            square(between(r.world[apex], s.a)) / square(between(r.world[apex], s.b));
+        if (ratio > 0.998 && ratio < 1.002) return Excuse::small_input_angle;
+    }
+    const Real floor = unpacked_floor(geo::lesser(a.floor, b.floor));
+    return r.rules.has_soft_floor && square(between(s.a, s.b)) < floor * floor &&
+                   s.apex_dot() < s.twice_area() * 1.732
+               ? Excuse::floor
+               : Excuse::none;
+}
+
+// What the threads of one bad triangle have found. Its relocations are the moves of its three
+// corners, and then the merge.
+struct Findings {
+    static constexpr uint32_t relocations = 4;
+    uint32_t first_good; // relocation, or none
+    HalfEdge blocker;    // of the off-centre
+    union {
+        Point places[relocations];
+        double scores[most_candidates]; // if no relocation is good
+    };
+
+    GEO_HD static Relocation relocation(const Refining& r, HalfEdge h, uint32_t k) {
+        return k == 3 ? Relocation::merge(r, h)
+                      : Relocation::move(k == 0 ? h : (k == 1 ? next(h) : prev(h)));
+    }
+};
+
+GEO_HD Excuse choose_proposal(const Insertion& insertion, const Shape& s, const Findings& found,
+                              Proposal& out) {
+    const Refining& r = insertion.r;
+    const bool is_large = r.is_large(s);
+    if (!is_large &&
+        s.twice_area() <
+            Real(geo::greater(max_distance(s.a, s.c), max_distance(s.b, s.c))) * r.rules.hard_floor)
+        return Excuse::precision;
+    HalfEdge blocker = is_large ? no_edge : r.encroached_edge(s);
+    Point point = s.centroid();
+    bool has_point = false;
+    if (blocker == no_edge) {
+        if (found.first_good != none)
+            return Findings::relocation(r, s.h, found.first_good)
+                       .propose(r, found.places[found.first_good], out),
+                   Excuse::none;
+        if (const Excuse why = is_large ? Excuse::none : excuse_for(r, s); why != Excuse::none)
+            return why;
+        uint32_t best = 0;
+        for (uint32_t k = 1; k < r.rules.candidates; ++k)
+            best = found.scores[k] > found.scores[best] ? k : best;
+        has_point = found.scores[best] > 0, blocker = found.blocker;
+        if (has_point) point = insertion.candidate(s, best);
+    }
+    const Excuse why =
+        has_point || blocker == no_edge ? Excuse::precision : Splitting{r}.split(blocker, out);
+    // No excuse waives the bound on the size: the centroid can always go in.
+    if (why == Excuse::none || !(has_point || is_large)) return why;
+    return insertion.is_resolved(insertion.try_point(s, point, UINT32_MAX, &out))
+               ? Excuse::none
+               : Excuse::precision;
+}
+
+// ---- Refinement: rounds ------------------------------------------------------------------------
+//
+// 1. List: the triangles that changed or lost, and still have work, bid for the ends of their edge.
+// 2. Elect: those that have no lower bid at any corner go on. So few proposals are wasted, and
+// short edges go first, which
+//    makes a third fewer triangles than a random order.
+// 3. Try the moves and the candidates, each on a thread of its own. Propose, and bid for the cavity
+// and for the triangles beyond its rim.
+// 4. Commit those that hold their whole cavities. They share no edge, so fans are Delaunay.
+// 5. Flip around the other operations.
+//
+// A bid is an atomic minimum of a key, so the least key always wins, whatever the order.
+
+enum class Phase { divide, mend, thin };
+
+// From the top: the round, falling, so that old bids need no clearing; the edge's length in quarter
+// octaves; and a hash of its ends. The lowest bit is set, until a winner takes the triangle.
+constexpr uint32_t rounds_per_clearing = 255;
+GEO_HD uint64_t bid_key(uint32_t round, Point a, Point b, double unit) {
+    uint64_t hash = 0;
+    for (const double x : {a.x, a.y, b.x, b.y}) {
+        hash = (hash ^ sortable(x)) * 0x9e3779b97f4a7c15ULL;
+        hash = (hash ^ hash >> 32) * 0xd6e8feb86659fd93ULL;
+        hash ^= hash >> 29;
+    }
+    const auto half_octaves =
+        int(geo::bit_cast<uint64_t>((square(between(a, b)) / unit / unit).value) >> 51);
+    const uint64_t length = geo::greater(half_octaves - 2 * (1023 + 4) + 511, 0);
+    return uint64_t(rounds_per_clearing - 1 - round % rounds_per_clearing) << 56 | length << 47 |
+           hash >> 17 | 1;
+}
+
+struct Bid {
+    uint64_t key;
+    HalfEdge h;
+    uint32_t unused;
+};
+
+// Collects what one thread adds to a queue. Host threads would otherwise fight over its count.
+template <class Id, uint32_t capacity>
+class Appender {
+public:
+    GEO_HD Appender(const Queue<Id>& queue) : queue_(queue) {}
+    GEO_HD void defer(Id item) {
+        if constexpr (capacity == 1) return queue_.defer(item);
+        items_[size_] = item;
+        if (++size_ == capacity) flush();
+    }
+    GEO_HD void flush() {
+        const uint32_t first = size_ > 0 ? queue_.reserve(size_) : 0;
+        for (uint32_t k = 0; k < size_; ++k) queue_.deferred_item(first + k) = items_[k];
+        size_ = 0;
+    }
+
+private:
+    const Queue<Id>& queue_;
+    Id items_[capacity];
+    uint32_t size_ = 0;
+};
+
+// Marks a triangle as on the list of the round after `round`, with no excuse. Returns whether it
+// has yet to be put there.
+GEO_HD bool enlist(TriangleRecord& triangle, uint32_t round) {
+    return geo::atomic_swap(triangle.state, (round + 1) << TriangleRecord::excuse_bits) >>
+               TriangleRecord::excuse_bits !=
+           round + 1;
+}
+
+// For the flips.
+struct Relist {
+    Table<TriangleId, TriangleRecord> triangles;
+    Queue<TriangleId> work;
+
+    GEO_HD void operator()(TriangleId t) const {
+        if (enlist(triangles[t], work.round)) work.defer(t);
+    }
+};
+
+// Where the rounds stopped.
+struct Pause {
+    uint32_t vertex_count, removed; // among those, by merges
+    uint32_t round;
+    uint32_t elected; // if they stopped for want of room or of Steiner points; else 0
+    uint32_t listed;  // for the next round
+};
+
+// What the steps of a round share.
+struct Round {
+    Refining r;
+    Phase phase;
+    uint64_t last_key; // greater ones wait, where few more points may be added
+    Table<VertexId, uint64_t> vertex_bids;
+    Table<TriangleId, uint64_t> triangle_bids;
+    Queue<TriangleId> work, flips;
+    Queue<Bid> bids, elected;
+    Span<Findings> findings;  // by elected bid
+    Span<Proposal> proposals; // the same
+    Pause* pause;             // its counts of vertices are kept up
+};
+
+template <uint32_t triangles, uint32_t bid_count>
+struct Outbox {
+    Appender<TriangleId, triangles> work, flips;
+    Appender<Bid, bid_count> bids;
+};
+
+// A thread takes a run of items, and calls step(i, outbox) for each.
+template <class Step, uint32_t length>
+struct InRuns {
+    static constexpr uint32_t host_chunk = 1;
+    const Round& round;
+    const Queue<Bid>& bid_queue;
+    uint32_t count;
+
+    GEO_HD void operator()(uint32_t run) const {
+        Outbox<length * Step::triangles_each, length> out{{round.work}, {round.flips}, {bid_queue}};
+        for (uint32_t i = run * length; i < geo::lesser((run + 1) * length, count); ++i)
+            Step{round}(i, out);
+        out.work.flush(), out.flips.flush(), out.bids.flush();
+    }
+};
+
+// The edge by which a triangle bids, or no_edge if it has no work in this phase.
+GEO_HD HalfEdge edge_with_work(const Refining& r, Phase phase, TriangleId t) {
+    if (!r.mesh.is_finite(t)) return no_edge;
+    const Face& face = r.mesh.faces[t];
+    bool may_have_work = phase == Phase::mend;
+    for (uint32_t k = 0; k < 3 && !may_have_work; ++k)
+        may_have_work = phase == Phase::thin ? r.vertices[face.corners.at[k]].is_refined()
+                                             : is_flagged(face.links.at[k]);
+    if (!may_have_work) return no_edge;
+    if (phase == Phase::thin) return edge_of(t, 0);
+    const Shape s = r.shape(t);
+    if (phase == Phase::mend) return r.is_bad(s) ? s.h : no_edge;
+    for (const HalfEdge h : {prev(s.h), next(s.h), s.h}) {
+        if (Splitting{r}.dividing_parameter(h) > 0) return h;
+    }
+    return no_edge;
+}
+
+// One thread per listed triangle. In thinning each edge bids, from one of its sides.
+struct ListBids {
+    static constexpr uint32_t triangles_each = 1;
+    const Round& round;
+
+    template <class Out>
+    GEO_HD void operator()(uint32_t i, Out& out) const {
+        const Refining& r = round.r;
+        const TriangleId t = round.work[i];
+        if (r.triangles[t].excuse() != Excuse::none) return;
+        HalfEdge h = edge_with_work(r, round.phase, t);
+        if (h == no_edge) return;
+        const auto bid_by = [&](HalfEdge g) {
+            return Bid{bid_key(round.work.round, r.at(g), r.at(next(g)), r.rules.unit), g, 0};
+        };
+        if (round.phase == Phase::thin) {
+            for (int k = 0; k < 3; ++k, h = next(h)) {
+                if ((r.mesh.twin(h) == no_edge || precedes(r.at(h), r.at(next(h)))) &&
+                    Relocation::merge(r, h).can_merge(r))
+                    out.bids.defer(bid_by(h));
+            }
+            return;
+        }
+        r.triangles[t].state = (round.work.round + 1) << TriangleRecord::excuse_bits;
+        out.work.defer(t);
+        const Bid bid = bid_by(h);
+        if (bid.key << 8 > round.last_key) return;
+        out.bids.defer(bid);
+        if (round.phase != Phase::mend) return;
+        geo::atomic_min(round.vertex_bids[r.mesh.origin(h)], bid.key);
+        geo::atomic_min(round.vertex_bids[r.mesh.origin(next(h))], bid.key);
+    }
+};
+
+// One thread per bid. Few merges are possible, and in thinning just those are elected.
+struct ElectBids {
+    static constexpr uint32_t triangles_each = 1;
+    const Round& round;
+
+    template <class Out>
+    GEO_HD void operator()(uint32_t i, Out& out) const {
+        const Refining& r = round.r;
+        const Bid bid = round.bids[i];
+        const auto is_beaten = [&](HalfEdge h) {
+            return round.vertex_bids[r.mesh.origin(h)] < bid.key;
+        };
+        if (round.phase != Phase::thin) {
+            if (!is_beaten(bid.h) && !is_beaten(next(bid.h)) && !is_beaten(prev(bid.h)))
+                out.bids.defer(bid);
+        } else if (Point place{}; Relocation::merge(r, bid.h).find_place(r, place)) {
+            out.bids.defer(bid);
+            if (enlist(r.triangles[triangle_of(bid.h)], round.work.round))
+                out.work.defer(triangle_of(bid.h));
+        }
+    }
+};
+
+// Four threads per elected bid, of which the first that succeeds counts. A merge that mends counts
+// as a move of both ends, or it could undo an insertion for ever.
+struct TryRelocations {
+    static constexpr uint32_t host_chunk = 256;
+    const Round& round;
+
+    GEO_HD bool may_move(HalfEdge h) const {
+        const VertexRecord vertex = round.r.vertices[round.r.mesh.origin(h)];
+        return vertex.kind != Kind::input && vertex.moves < most_moves;
+    }
+    GEO_HD void operator()(uint32_t j) const {
+        const uint32_t i = j / Findings::relocations, k = j % Findings::relocations;
+        Findings& found = round.findings[i];
+        if (geo::load(found.first_good) < k) return;
+        const Relocation move = Findings::relocation(round.r, round.elected[i].h, k);
+        const bool is_allowed =
+            round.phase == Phase::thin
+                ? move.gone != no_edge
+                : may_move(move.kept) &&
+                      (move.gone == no_edge || (may_move(move.gone) && move.can_merge(round.r)));
+        if (is_allowed && move.find_place(round.r, found.places[k]))
+            geo::atomic_min(found.first_good, k);
+    }
+};
+
+// One thread per candidate of each elected bid.
+struct TryCandidates {
+    static constexpr uint32_t host_chunk = 256;
+    const Round& round;
+
+    GEO_HD void operator()(uint32_t j) const {
+        const uint32_t i = j / round.r.rules.candidates, k = j % round.r.rules.candidates;
+        Findings& found = round.findings[i];
+        if (found.first_good == none)
+            found.scores[k] = Insertion{round.r, round.work.round}.score(
+                Shape(round.r.mesh, round.r.world, round.elected[i].h), k, found.blocker);
+    }
+};
+
+// One thread per elected bid.
+struct Propose {
+    static constexpr uint32_t host_chunk = 128;
+    const Round& round;
+
+    GEO_HD Excuse propose(HalfEdge h, const Findings& found, Proposal& out) const {
+        const Refining& r = round.r;
+        if (round.phase == Phase::mend)
+            return choose_proposal({r, round.work.round}, Shape(r.mesh, r.world, h), found, out);
+        if (round.phase == Phase::divide)
+            return Splitting{r}.split(h, r.line_of(h), Splitting{r}.dividing_parameter(h), out);
+        return Relocation::merge(r, h).propose(r, found.places[found.first_good], out),
+               Excuse::none;
+    }
+    GEO_HD void operator()(uint32_t i) const {
+        const Bid bid = round.elected[i];
+        Proposal& out = round.proposals[i];
+        const Excuse excuse = propose(bid.h, round.findings[i], out);
+        round.findings[i].first_good = none;
+        out.key = bid.key;
+        if (excuse != Excuse::none) {
+            out.operation = Proposal::nothing;
+            return void(
+                geo::atomic_or(round.r.triangles[triangle_of(bid.h)].state, uint32_t(excuse)));
+        }
+        for (uint32_t k = 0; k < out.cavity_size; ++k)
+            geo::atomic_min(round.triangle_bids[out.cavity[k]], bid.key);
+        for (uint32_t k = 0; k < out.rim_size; ++k) {
+            if (target(out.outer[k]) != no_edge)
+                geo::atomic_min(round.triangle_bids[triangle_of(target(out.outer[k]))], bid.key);
+        }
+    }
+};
+
+GEO_HD void remove_triangle(Mesh mesh, TriangleId t) {
+    const Link nothing = link_to(no_edge);
+    mesh.faces[t] = {{{no_vertex, no_vertex, no_vertex}, 0}, {{nothing, nothing, nothing}, 0}};
+}
+
+// One thread per proposal. A winner writes its cavity, and the links that lead into it.
+struct Commit {
+    static constexpr uint32_t triangles_each = widest_cavity + 1;
+    const Round& round;
+
+    // Keys are hashes, so two could be equal. Of such twins at most one gets through the swaps, and
+    // the fence lets one of two neighbours at least see the other.
+    GEO_HD bool wins(const Proposal& p) const {
+        bool is_alone = true;
+        GEO_UNROLL_BY_4
+        for (uint32_t k = 0; k < p.cavity_size; ++k)
+            is_alone &= geo::load(round.triangle_bids[p.cavity[k]]) == p.key;
+        if (!is_alone) return false;
+        GEO_UNROLL_BY_4
+        for (uint32_t k = 0; k < p.cavity_size; ++k)
+            is_alone &= geo::atomic_swap(round.triangle_bids[p.cavity[k]], p.key - 1) == p.key;
+        geo::fence();
+        GEO_UNROLL_BY_4
+        for (uint32_t k = 0; k < p.rim_size; ++k)
+            is_alone &=
+                target(p.outer[k]) == no_edge ||
+                geo::load(round.triangle_bids[triangle_of(target(p.outer[k]))]) != p.key - 1;
+        return is_alone;
+    }
+    // No other thread has t, so its marks need no atomics.
+    template <class Out>
+    GEO_HD void report(const Proposal& p, TriangleId t, Out& out) const {
+        uint32_t& state = round.r.triangles[t].state;
+        if (state >> TriangleRecord::excuse_bits != round.work.round + 1) out.work.defer(t);
+        state = (round.work.round + 1) << TriangleRecord::excuse_bits;
+        if (p.needs_flips)
+            round.r.mesh.claim(t) = queued_bit(round.flips.round + 1), out.flips.defer(t);
+    }
+
+    GEO_HD VertexId make_vertex(const Proposal& p) const {
+        const Refining& r = round.r;
+        const auto v = VertexId(geo::take_number(round.pause->vertex_count));
+        VertexRecord record{{no_vertex, no_vertex}, 0, Kind::free, 0};
+        if (p.operation == Proposal::split)
+            record.line = r.line_of(p.h),
+            record.kind = p.cavity_size == 1 ? Kind::on_boundary : Kind::on_line;
+        if (r.rules.has_soft_floor) {
+            Real floor = root(r.triangles[p.cavity[0]].most) * floor_share;
+            for (uint32_t k = 0; k < p.rim_size; ++k)
+                floor = geo::lesser(
+                    floor, unpacked_floor(r.vertices[p.corner[k]].floor) +
+                               root(square(between(r.world[p.corner[k]], p.point))) * floor_slope);
+            record.floor = packed_floor(floor);
+        }
+        r.vertices[v] = record;
+        r.place(v, p.point);
+        return v;
+    }
+    // Triangle k of the fan stands on edge k of the rim. After a split the spokes that follow the
+    // second and the fourth are the halves of the edge; on a boundary the fan is open there.
+    template <class Out>
+    GEO_HD void make_fan(const Proposal& p, Out& out) const {
+        const Refining& r = round.r;
+        const bool is_split = p.operation == Proposal::split,
+                   is_open = is_split && p.cavity_size == 1;
+        const VertexId last = is_open ? r.mesh.origin(p.h) : p.corner[0], v = make_vertex(p);
+        const auto slot = [&](uint32_t k) {
+            return k < p.cavity_size ? p.cavity[k] : brought_by(v, k - p.cavity_size);
+        };
+        const TriangleRecord near = r.triangles[p.cavity[0]],
+                             far = r.triangles[p.cavity[uint32_t(is_split && !is_open)]];
+        for (uint32_t k = 0; k < p.rim_size; ++k) {
+            const bool is_last = k + 1 == p.rim_size;
+            const HalfEdge after =
+                               is_last && is_open ? no_edge : edge_of(slot(is_last ? 0 : k + 1), 2),
+                           before = k == 0 && is_open
+                                        ? no_edge
+                                        : edge_of(slot(k == 0 ? p.rim_size - 1 : k - 1), 1);
+            const TriangleId t = slot(k);
+            r.mesh.faces[t] = {{{p.corner[k], is_last ? last : p.corner[k + 1], v}, 0},
+                               {{p.outer[k], link_to(after, is_split && k % 2 == 1),
+                                 link_to(before, is_split && k % 2 == 0)},
+                                0}};
+            r.mesh.join(edge_of(t, 0), target(p.outer[k]), is_flagged(p.outer[k]));
+            const TriangleRecord& side = k < 2 ? near : far;
+            r.triangles[t] = {side.most, side.label, k < p.cavity_size ? r.triangles[t].state : 0};
+            report(p, t, out);
+        }
+        if (is_open) remove_triangle(r.mesh, brought_by(v, 1));
+    }
+    // An edge collapse. The triangles on the edge go, and their other neighbours are joined.
+    GEO_HD VertexId collapse(const Proposal& p) const {
+        const Mesh mesh = round.r.mesh;
+        const VertexId gone = p.gone,
+                       kept = mesh.origin(mesh.origin(p.h) == gone ? next(p.h) : p.h);
+        for (const HalfEdge h : {p.h, mesh.twin(p.h)}) {
+            if (h == no_edge) continue;
+            const HalfEdge first = mesh.twin(next(h)), second = mesh.twin(prev(h));
+            mesh.join(geo::lesser(first, second), geo::greater(first, second),
+                      mesh.is_constrained(next(h)) || mesh.is_constrained(prev(h)));
+            remove_triangle(mesh, triangle_of(h));
+        }
+        for (uint32_t k = 0; k < p.cavity_size; ++k) {
+            for (VertexId& v : mesh.faces[p.cavity[k]].corners.at) v = v == gone ? kept : v;
+        }
+        if (p.rim_size == 0)
+            round.r.vertices[kept].moves =
+                geo::greater(round.r.vertices[kept].moves, round.r.vertices[gone].moves);
+        round.r.vertices[gone].kind = Kind::removed;
+        geo::atomic_add(round.pause->removed, 1U);
+        return kept;
+    }
+    template <class Out>
+    GEO_HD void operator()(uint32_t i, Out& out) const {
+        const Refining& r = round.r;
+        const Proposal& p = round.proposals[i];
+        if (p.operation == Proposal::nothing || !wins(p)) return;
+        if (p.operation == Proposal::insert || p.operation == Proposal::split)
+            return make_fan(p, out);
+        const VertexId v = p.operation == Proposal::merge ? collapse(p) : r.mesh.origin(p.h);
+        if (VertexRecord& vertex = r.vertices[v]; vertex.kind != Kind::input) {
+            r.place(v, p.point);
+            vertex.moves += uint8_t(round.phase == Phase::mend);
+            if (vertex.is_free()) vertex.kind = Kind::free;
+        }
+        for (uint32_t k = 0; k < p.cavity_size; ++k) {
+            if (r.mesh.is_finite(p.cavity[k])) report(p, p.cavity[k], out);
+        }
+    }
+};
+
+struct RefinementRounds {
+    static constexpr uint32_t blocks_per_multiprocessor = 2;
+    Round first;
+    uint32_t end_round, most_vertices;
+
+    template <class Step, class ThreadGrid>
+    GEO_HD static void in_runs(ThreadGrid grid, const Round& round, const Queue<Bid>& bids,
+                               uint32_t count) {
+        constexpr uint32_t length = ThreadGrid::run_length;
+        grid.for_each((count + length - 1) / length, InRuns<Step, length>{round, bids, count});
+    }
+    template <class ThreadGrid>
+    GEO_HD void operator()(ThreadGrid grid) const {
+        Round round = first;
+        const Geometry geometry{round.r.grid, round.r.world, 0, false};
+        uint32_t unserved = 0;
+        while (round.work.round != end_round && round.work.deferred() > 0) {
+            const uint32_t room = round.phase == Phase::thin
+                                      ? none
+                                      : most_vertices - geo::load(round.pause->vertex_count);
+            in_runs<ListBids>(grid, round, round.bids, round.work.advance(grid));
+            in_runs<ElectBids>(grid, round, round.elected, round.bids.advance(grid));
+            const uint32_t count = round.elected.advance(grid);
+            if (count > geo::lesser(room, round.proposals.size)) {
+                unserved = count;
+                break;
+            }
+            if (round.phase != Phase::divide)
+                grid.for_each(Findings::relocations * count, TryRelocations{round});
+            if (round.phase == Phase::mend)
+                grid.for_each(round.r.rules.candidates * count, TryCandidates{round});
+            grid.for_each(count, Propose{round});
+            in_runs<Commit>(grid, round, round.bids, count);
+            flip_in_rounds(grid, round.r.mesh, geometry, {}, round.flips.advance(grid), round.flips,
+                           Relist{round.r.triangles, round.work});
+        }
+        if (grid.leads())
+            round.pause->round = round.work.round, round.pause->elected = unserved,
+            round.pause->listed = round.work.deferred();
+    }
+};
+
+// ---- Refinement: smoothing ---------------------------------------------------------------------
+//
+// Between passes of merging, each Steiner point moves to the best place in its star, which makes
+// room for more merges. Points take turns by a hash of their places. Of neighbours with the same
+// turn only one moves, so no thread reads a point that another writes.
+
+struct Turn {
+    HalfEdge spoke; // none if the vertex stays
+    uint32_t hash;
+};
+
+// One thread per triangle. A point on a line starts from the spoke along it. A free one starts
+// from the triangle of which it is the middle corner, and which is above it.
+struct DealTurns {
+    Refining r;
+    uint32_t pass;
+    Table<VertexId, Turn> turns;
+
+    GEO_HD void operator()(uint32_t t) const {
+        for (uint32_t k = 0; k < 3 && r.mesh.is_finite(TriangleId(t)); ++k) {
+            const HalfEdge h = edge_of(TriangleId(t), k);
+            const VertexRecord vertex = r.vertices[r.mesh.origin(h)];
+            if (!vertex.is_refined()) continue;
+            const Point p = r.at(h);
+            const bool is_first =
+                vertex.is_on_line() ? r.mesh.is_constrained(h) && dot(between(p, r.at(next(h))),
+                                                                      r.direction(vertex.line)) > 0
+                                    : precedes(r.at(prev(h)), p) && precedes(p, r.at(next(h)));
+            if (is_first)
+                turns[r.mesh.origin(h)] = {
+                    h, uint32_t(bid_key(0, p, {double(pass), 0}, r.rules.unit) >> 1)};
+        }
+    }
+};
+
+// One thread per vertex that has a turn.
+struct Smooth {
+    static constexpr uint32_t host_chunk = 256;
+    Refining r;
+    Table<VertexId, const Turn> turns;
+    Span<const uint32_t> vertices;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const auto v = VertexId(vertices[i]);
+        const Turn turn = turns[v];
+        const auto yields_to = [&](VertexId u) {
+            return turns[u].spoke != HalfEdge(none) &&
+                   turns[u].hash % smoothing_turns == turn.hash % smoothing_turns &&
+                   turns[u].hash <= turn.hash;
+        };
+        uint32_t degree = 0;
+        if (!r.for_each_spoke(turn.spoke, [&](HalfEdge g) {
+                return ++degree <= widest_cavity && !yields_to(r.mesh.origin(next(g))) &&
+                       !yields_to(r.mesh.origin(prev(g)));
+            }))
+            return;
+        Rim rim(r, turn.spoke);
+        if (Point p{}; rim.add_star(turn.spoke) &&
+                       rim.find_place(r.vertices[v], fminf(rim.violation_at(r.world[v]), 0), p))
+            r.place(v, p);
+    }
+};
+
+struct IsSmoothed {
+    Mesh mesh;
+    Table<VertexId, const Turn> turns;
+
+    GEO_HD bool operator()(uint32_t t) const {
+        const auto [a, b, c] = mesh.faces[TriangleId(t)].corners.at;
+        return a != no_vertex && (uint32_t(turns[a].spoke) & uint32_t(turns[b].spoke) &
+                                  uint32_t(turns[c].spoke)) != none;
+    }
+};
+
+struct HasTurn {
+    Table<VertexId, const Turn> turns;
+    uint32_t turn;
+
+    GEO_HD bool operator()(uint32_t v) const {
+        return turns[VertexId(v)].spoke != HalfEdge(none) &&
+               turns[VertexId(v)].hash % smoothing_turns == turn;
+    }
+};
+
+// ---- Refinement: the lattice -------------------------------------------------------------------
+//
+// Circumcentres leave triangles at 63% of a bound on the area, in the mean. An equilateral lattice
+// just within it has the fewest possible. So each triangle of the unrefined mesh is first filled
+// with the lattice of its region, row by row, except near vertices and constraints. Refinement then
+// has only the seams to mend.
+
+// The lattice points of one row that are in one triangle.
+struct LatticeRow {
+    Point first;
+    double spacing;
+    TriangleId triangle;
+    uint32_t count;
+};
+
+// One thread per triangle. A row meets an edge at the same x from both sides, so no point is lost.
+struct ListRows {
+    Mesh mesh;
+    Geometry geometry;
+    Table<TriangleId, const TriangleRecord> triangles;
+    Point origin;
+
+    GEO_HD void operator()(uint32_t i, geo::Emitter<LatticeRow>& emit) const {
+        const auto t = TriangleId(i);
+        if (triangles[t].label == Labels::carved || triangles[t].most == HUGE_VAL) return;
+        Point p[3];
+        for (uint32_t k = 0; k < 3; ++k) p[k] = geometry.world[mesh.origin(edge_of(t, k))];
+        for (const int k : {0, 1, 0}) {
+            if (p[k + 1].y < p[k].y) geo::swap_values(p[k], p[k + 1]);
+        }
+        const Real spacing = lattice_spacing(triangles[t].most),
+                   rise = spacing * 0.8660254037844386;
+        for (double row = floor(((p[0].y - origin.y) / rise).value);; ++row) {
+            const Real y = origin.y + rise * row,
+                       start = origin.x + spacing * (fmod(row, 2.0) * 0.5);
+            if (y < p[0].y) continue;
+            if (!(y < p[2].y)) return;
+            const auto column = [&](Point low, Point high) {
+                return ceil(
+                    ((low.x + (y - low.y) / (high.y - low.y) * (high.x - low.x) - start) / spacing)
+                        .value);
+            };
+            const double one = column(p[0], p[2]),
+                         other = y < p[1].y ? column(p[0], p[1]) : column(p[1], p[2]);
+            if (one != other)
+                emit({{(start + spacing * geo::lesser(one, other)).value, y.value},
+                      spacing.value,
+                      t,
+                      uint32_t(fabs(one - other))});
+        }
+    }
+};
+
+// One thread per row.
+struct CountRowPoints {
+    Span<const LatticeRow> rows;
+    Span<uint32_t> counts;
+
+    GEO_HD void operator()(uint32_t i) const { counts[i] = rows[i].count; }
+};
+
+// One thread per lattice point. It goes round the triangles that come near, as HasWideCavity does,
+// and passes if it finds no vertex and no constraint there.
+struct PlaceLatticePoints {
+    Mesh mesh;
+    Geometry geometry;
+    Span<const LatticeRow> rows;
+    Span<const uint32_t> offsets;
+    Span<Point> points;
+    Span<uint32_t> sources; // the triangle of each
+
+    GEO_HD bool operator()(uint32_t i) const {
+        const uint32_t k =
+            geo::partition_point(rows.size, [&](uint32_t j) { return offsets[j + 1] <= i; });
+        const LatticeRow row = rows[k];
+        const Point p = points[i] =
+            moved(row.first, {Real(row.spacing) * double(i - offsets[k]), 0});
+        sources[i] = uint32_t(row.triangle);
+        const Real clearance = Real(row.spacing) * lattice_clearance, near = clearance * clearance;
+        const HalfEdge start = Shape(mesh, geometry.world, row.triangle).h;
+        HalfEdge h = start;
+        for (uint32_t step = 0; step < short_walk; ++step) {
+            const Point a = geometry.world[mesh.origin(h)],
+                        b = geometry.world[mesh.origin(next(h))];
+            if ((precedes(a, b) ? squared_distance(a, b, p) : squared_distance(b, a, p)) < near) {
+                if (mesh.is_constrained(h) || square(between(a, p)) < near ||
+                    square(between(b, p)) < near)
+                    return false;
+                h = mesh.twin(h);
+            }
+            if ((h = next(h)) == start) return true;
+        }
+        // Among this many slivers it may have missed one. Its own triangle then has to vouch for
+        // it.
+        const auto is_inside = [&](HalfEdge g) {
+            const Point a = geometry.world[mesh.origin(g)];
+            return cross_sign(a, geometry.world[mesh.origin(next(g))], a, p) > 0;
+        };
+        return is_inside(start) && is_inside(next(start)) && is_inside(prev(start));
+    }
+};
+
+// One thread per lattice vertex. Insertion and flips keep a triangle's number within its region.
+struct InheritRecords {
+    Table<VertexId, const uint32_t> lattice_point_of;
+    Span<const uint32_t> sources;
+    uint32_t first;
+    Table<TriangleId, TriangleRecord> triangles;
+
+    GEO_HD void operator()(uint32_t k) const {
+        const TriangleRecord record = triangles[TriangleId(sources[lattice_point_of[VertexId(k)]])];
+        triangles[brought_by(VertexId(first + k), 0)] =
+            triangles[brought_by(VertexId(first + k), 1)] = record;
+    }
+};
+
+// ---- Refinement: from start to end -------------------------------------------------------------
+//
+// Before: a constrained Delaunay mesh with its regions labelled.
+// After:  the constrained Delaunay mesh of the domain alone, with Steiner points in Morton order
+//         after the other vertices. Every triangle is good or has an excuse.
+
+struct AreaBounds {
+    double max_area;
+    Span<const double> of_region;
+
+    // Twice the bound, less the rounding of an area.
+    GEO_HD double most(uint32_t label, double field = HUGE_VAL) const {
+        const double own = label - 1 < of_region.size && of_region[label - 1] > 0
+                               ? of_region[label - 1]
+                               : HUGE_VAL;
+        return geo::lesser(geo::lesser(own, field), max_area > 0 ? max_area : HUGE_VAL) *
+               (2 - 0x1p-30);
+    }
+};
+
+// One thread per triangle.
+struct StartRecords {
+    Mesh mesh;
+    Labels labels; // only read
+    AreaBounds areas;
+    Table<TriangleId, TriangleRecord> triangles;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const auto t = TriangleId(i);
+        const uint32_t label = mesh.is_finite(t) ? labels.of(t) : Labels::carved;
+        triangles[t] = {areas.most(label), label, 0};
+    }
+};
+
+// One thread per triangle. It constrains its own halves of the edges around the domain, which on
+// the hull they may not be yet. Or it cuts the mesh there.
+struct FenceDomain {
+    Mesh mesh;
+    Table<TriangleId, const TriangleRecord> triangles;
+    bool cuts;
+
+    GEO_HD bool is_carved(HalfEdge h) const {
+        return h == no_edge || triangles[triangle_of(h)].label == Labels::carved;
+    }
+    GEO_HD void operator()(uint32_t t) const {
+        if (cuts && is_carved(edge_of(TriangleId(t), 0)))
+            return remove_triangle(mesh, TriangleId(t));
+        for (uint32_t k = 0; k < 3; ++k) {
+            const HalfEdge h = edge_of(TriangleId(t), k);
+            if (is_carved(h) != is_carved(mesh.twin(h)))
+                mesh.link(h) = link_to(cuts ? no_edge : mesh.twin(h), true);
+        }
+    }
+};
+
+// One thread per vertex.
+struct StartVertices {
+    uint32_t first_steiner;
+    Table<VertexId, VertexRecord> vertices;
+
+    GEO_HD void operator()(uint32_t v) const {
+        vertices[VertexId(v)] = {
+            {no_vertex, no_vertex}, none, v < first_steiner ? Kind::input : Kind::lattice, 0};
+    }
+};
+
+// One thread per triangle. A floor is a share of the distance to the nearest vertex or constraint.
+struct SetFloors {
+    Refining r;
+
+    GEO_HD void operator()(uint32_t t) const {
+        for (uint32_t k = 0; k < 3 && r.mesh.is_finite(TriangleId(t)); ++k) {
+            const HalfEdge h = edge_of(TriangleId(t), k);
+            const Point a = r.at(h), b = r.at(next(h)), c = r.at(prev(h));
+            const Real near = r.mesh.is_constrained(next(h))
+                                  ? squared_distance(b, c, a)
+                                  : geo::lesser(square(between(a, b)), square(between(a, c)));
+            const Real floor =
+                geo::greater(root(geo::lesser(near, Real(r.most(h)))), Real(r.rules.hard_floor)) *
+                floor_share;
+            geo::atomic_min(r.vertices[r.mesh.origin(h)].floor, packed_floor(floor));
+        }
+    }
+};
+
+// One thread per triangle.
+struct StartList {
+    Refining r;
+    Phase phase;
+    bool takes_all; // since a field has yet to tell which are too large
+    uint32_t round;
+
+    GEO_HD bool operator()(uint32_t i) const {
+        const auto t = TriangleId(i);
+        const bool has_work =
+            takes_all ? r.mesh.is_finite(t) : edge_with_work(r, phase, t) != no_edge;
+        if (has_work) r.triangles[t].state = (round + 1) << TriangleRecord::excuse_bits;
+        return has_work;
+    }
+};
+
+// One thread per listed triangle.
+struct FindCentroids {
+    Refining r;
+    Span<const TriangleId> listed;
+    Span<Point> centroids;
+
+    GEO_HD void operator()(uint32_t i) const {
+        centroids[i] = r.mesh.is_finite(listed[i]) ? r.shape(listed[i]).centroid() : r.frame.corner;
+    }
+};
+
+// One thread per listed triangle. It says whether the field gave no positive area there.
+struct ApplyField {
+    Refining r;
+    AreaBounds areas;
+    Span<const TriangleId> listed;
+    Span<const double> field;
+
+    GEO_HD bool operator()(uint32_t i) const {
+        r.triangles[listed[i]].most = areas.most(r.triangles[listed[i]].label, field[i]);
+        return r.mesh.is_finite(listed[i]) && !(field[i] > 0);
+    }
+};
+
+// About how many more points the bounds need, and the triangle that needs most.
+struct Demand {
+    uint64_t points, worst;
+    Point a, b;   // a gap's first line, or twice a place in a triangle that is too large
+    double width; // of the gap, or 0
+};
+
+// One thread per triangle. A gap between two lines needs edges about as short as it is wide.
+struct EstimateDemand {
+    Refining r;
+    bool has_vertices;
+
+    GEO_HD static uint64_t whole(Real count) {
+        return count > 0 ? uint64_t(geo::lesser(count.value, 1e10)) : 0;
+    }
+    GEO_HD Demand operator()(uint32_t i) const {
+        const auto t = TriangleId(i);
+        if (!r.mesh.is_finite(t) || r.triangles[t].label == Labels::carved) return {};
+        const Shape s = r.shape(t);
+        const uint64_t for_area = whole(s.twice_area() / r.most(s.h) * 0.5);
+        Demand demand{for_area, for_area, s.centroid(), s.centroid(), 0};
+        for (const HalfEdge h : {s.h, next(s.h), prev(s.h)}) {
+            if (!r.mesh.is_constrained(h) || !r.may_split(h)) continue;
+            const Real length = root(square(between(r.at(h), r.at(next(h)))));
+            const uint64_t for_length = whole(length / lattice_spacing(r.most(h)) * 0.5);
+            demand = combine(demand, {for_length, for_length, s.centroid(), s.centroid(), 0});
+            if (!has_vertices || !r.vertices[r.mesh.origin(prev(h))].is_on_line()) continue;
+            const VertexPair own = r.line_of(h), other = r.vertices[r.mesh.origin(prev(h))].line;
+            if (own.from == other.from || own.from == other.to || own.to == other.from ||
+                own.to == other.to)
+                continue;
+            const Point c = r.world[other.from], d = r.world[other.to];
+            const Real width = root(geo::greater(squared_distance(c, d, r.at(h)),
+                                                 squared_distance(c, d, r.at(next(h)))));
+            const uint64_t for_gap =
+                width > r.rules.hard_floor ? whole(length / (width * r.rules.cot_bound)) : 0;
+            demand = combine(demand,
+                             {for_gap, for_gap, r.world[own.from], r.world[own.to], width.value});
+        }
+        return demand;
+    }
+    GEO_HD static Demand combine(const Demand& a, const Demand& b) {
+        Demand sum =
+            a.worst != b.worst ? (a.worst > b.worst ? a : b) : (precedes(b.a, a.a) ? b : a);
+        sum.points = a.points + b.points;
+        return sum;
+    }
+};
+
+struct IsSteinerPoint {
+    Table<VertexId, const VertexRecord> vertices;
+
+    GEO_HD bool operator()(uint32_t v) const { return vertices[VertexId(v)].kind > Kind::input; }
+};
+
+// One thread per triangle.
+struct RenumberCorners {
+    Mesh mesh;
+    uint32_t first;
+    Table<VertexId, const VertexId> new_number;
+
+    GEO_HD void operator()(uint32_t t) const {
+        for (VertexId& v : mesh.faces[TriangleId(t)].corners.at) {
+            if (!is_infinite(v) && uint32_t(v) >= first) v = new_number[v];
+        }
+    }
+};
+
+// One thread per Steiner point, in Morton order.
+struct DescribeSteinerPoints {
+    Table<VertexId, const Point> sorted;
+    Table<VertexId, const uint32_t> rank_of; // among the old vertices that are Steiner points
+    Span<const uint32_t> old_vertices;
+    Table<VertexId, const VertexRecord> records;
+    Table<VertexId, const uint32_t> point_of;
+    uint32_t first;
+    Table<VertexId, VertexId> new_number;
+    Span<SteinerPoint> points;
+    Span<uint64_t> line_keys;
+
+    GEO_HD void operator()(uint32_t k) const {
+        const auto old = VertexId(old_vertices[rank_of[VertexId(k)]]);
+        const auto [from, to] = records[old].line;
+        new_number[old] = VertexId(first + k);
+        points[k] = {sorted[VertexId(k)], from != no_vertex ? point_of[from] : none,
+                     from != no_vertex ? point_of[to] : none};
+        line_keys[k] = key_of(from, to);
+    }
+};
+
+struct IsOnLine {
+    Span<const SteinerPoint> points;
+
+    GEO_HD bool operator()(uint32_t k) const { return points[k].a != none; }
+};
+
+// One thread per Steiner point on a line.
+struct SplitLines {
+    Span<const uint32_t> on_lines;
+    Span<const uint64_t> line_keys, sorted_keys;
+    uint32_t first;
+    Span<uint64_t> split_points;
+
+    GEO_HD void operator()(uint32_t i) const {
+        split_points[i] =
+            geo::pack(find_key(sorted_keys, line_keys[on_lines[i]]), first + on_lines[i]);
+    }
+};
+
+// One thread per triangle. It gives its label, and counts itself if it is still bad.
+struct FinishRecords {
+    Refining r;
+    Span<uint32_t> labels;
+    Span<uint64_t> counts; // by excuse; without one, the Steiner points ran out
+
+    GEO_HD void operator()(uint32_t i) const {
+        const auto t = TriangleId(i);
+        labels[i] = r.mesh.is_finite(t) ? r.triangles[t].label : Labels::carved;
+        if (r.mesh.is_finite(t) && r.is_bad(r.shape(t)))
+            geo::atomic_add(counts[uint32_t(r.triangles[t].excuse())], uint64_t(1));
+    }
+};
+
+// Rounded to floats, so that every library's sine gives the same.
+inline Rules rules_for(const Quality& quality, double unit) {
+    const auto rounded = [](double x) { return double(float(x)); };
+    const double bound = quality.min_angle * M_PI / 180,
+                 fan = (quality.min_angle > 0 ? std::max(quality.min_angle, 1.0)
+                                              : default_fan_angle) *
+                       M_PI / 180;
+    const uint32_t candidates = quality.min_angle > 30 ? most_candidates : 5;
+    const double arc_step = 2.2 / (candidates - 1);
+    return {bound > 0 ? rounded((1 - 2e-7) / std::tan(bound)) : HUGE_VAL,
+            rounded((1 - 1e-5) / std::tan(fan)),
+            float((1 - 1e-5) / std::tan(std::max(fan, M_PI / 18))),
+            rounded(std::tan(2 * fan)),
+            rounded(0.475 / std::tan(fan / 2)),
+            rounded(0.5 / std::sin(1.02 * fan)),
+            rounded(0.5 / std::tan(1.02 * fan)),
+            rounded(std::min(1.0, 0.25 / std::pow(std::sin(fan), 2))),
+            unit,
+            unit * hard_floor_share,
+            rounded(std::cos(arc_step)),
+            rounded(std::sin(arc_step)),
+            candidates,
+            quality.min_angle > 30,
+            quality.conforming,
+            quality.max_area > 0 || quality.region_area_count > 0 || bool(quality.size_field),
+            quality.splits};
+}
+
+template <class Backend>
+class Refiner {
+public:
+    Refiner(Backend& backend, Triangulation& all, const Quality& quality,
+            StageMonitor<Backend>& monitor)
+        : backend_(backend),
+          all_(all),
+          quality_(quality),
+          monitor_(monitor),
+          first_(all.vertices.count()),
+          first_point_(all.next_point),
+          rules_(rules_for(quality, all.vertices.largest_coordinate)),
+          region_areas_(geo::upload(backend, quality.region_areas, quality.region_area_count)) {
+        if (!(rules_.unit > 1e-50 && rules_.unit < 1e50))
+            throw geo::Error(geo::join("the largest coordinate is ", rules_.unit,
+                                       "; refinement needs it from 1e-50 to 1e50"));
+        if (quality.size_field) field_ = quality.size_field.on(backend);
+    }
+
+    // Replaces the regions and the parts by those of the refined mesh.
+    void run(Regions& regions, Buffer<Part>& parts) {
+        start(std::exchange(regions, {}).view());
+        if (has_area_bound()) run_phase(Phase::divide);
+        bool is_complete = run_phase(Phase::mend);
+        monitor_.record("refine");
+        for (uint32_t pass = 0; pass < thinning_passes && is_complete; ++pass) {
+            if (pass > 0) smooth(pass);
+            monitor_.record("smooth");
+            run_phase(Phase::thin);
+            monitor_.record("thin");
+        }
+        if (is_complete) run_phase(Phase::mend); // flips can enlarge triangles, and fields change
+        regions.labels = finish_records();
+        number_steiner_points(parts);
+        monitor_.record("refine");
+    }
+
+    Buffer<SteinerPoint> steiner_points;
+    Shortfall shortfall;
+
+private:
+    AreaBounds areas() const { return {quality_.max_area, region_areas_}; }
+    bool has_area_bound() const { return quality_.max_area > 0 || region_areas_.size() > 0; }
+    Refining refining() {
+        return {all_.mesh(), all_.vertices.world, all_.vertices.grid,
+                vertices_,   triangles_,          all_.vertices.frame,
+                rules_};
+    }
+    uint32_t triangle_count() const { return 2 * pause_.vertex_count + 1; }
+    uint32_t most_vertices() const {
+        return first_ + pause_.removed +
+               uint32_t(std::min(quality_.max_steiner_points, max_points));
+    }
+
+    void start(const Labels& labels) {
+        pause_.vertex_count = first_;
+        triangles_ = {backend_, all_.faces.size()};
+        backend_.for_each(triangle_count(), StartRecords{all_.mesh(), labels, areas(), triangles_});
+        backend_.for_each(triangle_count(), FenceDomain{all_.mesh(), triangles_, false});
+        if (has_area_bound() && first_ + refuse_too_much(false) < most_vertices()) lay_lattice();
+        pause_.vertex_count = all_.vertices.count();
+        all_.vertices.on_grid = false;
+        backend_.for_each(triangle_count(), FenceDomain{all_.mesh(), triangles_, true});
+        make_room(size_t(pause_.vertex_count) +
+                  (quality_.min_angle > 0 ? size_t(first_) * 3 / 2 : 0) +
+                  (pause_.vertex_count >> 5) + 4096);
+        make_room_for_proposals((quality_.min_angle > 0 ? first_ / 2 : 0) +
+                                (pause_.vertex_count >> 7) + 1024);
+        backend_.for_each(pause_.vertex_count, StartVertices{first_, vertices_});
+        if (rules_.has_soft_floor) backend_.for_each(triangle_count(), SetFloors{refining()});
+    }
+
+    void lay_lattice() {
+        const Geometry geometry = all_.geometry();
+        const Buffer<LatticeRow> rows = geo::collect<LatticeRow>(
+            backend_, triangle_count(),
+            ListRows{all_.mesh(), geometry, triangles_, all_.vertices.frame.corner});
+        Buffer<uint32_t> offsets(backend_, rows.size() + 1, 0);
+        backend_.for_each(rows.size(), CountRowPoints{rows, offsets});
+        Buffer<Point> points(backend_, geo::counts_to_offsets(backend_, offsets));
+        Buffer<uint32_t> sources(backend_, points.size());
+        const Buffer<uint32_t> kept =
+            geo::select(backend_, points.size(),
+                        PlaceLatticePoints{all_.mesh(), geometry, rows, offsets, points, sources});
+        if (kept.size() == 0 || first_ + kept.size() > most_vertices()) return;
+        const Vertices lattice =
+            sort_vertices(backend_, geo::pick(backend_, std::exchange(points, {}), kept), false);
+        append_vertices(backend_, all_, {lattice.world.data(), lattice.count()});
+        triangles_.grow(backend_, all_.faces.size());
+        backend_.for_each(lattice.count(),
+                          InheritRecords{lattice.point_of, geo::pick(backend_, sources, kept),
+                                         first_, triangles_});
+        monitor_.record("lattice");
+        insert_vertices(backend_, all_, first_, monitor_);
+    }
+
+    // Returns about how many more points are needed.
+    uint64_t refuse_too_much(bool has_vertices) {
+        const Demand demand =
+            backend_.reduce(triangle_count(), EstimateDemand{refining(), has_vertices}, Demand{});
+        const uint64_t fitting =
+            std::min(max_points, backend_.memory_bytes() / bytes_per_refined_point);
+        if (first_ + std::min<uint64_t>(demand.points, quality_.max_steiner_points) <= fitting ||
+            demand.points == 0)
+            return demand.points;
+        const auto place = [](Point p) { return geo::join('(', p.x, ", ", p.y, ')'); };
+        throw geo::Error(geo::join(
+            demand.width > 0
+                ? geo::join("the segment from ", place(demand.a), " to ", place(demand.b),
+                            " has another only ", float(demand.width), " beside it, and the angle")
+                : geo::join("the size asked for around ", place(demand.a)),
+            " would need ", demand.points, " points or more; ", fitting,
+            fitting < max_points ? " fit in the memory" : " is the limit"));
+    }
+    void make_room(size_t vertex_count) {
+        vertex_count =
+            std::min(vertex_count, std::max(max_points, size_t(all_.vertices.count()) + 1));
+        grow(backend_, all_, vertex_count);
+        const size_t faces = all_.faces.size();
+        vertices_.grow(backend_, vertex_count), triangles_.grow(backend_, faces);
+        for (Buffer<TriangleId>& list : work_) list.grow(backend_, faces);
+        bids_ = {}, elected_ = {}, flips_[0] = {}, flips_[1] = {};
+        bids_ = {backend_, 3 * vertex_count},
+        elected_ = {backend_, 3 * vertex_count}, // one for each edge
+            flips_[0] = {backend_, faces}, flips_[1] = {backend_, faces};
+        clear_bids();
+    }
+    void make_room_for_proposals(size_t count) {
+        proposals_ = {}, findings_ = {};
+        proposals_ = {backend_, count}, findings_ = {backend_, count, 0xff};
+    }
+    void clear_bids() {
+        vertex_bids_ = {}, triangle_bids_ = {};
+        vertex_bids_ = {backend_, vertices_.size(), 0xff},
+        triangle_bids_ = {backend_, triangles_.size(), 0xff};
+    }
+    Queue<TriangleId> work() { return {work_[0], work_[1], work_counts_, pause_.round}; }
+
+    void start_list(Phase phase) {
+        const Buffer<uint32_t> listed =
+            geo::select(backend_, triangle_count(),
+                        StartList{refining(), phase, field_ && phase == Phase::mend, pause_.round});
+        pause_.listed = listed.size();
+        backend_.copy(work_[(pause_.round + 1) % 2].data(), listed.data(),
+                      listed.size() * sizeof(TriangleId));
+        backend_.copy(work_counts_.data() + (pause_.round + 1) % 3, &pause_.listed,
+                      sizeof pause_.listed);
+    }
+    // Returns false if the Steiner points ran out.
+    bool run_phase(Phase phase) {
+        start_list(phase);
+        for (uint64_t last_key = UINT64_MAX; pause_.listed > 0;) {
+            if (phase != Phase::thin && pause_.vertex_count == most_vertices()) return false;
+            if (field_ && phase == Phase::mend) apply_field();
+            const bool is_watched =
+                (field_ && phase == Phase::mend) || monitor_.is_traced() || last_key != UINT64_MAX;
+            run_rounds(phase, is_watched ? 1 : rounds_per_report,
+                       std::exchange(last_key, UINT64_MAX));
+            monitor_.show(phase == Phase::thin ? "thin" : "refine", all_.mesh(), all_.geometry(),
+                          Level::whole(pause_.vertex_count));
+            monitor_.report(pause_.vertex_count - first_, pause_.listed);
+            const uint32_t allowed =
+                phase == Phase::thin ? none : most_vertices() - pause_.vertex_count;
+            if (pause_.elected > allowed) last_key = allowed > 0 ? least_keys(allowed) : 0;
+            if (phase != Phase::thin &&
+                std::min(pause_.elected, allowed) > vertices_.size() - pause_.vertex_count) {
+                refuse_too_much(true);
+                make_room(2 * size_t(pause_.vertex_count) + pause_.elected);
+            }
+            if (std::min(pause_.elected, allowed) > proposals_.size())
+                make_room_for_proposals(size_t(pause_.elected) * 3 / 2);
+        }
+        return true;
+    }
+    void run_rounds(Phase phase, uint32_t count, uint64_t last_key) {
+        if ((pause_.round + 1) % rounds_per_clearing == 0) clear_bids();
+        count = std::min(count, rounds_per_clearing - (pause_.round + 1) % rounds_per_clearing);
+        Buffer<uint32_t> counts(backend_, 9, 0);
+        Buffer<Pause> pause = geo::upload(backend_, &pause_, 1);
+        const Round round{refining(),
+                          phase,
+                          last_key,
+                          vertex_bids_,
+                          triangle_bids_,
+                          work(),
+                          {flips_[0], flips_[1], {counts.data(), 3}, 1},
+                          {bids_, bids_, {counts.data() + 3, 3}},
+                          {elected_, elected_, {counts.data() + 6, 3}},
+                          findings_,
+                          proposals_,
+                          pause.data()};
+        backend_.run_rounds(8 * std::min(triangles_.size(), 1U << 24),
+                            RefinementRounds{round, pause_.round + count,
+                                             std::min(vertices_.size(), most_vertices())});
+        pause_ = geo::read(backend_, pause.data());
+    }
+    // The last of the `count` least keys among the elected, without its round.
+    uint64_t least_keys(uint32_t count) {
+        std::vector<Bid> bids = geo::download(backend_, elected_.data(), pause_.elected);
+        std::nth_element(bids.begin(), bids.begin() + count - 1, bids.end(),
+                         [](const Bid& a, const Bid& b) { return a.key < b.key; });
+        return bids[count - 1].key << 8;
+    }
+    void apply_field() {
+        const Span<const TriangleId> listed{work_[(pause_.round + 1) % 2].data(), pause_.listed};
+        Buffer<Point> centroids(backend_, listed.size);
+        Buffer<double> field(backend_, listed.size);
+        backend_.for_each(listed.size, FindCentroids{refining(), listed, centroids});
+        field_(centroids, field);
+        const uint32_t i =
+            geo::find_first(backend_, listed.size, ApplyField{refining(), areas(), listed, field});
+        if (i == none) return;
+        const Point p = geo::read(backend_, centroids.data() + i);
+        throw geo::Error(geo::join("the size field is not positive at (", p.x, ", ", p.y, ')'));
+    }
+
+    void smooth(uint32_t pass) {
+        Buffer<Turn, VertexId> turns(backend_, pause_.vertex_count, 0xff);
+        backend_.for_each(triangle_count(), DealTurns{refining(), pass, turns});
+        for (uint32_t turn = 0; turn < smoothing_turns; ++turn) {
+            const Buffer<uint32_t> vertices =
+                geo::select(backend_, turns.size(), HasTurn{turns, turn});
+            backend_.for_each(vertices.size(), Smooth{refining(), turns, vertices});
+        }
+        flip_to_delaunay(backend_, all_.mesh(), all_.geometry(), Level::whole(pause_.vertex_count),
+                         geo::select(backend_, triangle_count(), IsSmoothed{all_.mesh(), turns}));
+    }
+
+    Buffer<uint32_t> finish_records() {
+        all_.faces.shrink(triangle_count());
+        Buffer<uint32_t> labels(backend_, triangle_count());
+        Buffer<uint64_t> counts(backend_, size_t(Excuse::precision) + 1, 0);
+        backend_.for_each(triangle_count(), FinishRecords{refining(), labels, counts});
+        const std::vector<uint64_t> by_excuse = geo::download(backend_, counts);
+        shortfall = {by_excuse[size_t(Excuse::small_input_angle)],
+                     by_excuse[size_t(Excuse::unsplit_segment)], by_excuse[size_t(Excuse::none)],
+                     by_excuse[size_t(Excuse::floor)], by_excuse[size_t(Excuse::precision)]};
+        triangles_ = {}, findings_ = {}, proposals_ = {}, bids_ = {}, elected_ = {},
+        triangle_bids_ = {};
+        return labels;
+    }
+    void number_steiner_points(Buffer<Part>& parts) {
+        Vertices& vertices = all_.vertices;
+        const Buffer<uint32_t> old =
+            geo::select(backend_, pause_.vertex_count, IsSteinerPoint{vertices_});
+        const Vertices sorted =
+            sort_vertices(backend_, geo::pick(backend_, vertices.world, old), false);
+        Buffer<VertexId, VertexId> new_number(backend_, pause_.vertex_count);
+        Buffer<uint64_t> line_keys(backend_, old.size());
+        steiner_points = {backend_, old.size()};
+        backend_.for_each(old.size(), DescribeSteinerPoints{sorted.world, sorted.point_of, old,
+                                                            vertices_, vertices.point_of, first_,
+                                                            new_number, steiner_points, line_keys});
+        backend_.for_each(triangle_count(), RenumberCorners{all_.mesh(), first_, new_number});
+        vertices.grid.shrink(first_), vertices.world.shrink(first_),
+            vertices.point_of.shrink(first_);
+        all_.next_point = first_point_;
+        const uint32_t faces = all_.faces.size();
+        append_vertices(backend_, all_, {sorted.world.data(), sorted.count()});
+        all_.faces.grow(backend_,
+                        faces); // merged vertices have left their triangles' numbers in use
+
+        if (parts.size() == 0) return;
+        const Buffer<uint32_t> on_lines =
+            geo::select(backend_, old.size(), IsOnLine{steiner_points});
+        const Buffer<uint64_t> keys =
+            sort_unique(backend_, geo::pick(backend_, line_keys, on_lines));
+        Buffer<uint64_t> split_points(backend_, on_lines.size());
+        backend_.for_each(on_lines.size(),
+                          SplitLines{on_lines, line_keys, keys, first_, split_points});
+        parts = divide_parts(backend_, all_.geometry(), parts, keys, std::move(split_points));
+    }
+
+    Backend& backend_;
+    Triangulation& all_;
+    const Quality& quality_;
+    StageMonitor<Backend>& monitor_;
+    const uint32_t first_, first_point_; // the first Steiner point's vertex, and its number
+    const Rules rules_;
+    const Buffer<double> region_areas_;
+    SizeField::Areas field_;
+    Pause pause_{};
+    Buffer<VertexRecord, VertexId> vertices_;
+    Buffer<TriangleRecord, TriangleId> triangles_;
+    Buffer<uint64_t, VertexId> vertex_bids_;
+    Buffer<uint64_t, TriangleId> triangle_bids_;
+    Buffer<TriangleId> work_[2], flips_[2];
+    Buffer<uint32_t> work_counts_{backend_, 3, 0};
+    Buffer<Bid> bids_, elected_;
+    Buffer<Findings> findings_;
+    Buffer<Proposal> proposals_;
+};
+
+// ---- Refinement: filling the hull again --------------------------------------------------------
+//
+// Queries and the checker need the carved triangles too. The constrained Delaunay mesh is unique,
+// so building it anew from the refined vertices and edges gives the same domain, and the rest.
+
+// One thread per triangle. It emits its constrained half-edges, each with its label as its segment.
+struct ListFences {
+    Mesh mesh;
+    Labels labels; // only read
+
+    GEO_HD void operator()(uint32_t t, geo::Emitter<Part>& emit) const {
+        for (uint32_t k = 0; k < 3; ++k) {
+            const HalfEdge h = edge_of(TriangleId(t), k);
+            if (mesh.is_constrained(h))
+                emit({mesh.origin(h), mesh.origin(next(h)), labels.of(TriangleId(t))});
+        }
+    }
+};
+
+// One thread per part.
+struct TakeEnds {
+    Span<const Part> parts;
+    Span<VertexPair> ends;
+
+    GEO_HD void operator()(uint32_t i) const { ends[i] = {parts[i].from, parts[i].to}; }
+};
+
+// One thread per fence.
+struct LabelByFence {
+    ConstrainedEdges fences;
+    Labels labels;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const HalfEdge h = fences.lower_half(i);
+        const TriangleId t = triangle_of(fences.runs_along_lower_half(i) ? h : fences.mesh.twin(h));
+        geo::store(labels.labels[labels.region(t)], fences.parts[i].segment);
+    }
+};
+
+template <class Backend>
+void fill_hull(Backend& backend, Triangulation& all, Regions& regions, const Buffer<Part>& parts) {
+    const Buffer<Part> fences =
+        geo::collect<Part>(backend, all.faces.size(), ListFences{all.mesh(), regions.view()});
+    Buffer<VertexPair> ends(backend, size_t(fences.size()) + parts.size());
+    backend.for_each(fences.size(), TakeEnds{fences, ends});
+    backend.for_each(parts.size(), TakeEnds{parts, {ends.data() + fences.size(), parts.size()}});
+    const Options unwatched;
+    StageMonitor<Backend> monitor(backend, unwatched);
+    build_delaunay(backend, all, monitor);
+    Constraints<Backend> constraints(backend, all, unwatched.crossings_per_batch, monitor);
+    const uint32_t count = ends.size();
+    constraints.insert(std::move(ends));
+    if (constraints.have_crossed() || constraints.take_parts().size() != count)
+        throw geo::Error("two boundaries of the refined mesh touch within rounding");
+    regions = {geo::indices(backend, all.faces.size()), {backend, all.faces.size(), 0xff}};
+    backend.for_each(all.faces.size(),
+                     UniteRegions{all.mesh(), Domain::enclosed, regions.view().regions});
+    backend.for_each(fences.size(), LabelByFence{{all.mesh(), fences,
+                                                  find_lower_halves(backend, all.mesh(), fences)},
+                                                 regions.view()});
+}
+
+// ---- Terrain -----------------------------------------------------------------------------------
+//
+// Greedy insertion (Garland and Heckbert 1995): the caller's points are samples, and the mesh grows
+// by those that it misses most, until it is within a given height of all. In each round a triangle
+// finds its worst sample, and inserts it if no neighbour has a worse one. Only the samples of
+// triangles that have changed are looked at again.
+//
+// Before: the constrained Delaunay mesh of the hull's corners and the segments' ends.
+// After:  the same with some more samples. Parts may have to be split at them.
+
+// The samples farthest along eight directions, counter-clockwise, each packed under its distance.
+struct Octagon {
+    uint64_t extremes[8];
+
+    GEO_HD VertexId corner(uint32_t k) const { return VertexId(geo::low_half(extremes[k % 8])); }
+};
+
+struct FindOctagon {
+    Geometry geometry;
+
+    GEO_HD Octagon operator()(uint32_t v) const {
+        const auto x = uint32_t(geometry.grid[VertexId(v)].x),
+                   y = uint32_t(geometry.grid[VertexId(v)].y);
+        const uint32_t left = (1U << grid_bits) - x, down = (1U << grid_bits) - y;
+        return {{geo::pack(x, v), geo::pack(x + y, v), geo::pack(y, v), geo::pack(left + y, v),
+                 geo::pack(left, v), geo::pack(left + down, v), geo::pack(down, v),
+                 geo::pack(x + down, v)}};
+    }
+    GEO_HD static Octagon combine(Octagon a, const Octagon& b) {
+        for (int k = 0; k < 8; ++k) a.extremes[k] = geo::greater(a.extremes[k], b.extremes[k]);
+        return a;
+    }
+};
+
+// What is strictly inside the octagon is not on the hull (Akl and Toussaint).
+struct MayBeOnHull {
+    Geometry geometry;
+    Octagon octagon;
+
+    GEO_HD bool operator()(uint32_t v) const {
+        bool has_side = false;
+        for (uint32_t k = 0; k < 8; ++k) {
+            if (octagon.corner(k) == octagon.corner(k + 1)) continue;
+            if (geometry.orient2d(octagon.corner(k), octagon.corner(k + 1), VertexId(v)) <= 0)
+                return true;
+            has_side = true;
+        }
+        return !has_side;
+    }
+};
+
+// One thread per triangle of the candidates' mesh. From an edge of the hull it turns to the next.
+struct KeepHullCorners {
+    Mesh mesh;
+    Geometry geometry;
+    Span<const uint32_t> sample_of; // by vertex
+    Span<uint32_t> is_kept;         // by sample
+
+    GEO_HD void operator()(uint32_t t) const {
+        for (uint32_t k = 0; k < 3 && mesh.is_finite(TriangleId(t)); ++k) {
+            const HalfEdge h = edge_of(TriangleId(t), k);
+            HalfEdge g = mesh.twin(h);
+            if (mesh.is_finite(triangle_of(g))) continue;
+            while (!mesh.is_finite(triangle_of(g))) g = mesh.twin(prev(g));
+            if (geometry.orient2d(mesh.origin(h), mesh.origin(g), mesh.origin(next(g))) > 0)
+                is_kept[sample_of[uint32_t(mesh.origin(g))]] = 1;
+        }
+    }
+};
+
+// One thread per segment.
+struct KeepEnds {
+    Span<const VertexPair> segments;
+    Span<uint32_t> is_kept;
+
+    GEO_HD void operator()(uint32_t s) const {
+        geo::store(is_kept[uint32_t(segments[s].from)], 1U),
+            geo::store(is_kept[uint32_t(segments[s].to)], 1U);
+    }
+};
+
+struct IsSet {
+    Span<const uint32_t> flags;
+
+    GEO_HD bool operator()(uint32_t i) const { return flags[i] != 0; }
+};
+
+// One thread per segment.
+struct RenumberEnds {
+    Span<const uint32_t> kept_before;
+    Span<VertexPair> segments;
+
+    GEO_HD void operator()(uint32_t s) const {
+        segments[s] = {VertexId(kept_before[uint32_t(segments[s].from)]),
+                       VertexId(kept_before[uint32_t(segments[s].to)])};
+    }
+};
+
+// Heights are kept as sortable integers, so that the lowest at a place is an atomic minimum.
+
+struct HasNoHeight {
+    Span<const double> heights;
+
+    GEO_HD bool operator()(uint32_t i) const { return !(fabs(heights[i]) <= DBL_MAX); }
+};
+
+// One thread per point.
+struct LowerSamples {
+    Span<const double> heights;
+    Span<const VertexId> sample_of;
+    Span<uint64_t> lowest;
+
+    GEO_HD void operator()(uint32_t i) const {
+        geo::atomic_min(lowest[uint32_t(sample_of[i])], sortable(heights[i]));
+    }
+};
+
+// One thread per part at a crossing. The lowest line counts.
+struct LowerCrossings {
+    Geometry geometry;
+    Span<const Part> parts;
+    Span<const Point> points;
+    Span<const Segment> segments;
+    Span<const double> heights;
+    Span<uint64_t> lowest; // by vertex
+
+    GEO_HD void operator()(uint32_t i) const {
+        if (uint32_t(parts[i].from) < geometry.sorted_count) return;
+        const auto [a, b] = segments[parts[i].segment];
+        const Real t = parameter_of(points[a], points[b], geometry.world[parts[i].from]);
+        geo::atomic_min(lowest[uint32_t(parts[i].from)],
+                        sortable(((1 - t) * heights[a] + t * heights[b]).value));
+    }
+};
+
+// One thread per crossing. It says whether that is a new point. If it falls on a sample, it becomes
+// that sample. All samples of one cell are side by side.
+struct AdoptSamples {
+    Geometry geometry, samples;
+    Table<VertexId, const uint32_t> point_of_sample;
+    Span<const uint64_t> sample_heights;
+    Table<VertexId, uint32_t> point_of;
+    Span<uint64_t> heights;
+
+    GEO_HD bool operator()(uint32_t k) const {
+        const auto v = VertexId(geometry.sorted_count + k);
+        const uint64_t key = morton_key(geometry.grid[v]);
+        const auto key_of_sample = [&](uint32_t s) {
+            return morton_key(samples.grid[VertexId(s)]);
+        };
+        uint32_t s = geo::partition_point(samples.grid.size,
+                                          [&](uint32_t j) { return key_of_sample(j) < key; });
+        for (; s < samples.grid.size && key_of_sample(s) == key; ++s) {
+            if (max_distance(samples.world[VertexId(s)], geometry.world[v]) > 0) continue;
+            point_of[v] = point_of_sample[VertexId(s)], heights[uint32_t(v)] = sample_heights[s];
+            return false;
+        }
+        return true;
+    }
+};
+
+// One thread per triangle. It compares its corners with those of the round before.
+struct FindChanges {
+    Mesh mesh;
+    uint32_t old_count;
+    Table<TriangleId, Triple<VertexId>> seen;
+    Table<TriangleId, uint8_t> has_changed;
+    Table<TriangleId, uint64_t> worst;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const auto t = TriangleId(i);
+        const Triple<VertexId> now = mesh.faces[t].corners;
+        has_changed[t] = uint8_t(i >= old_count || now.at[0] != seen[t].at[0] ||
+                                 now.at[1] != seen[t].at[1] || now.at[2] != seen[t].at[2]);
+        if (has_changed[t] != 0) seen[t] = now, worst[t] = 0;
+    }
+};
+
+// One thread per sample. One whose triangle has changed walks to its new one, and bids there with
+// the upper half of its error and its own number. A sample on an edge belongs to the side on which
+// that runs from the lower vertex to the higher.
+struct MeasureSamples {
+    Mesh mesh;
+    NearbyEdges nearby;
+    Geometry samples;
+    Span<const uint64_t> sample_heights, heights;
+    Table<TriangleId, const uint8_t> has_changed;
+    double max_error;
+    Span<Location> location_of; // by sample: none at first, and no_edge once it is at a vertex
+    Table<TriangleId, uint64_t> worst;
+
+    GEO_HD Location locate(Site p, HalfEdge start) const {
+        const Geometry& geometry = nearby.geometry;
+        const auto side = [&](Site a, Site b) {
+            return geometry.side(a, b, p.at, samples.world[p.v]);
+        };
+        const Location h =
+            walk(mesh, geometry, start, UINT32_MAX, side, [](TriangleId) { return true; });
+        if (slot_of(h) == interior) return h;
+        const VertexId a = mesh.origin(h), b = mesh.origin(next(h));
+        if (max_distance(geometry.world[a], samples.world[p.v]) == 0 ||
+            max_distance(geometry.world[b], samples.world[p.v]) == 0)
+            return no_edge;
+        return a > b && mesh.is_finite(triangle_of(mesh.twin(h))) ? mesh.twin(h) : h;
+    }
+    GEO_HD Real height_at(TriangleId t, Point p) const {
+        auto [u, v, w] = mesh.faces[t].corners.at;
+        while (u > v || u > w) geo::swap_values(u, v), geo::swap_values(v, w);
+        const Point a = nearby.geometry.world[u], b = nearby.geometry.world[v],
+                    c = nearby.geometry.world[w];
+        Real whole = cross(between(a, b), between(a, c)),
+             of_b = cross(between(a, p), between(a, c)), of_c = cross(between(a, b), between(a, p));
+        if (whole < Real(max_distance(a, b)) * max_distance(a, c) * 0x1p-16) // a sliver
+            whole = precise_cross(a, b, c).head, of_b = precise_cross(a, p, c).head,
+            of_c = precise_cross(a, b, p).head;
+        const Real base = from_sortable(heights[uint32_t(u)]);
+        return base + (of_b * (from_sortable(heights[uint32_t(v)]) - base) +
+                       of_c * (from_sortable(heights[uint32_t(w)]) - base)) /
+                          whole;
+    }
+    GEO_HD void operator()(uint32_t s) const {
+        const Location old = location_of[s];
+        if (old == no_edge || (old != HalfEdge(none) && has_changed[triangle_of(old)] == 0)) return;
+        const Site p = samples.site(VertexId(s));
+        const Location location = location_of[s] =
+            locate(p, old != HalfEdge(none) ? edge_of(triangle_of(old), 0) : nearby.near(p.at));
+        if (location == no_edge) return;
+        const double z = from_sortable(sample_heights[s]),
+                     error = fabs((height_at(triangle_of(location), samples.world[p.v]) - z).value);
+        if (error <= max_error + geo::multiply(fabs(z), rounding_share)) return;
+        const uint64_t bid = geo::pack(geo::high_half(geo::bit_cast<uint64_t>(error)) + 1, s);
+        if (bid > geo::load(worst[triangle_of(location)]))
+            geo::atomic_max(worst[triangle_of(location)], bid);
+    }
+};
+
+// One thread per triangle.
+struct ChooseSamples {
+    Mesh mesh;
+    Table<TriangleId, const uint64_t> worst;
+    Span<uint64_t> chosen;
+    uint32_t* count;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const auto t = TriangleId(i);
+        if (worst[t] == 0) return;
+        for (uint32_t k = 0; k < 3; ++k) {
+            if (worst[triangle_of(mesh.twin(edge_of(t, k)))] > worst[t]) return;
+        }
+        chosen[geo::take_number(*count)] = geo::low_half(worst[t]);
+    }
+};
+
+// One thread per chosen sample, in order.
+struct AdoptChosen {
+    Span<const uint64_t> chosen;
+    Geometry samples;
+    Table<VertexId, const uint32_t> point_of_sample;
+    Span<const uint64_t> sample_heights;
+    uint32_t first;
+    Table<VertexId, GridPoint> grid;
+    Table<VertexId, Point> world;
+    Table<VertexId, uint32_t> point_of;
+    Span<uint64_t> heights;
+    Span<Location> location_of_sample, locations;
+    Span<VertexId> vertices;
+
+    GEO_HD void operator()(uint32_t k) const {
+        const auto s = VertexId(chosen[k]), v = vertices[k] = VertexId(first + k);
+        grid[v] = samples.grid[s], world[v] = samples.world[s], point_of[v] = point_of_sample[s];
+        heights[first + k] = sample_heights[uint32_t(s)];
+        locations[k] = location_of_sample[uint32_t(s)], location_of_sample[uint32_t(s)] = no_edge;
+    }
+};
+
+template <class Backend>
+class Terrain {
+public:
+    // Takes the vertices as its samples, and leaves those that the mesh must have, with the
+    // segments in their numbers.
+    Terrain(Backend& backend, Triangulation& all, Buffer<double> heights,
+            Buffer<VertexPair>& segments, StageMonitor<Backend>& monitor)
+        : backend_(backend),
+          all_(all),
+          monitor_(monitor),
+          samples_(std::move(all.vertices)),
+          given_(std::move(heights)),
+          sample_heights_(backend, samples_.count(), 0xff) {
+        if (const uint32_t i = geo::find_first(backend, given_.size(), HasNoHeight{given_});
+            i != none)
+            throw geo::Error(geo::join("the height of point ", i, " is not finite"));
+        backend.for_each(given_.size(), LowerSamples{given_, samples_.vertex_of, sample_heights_});
+        Buffer<uint32_t> is_kept = keep_hull_corners();
+        backend.for_each(segments.size(), KeepEnds{segments, is_kept});
+        const Buffer<uint32_t> kept = geo::select(backend, is_kept.size(), IsSet{is_kept});
+        if (segments.size() > 0) backend.exclusive_scan(is_kept);
+        backend.for_each(segments.size(), RenumberEnds{is_kept, segments});
+        all.vertices = some_samples(kept);
+        heights_ = geo::pick(backend, sample_heights_, kept);
+        monitor.record("terrain");
+    }
+
+    // Gives the crossings their heights, and returns those that are no samples.
+    Buffer<uint32_t> adopt_crossings(const Buffer<Part>& parts, const Buffer<Point>& points,
+                                     const Buffer<Segment>& segments) {
+        const uint32_t count = all_.vertices.count() - heights_.size();
+        heights_.append(backend_, {backend_, count, 0xff});
+        backend_.for_each(parts.size(), LowerCrossings{all_.geometry(), parts, points, segments,
+                                                       given_, heights_});
+        return geo::select(backend_, count,
+                           AdoptSamples{all_.geometry(), samples_.geometry(), samples_.point_of,
+                                        sample_heights_, all_.vertices.point_of, heights_});
+    }
+
+    void approximate(double max_error) {
+        const WalkStarts starts = find_walk_starts(backend_, all_.mesh(), all_.geometry());
+        Buffer<Location> location_of(backend_, samples_.count(), 0xff);
+        Buffer<Triple<VertexId>, TriangleId> seen;
+        Buffer<uint64_t, TriangleId> worst;
+        while (true) {
+            const uint32_t old_count = seen.size(), count = all_.faces.size();
+            Buffer<uint8_t, TriangleId> has_changed(backend_, count);
+            seen.grow(backend_, count), worst.grow(backend_, count);
+            backend_.for_each(count, FindChanges{all_.mesh(), old_count, seen, has_changed, worst});
+            backend_.for_each(samples_.count(),
+                              MeasureSamples{all_.mesh(), starts.view(all_.geometry()),
+                                             samples_.geometry(), sample_heights_, heights_,
+                                             has_changed, max_error, location_of, worst});
+            const Buffer<uint64_t> chosen = choose(worst);
+            if (chosen.size() == 0) return monitor_.record("terrain");
+            insert(chosen, location_of);
+            monitor_.show("terrain", all_.mesh(), all_.geometry(), all_.whole());
+            monitor_.report(all_.vertices.count(), chosen.size());
+        }
+    }
+
+private:
+    Vertices some_samples(const Buffer<uint32_t>& chosen) {
+        Vertices some{samples_.frame,
+                      samples_.greatest_x,
+                      samples_.largest_coordinate,
+                      chosen.size(),
+                      samples_.on_grid,
+                      {backend_, chosen.size()},
+                      {backend_, chosen.size()},
+                      {backend_, chosen.size()},
+                      {}};
+        const auto take = [&](auto& to, const auto& from) {
+            using T = std::decay_t<decltype(*from.data())>;
+            backend_.for_each(chosen.size(),
+                              geo::Pick<T>{{from.data(), from.size()}, chosen, to.data()});
+        };
+        take(some.grid, samples_.grid), take(some.world, samples_.world),
+            take(some.point_of, samples_.point_of);
+        return some;
+    }
+    Buffer<uint32_t> keep_hull_corners() {
+        const Geometry geometry = samples_.geometry();
+        const Octagon octagon = backend_.reduce(samples_.count(), FindOctagon{geometry}, Octagon{});
+        const Buffer<uint32_t> candidates =
+            geo::select(backend_, samples_.count(), MayBeOnHull{geometry, octagon});
+        Triangulation outer{some_samples(candidates), {}, 0};
+        const Options unwatched;
+        StageMonitor<Backend> monitor(backend_, unwatched);
+        build_delaunay(backend_, outer, monitor);
+        Buffer<uint32_t> is_kept(backend_, samples_.count(), 0);
+        backend_.for_each(outer.faces.size(),
+                          KeepHullCorners{outer.mesh(), outer.geometry(), candidates, is_kept});
+        return is_kept;
+    }
+    // In Morton order.
+    Buffer<uint64_t> choose(const Buffer<uint64_t, TriangleId>& worst) {
+        Buffer<uint64_t> chosen(backend_, worst.size());
+        Buffer<uint32_t> count(backend_, 1, 0);
+        backend_.for_each(worst.size(), ChooseSamples{all_.mesh(), worst, chosen, count.data()});
+        chosen.shrink(geo::read(backend_, count.data()));
+        Buffer<uint32_t> unused(backend_, chosen.size(), 0);
+        backend_.sort_by_key(chosen, unused, 1 + geo::highest_bit(samples_.count()));
+        return chosen;
+    }
+    void insert(const Buffer<uint64_t>& chosen, Buffer<Location>& location_of) {
+        Vertices& vertices = all_.vertices;
+        const uint32_t first = vertices.count(), count = chosen.size();
+        grow(backend_, all_, size_t(first) + count);
+        heights_.grow(backend_, vertices.count());
+        Buffer<Location> locations(backend_, count);
+        Buffer<VertexId> added(backend_, count);
+        backend_.for_each(
+            count, AdoptChosen{chosen, samples_.geometry(), samples_.point_of, sample_heights_,
+                               first, vertices.grid, vertices.world, vertices.point_of, heights_,
+                               location_of, locations, added});
+        flip_to_delaunay(
+            backend_, all_.mesh(), all_.geometry(), all_.whole(),
+            insert_in_rounds(backend_, all_.mesh(), all_.geometry(), added, locations));
+    }
+
+    Backend& backend_;
+    Triangulation& all_;
+    StageMonitor<Backend>& monitor_;
+    const Vertices samples_;
+    const Buffer<double> given_;                // by point
+    Buffer<uint64_t> sample_heights_, heights_; // by sample, and by vertex
+};
+
+// ---- Angles ------------------------------------------------------------------------------------
+
+struct AngleTally {
+    double greatest_cot;
+    Point at;
+    uint32_t histogram[std::tuple_size_v<decltype(Angles::histogram)>];
+};
+
+// One thread per triangle of the result.
+struct TallyAngles {
+    static constexpr uint32_t bins = sizeof(AngleTally::histogram) / sizeof(uint32_t);
+    Mesh mesh;
+    Geometry geometry;
+    Span<const HalfEdge> firsts;
+    double cots[bins]; // of the angle at which each bin starts
+
+    GEO_HD AngleTally operator()(uint32_t i) const {
+        const Shape s(mesh, geometry.world, triangle_of(firsts[i]));
+        const Real cot = s.apex_dot() / s.twice_area();
+        AngleTally tally{cot > 0 ? cot.value : HUGE_VAL, s.c, {}};
+        for (uint32_t k = 0; k < bins; ++k)
+            tally.histogram[k] = uint32_t(tally.greatest_cot <= cots[k] &&
+                                          (k + 1 == bins || tally.greatest_cot > cots[k + 1]));
+        return tally;
+    }
+    GEO_HD static AngleTally combine(const AngleTally& a, const AngleTally& b) {
+        AngleTally sum = a.greatest_cot > b.greatest_cot ||
+                                 (a.greatest_cot == b.greatest_cot && precedes(a.at, b.at))
+                             ? a
+                             : b;
+        for (uint32_t k = 0; k < bins; ++k) sum.histogram[k] = a.histogram[k] + b.histogram[k];
+        return sum;
+    }
+};
+
+template <class Backend>
+Angles measure_angles(Backend& backend, Mesh mesh, const Geometry& geometry,
+                      const Buffer<HalfEdge>& firsts) {
+    TallyAngles fold{mesh, geometry, firsts, {HUGE_VAL}};
+    for (uint32_t k = 1; k < fold.bins; ++k)
+        fold.cots[k] = (1 + 1e-12) / std::tan(k * Angles::bin_degrees * M_PI / 180);
+    const AngleTally tally = backend.reduce(firsts.size(), fold, AngleTally{});
+    Angles angles{
+        firsts.size() > 0 ? std::atan2(1, tally.greatest_cot) * 180 / M_PI : 0, tally.at, {}};
+    std::copy_n(tally.histogram, fold.bins, angles.histogram.begin());
+    return angles;
 }
 
 // ---- Output ------------------------------------------------------------------------------------
@@ -4562,7 +7781,9 @@ struct WriteTopology {
     Span<Triangle> neighbours;
     Table<HalfEdge, uint32_t> edge_number; // by the lower half
 
-    GEO_HD uint32_t beyond(HalfEdge h) const { return number_of[triangle_of(point.mesh.twin(h))]; }
+    GEO_HD uint32_t beyond(HalfEdge h) const {
+        return point.mesh.twin(h) != no_edge ? number_of[triangle_of(point.mesh.twin(h))] : none;
+    }
     GEO_HD void operator()(uint32_t i, geo::Emitter<Edge>& emit) const {
         HalfEdge h = firsts[i];
         neighbours[i] = {beyond(next(h)), beyond(prev(h)), beyond(h)};
@@ -4584,46 +7805,43 @@ struct WriteSubsegments {
     Span<uint64_t> keys;
 
     GEO_HD void operator()(uint32_t i) const {
-        const uint32_t edge = edge_number.size > 0 ? edge_number[constrained.lower_half(i)] : none;
-        const HalfEdge h = constrained.directed(i);
-        subsegments[i] = {point(h), point(next(h)), constrained.segment(i), edge};
-        keys[i] = constrained.segment(i);
-        if (edge != none) geo::atomic_min(edges[edge].segment, constrained.segment(i));
+        const auto [from, to, segment] = constrained.parts[i];
+        const bool has_edge = edge_number.size > 0 && constrained.lower_half(i) != no_edge;
+        const uint32_t edge = has_edge ? edge_number[constrained.lower_half(i)] : none;
+        subsegments[i] = {point.point_of[from], point.point_of[to], segment, edge};
+        keys[i] = segment;
+        if (edge != none) geo::atomic_min(edges[edge].segment, segment);
     }
 };
 
-// One thread per part of a segment.
+// One thread per part. A crossing is inside its segments, so each has a part that leaves it.
 struct FindFirstSegments {
-    Span<const uint64_t> keys;
-    Span<const uint32_t> segments;
-    Table<VertexId, uint32_t> first_segment;
+    Span<const Part> parts;
+    uint32_t first;
+    Span<uint32_t> first_segment; // by crossing
 
-    GEO_HD void operator()(uint32_t s) const {
-        for (const VertexId v : {pair_with(keys[s]).from, pair_with(keys[s]).to})
-            geo::atomic_min(first_segment[v], segments[s] & ~SegmentParts::reversed);
+    GEO_HD void operator()(uint32_t i) const {
+        const uint32_t k = uint32_t(parts[i].from) - first;
+        if (k < first_segment.size) geo::atomic_min(first_segment[k], parts[i].segment);
     }
 };
 
-// One thread per new vertex.
+// One thread per crossing.
 struct WriteCrossings {
     Geometry geometry;
-    Span<const uint32_t> added;
-    Table<VertexId, const uint32_t> first_segment;
+    Span<const uint32_t> chosen, first_segment; // among the added vertices; by those
     Span<const Point> points;
     Span<const Segment> segments;
     Span<Crossing> crossings;
+    Table<VertexId, uint32_t> point_of;
 
-    GEO_HD static double fraction(double from, double to, double at) {
-        return fabs(to - from) <= DBL_MAX ? (at - from) / (to - from)
-                                          : (at / 2 - from / 2) / (to / 2 - from / 2);
-    }
     GEO_HD void operator()(uint32_t k) const {
-        const uint32_t s = first_segment[VertexId(added[k])];
-        const Point p = geometry.world[VertexId(added[k])], a = points[segments[s].a],
-                    b = points[segments[s].b];
-        const double t =
-            fabs(b.x - a.x) >= fabs(b.y - a.y) ? fraction(a.x, b.x, p.x) : fraction(a.y, b.y, p.y);
-        crossings[k] = {p, geo::lesser(geo::greater(t, 0.0), 1.0), s};
+        const auto v = VertexId(geometry.sorted_count + chosen[k]);
+        const uint32_t s = first_segment[chosen[k]];
+        crossings[k] = {
+            geometry.world[v],
+            parameter_of(points[segments[s].a], points[segments[s].b], geometry.world[v]), s};
+        point_of[v] = points.size + k;
     }
 };
 
@@ -4648,7 +7866,7 @@ struct Index {
     std::weak_ptr<geo::Pool> pool; // of the context
     Vertices vertices;
     Buffer<Face, TriangleId> faces; // empty if there are no triangles
-    Buffer<HalfEdge, VertexId> edge_at;
+    WalkStarts starts;
     Buffer<uint32_t, VertexId> first_at; // the first triangle of the result at each vertex
     Buffer<HalfEdge> firsts;             // of the result's triangles
 };
@@ -4772,7 +7990,7 @@ geo::Output<Barycentric> locate_on(Backend& backend, const Result& result, const
     Buffer<Barycentric> found(backend, count);
     const Geometry geometry = index.vertices.geometry();
     WalkToQueries step{{index.faces},
-                       {geometry, index.edge_at},
+                       index.starts.view(geometry),
                        index.vertices.frame,
                        index.first_at,
                        index.firsts,
@@ -4809,16 +8027,13 @@ inline geo::Error no_such_point(uint32_t s, Segment segment, size_t point_count)
 }
 
 // One thread per segment.
-struct MakeParts {
+struct FindEnds {
     Span<const Segment> segments;
     Span<const VertexId> vertex_of;
-    Span<uint64_t> keys;
-    Span<uint32_t> numbers;
+    Span<VertexPair> ends;
 
     GEO_HD void operator()(uint32_t s) const {
-        const VertexId a = vertex_of[segments[s].a], b = vertex_of[segments[s].b];
-        keys[s] = key_of(a, b);
-        numbers[s] = s | (a > b ? SegmentParts::reversed : 0);
+        ends[s] = {vertex_of[segments[s].a], vertex_of[segments[s].b]};
     }
 };
 
@@ -4888,24 +8103,46 @@ struct Turns {
     }
 };
 
+inline void refuse_bad_options(const Options& options) {
+    const Quality& quality = options.quality;
+    if (!(quality.min_angle >= 0 && quality.min_angle <= Quality::greatest_angle))
+        throw geo::Error(geo::join("the least angle is ", quality.min_angle,
+                                   "; refinement ends only for 0 to ", Quality::greatest_angle,
+                                   " degrees"));
+    if (!(quality.max_area >= 0))
+        throw geo::Error(geo::join("the greatest area is ", quality.max_area));
+    geo::refuse_bad_array(quality.region_areas, quality.region_area_count, max_segments,
+                          "region areas");
+    if (options.max_error && !(*options.max_error >= 0))
+        throw geo::Error(geo::join("the greatest error is ", *options.max_error));
+    if (int(quality.is_asked_for()) + int(options.max_error.has_value()) +
+            int(options.max_edge > 0) >
+        1)
+        throw geo::Error(
+            "of a bound on quality, a greatest error and a greatest edge, only one can be asked "
+            "for");
+}
+
 template <class Backend>
 class Pipeline {
 public:
     Pipeline(Backend& backend, const Options& options)
         : backend_(backend), options_(options), monitor_(backend, options_) {}
 
-    // Unless it `splits` segments that cross, they give an empty result.
-    Result run(const Input& input, bool splits) {
+    Result run(const Input& input) {
+        refuse_bad_options(options_);
         upload(input);
         monitor_.record_transfer();
         sort();
         monitor_.record("sort");
         if (!result_.collinear) {
-            triangulate_points();
-            const bool segments_cross = !constrain();
-            if (segments_cross && !splits) return {};
-            if (segments_cross) split_crossings();
-            monitor_.record("constrain");
+            triangulate();
+            regions_ =
+                find_regions(backend_, vertices_,
+                             marks_.domain == Domain::polygons ? constrained_edges()
+                                                               : ConstrainedEdges{mesh(), {}, {}},
+                             marks_);
+            if (options_.quality.is_asked_for()) refine();
             write_result();
         } else if (options_.keep_index) {
             keep_index({});
@@ -4915,7 +8152,7 @@ public:
     }
 
 private:
-    Mesh mesh() { return {faces_}; }
+    Mesh mesh() { return {all_.faces}; }
     Geometry geometry() const { return vertices_.geometry(); }
 
     void upload(const Input& input) {
@@ -4942,26 +8179,27 @@ private:
             marks_.fills = geo::upload(backend_, input.fills, input.polygon_count);
         }
         points_ = geo::upload(backend_, input.points, input.point_count);
+        if (!options_.max_error) return;
+        geo::refuse_bad_array(input.heights, input.point_count, max_points, "heights");
+        heights_ = geo::upload(backend_, input.heights, input.point_count);
     }
 
     void sort() {
+        const uint32_t point_count = points_.size();
         const uint32_t s =
             geo::find_first(backend_, segments_.size(), NamesNoPoint{segments_, points_.size()});
         if (s != none)
             throw no_such_point(s, geo::read(backend_, segments_.data() + s), points_.size());
         if (marks_.holes.size() > 0) measure(backend_, marks_.holes, "hole");
         if (marks_.region_seeds.size() > 0) measure(backend_, marks_.region_seeds, "region seed");
-        vertices_ = sort_vertices(backend_, points_, segments_.size() > 0 || options_.duplicates);
+        vertices_ = sort_vertices(
+            backend_, points_, segments_.size() > 0 || options_.duplicates || options_.max_error);
         if (options_.duplicates && vertices_.count() < points_.size()) {
             const ListDuplicates list{vertices_.vertex_of, vertices_.point_of};
-            deliver(
-                result_.duplicates,
-                std::move(geo::count_scan_fill<Duplicate>(backend_, points_.size(), list)->items));
+            deliver(result_.duplicates, geo::collect<Duplicate>(backend_, points_.size(), list));
         }
         if (segments_.size() == 0) points_ = {}; // only crossings need them again
-        parts_ = {{backend_, segments_.size()}, {backend_, segments_.size()}};
-        backend_.for_each(segments_.size(),
-                          MakeParts{segments_, vertices_.vertex_of, parts_.keys, parts_.segments});
+        all_.next_point = point_count;
         if (marks_.fills.size() > 0) number_rings();
         if (marks_.polygon_of.size() > 0) refuse_open_rings();
         result_.distinct_points = vertices_.count();
@@ -4995,39 +8233,60 @@ private:
         throw geo::Error(geo::join("a ring is not closed at (", p.x, ", ", p.y, ')'), end / 2);
     }
 
-    void triangulate_points() {
-        faces_ = {};
-        faces_ = {backend_, 2 * size_t(vertices_.count()) + 1};
-        build_delaunay(backend_, mesh(), geometry(), monitor_);
+    void triangulate() {
+        Buffer<VertexPair> ends(backend_, segments_.size());
+        backend_.for_each(ends.size(), FindEnds{segments_, vertices_.vertex_of, ends});
+        std::optional<Terrain<Backend>> terrain;
+        if (options_.max_error)
+            terrain.emplace(backend_, all_, std::move(heights_), ends, monitor_);
+        build_delaunay(backend_, all_, monitor_);
+
+        Constraints<Backend> constraints(backend_, all_, options_.crossings_per_batch, monitor_);
+        constraints.insert(std::move(ends));
+        result_.segments_crossed = constraints.have_crossed();
+        monitor_.record("constrain");
+        if (const uint32_t count = vertices_.count() - vertices_.sorted_count; count > 0) {
+            const Buffer<Part> parts = constraints.parts_from(VertexId(vertices_.sorted_count));
+            describe_crossings(parts, terrain ? terrain->adopt_crossings(parts, points_, segments_)
+                                              : geo::indices(backend_, count));
+        }
+        if (terrain) terrain->approximate(*options_.max_error);
+        if (!options_.topology && !options_.subsegments && options_.domain != Domain::polygons &&
+            !needs_hull_after_refinement())
+            return;
+        if (terrain) constraints.follow_new_vertices();
+        parts_ = constraints.take_parts();
     }
 
-    bool constrain() {
-        return insert_constraints(backend_, mesh(), geometry(), parts_.keys,
-                                  options_.crossings_per_batch, monitor_);
+    // `chosen` are those of the added vertices that are new points.
+    void describe_crossings(const Buffer<Part>& parts, const Buffer<uint32_t>& chosen) {
+        const uint32_t first = vertices_.sorted_count;
+        Buffer<uint32_t> first_segment(backend_, vertices_.count() - first, 0xff);
+        Buffer<Crossing> crossings(backend_, chosen.size());
+        backend_.for_each(parts.size(), FindFirstSegments{parts, first, first_segment});
+        backend_.for_each(chosen.size(), WriteCrossings{geometry(), chosen, first_segment, points_,
+                                                        segments_, crossings, vertices_.point_of});
+        deliver(result_.crossings, std::move(crossings));
     }
 
-    void split_crossings() {
-        result_.segments_crossed = true;
-        monitor_.record("split");
-        triangulate_points();
-        added_ = add_crossings(backend_, mesh(), vertices_, parts_, points_.size());
-        monitor_.record("split");
-        triangulate_points();
-        reroute_crossings(backend_, mesh(), geometry(), parts_);
-        monitor_.record("split");
-        if (!constrain())
-            throw geo::Error("a fault in gcdt: segments still cross after they were split");
+    bool needs_hull_after_refinement() const {
+        return options_.quality.is_asked_for() && (options_.keep_carved || options_.keep_index);
+    }
+    ConstrainedEdges constrained_edges() {
+        if (lower_halves_.size() == 0) lower_halves_ = find_lower_halves(backend_, mesh(), parts_);
+        return {mesh(), parts_, lower_halves_};
     }
 
-    Buffer<Crossing> describe_crossings() {
-        if (added_.size() == 0) return {};
-        Buffer<uint32_t, VertexId> first_segment(backend_, vertices_.count(), 0xff);
-        Buffer<Crossing> crossings(backend_, added_.size());
-        backend_.for_each(parts_.keys.size(),
-                          FindFirstSegments{parts_.keys, parts_.segments, first_segment});
-        backend_.for_each(added_.size(), WriteCrossings{geometry(), added_, first_segment, points_,
-                                                        segments_, crossings});
-        return crossings;
+    void refine() {
+        monitor_.record("output");
+        lower_halves_ = {};
+        {
+            Refiner<Backend> refiner(backend_, all_, options_.quality, monitor_);
+            refiner.run(regions_, parts_);
+            result_.shortfall = refiner.shortfall;
+            deliver(result_.steiner_points, std::move(refiner.steiner_points));
+        }
+        if (needs_hull_after_refinement()) fill_hull(backend_, all_, regions_, parts_);
     }
 
     // Records the work so far, so that the copy counts as a transfer.
@@ -5040,14 +8299,7 @@ private:
     }
 
     void write_result() {
-        const bool needs_edges =
-            options_.topology || options_.subsegments || options_.domain == Domain::polygons;
-        const Strips strips =
-            needs_edges ? find_all_strips(backend_, mesh(), geometry(), parts_.keys) : Strips{};
-        const ConstrainedEdges constrained{mesh(), strips.entries, geometry(), parts_.keys,
-                                           parts_.segments};
-        Regions regions = find_regions(backend_, vertices_, constrained, marks_);
-        const Labels labels = regions.view();
+        const Labels labels = regions_.view();
         Buffer<HalfEdge> firsts =
             list_triangles(backend_, mesh(), geometry(), labels, options_.max_edge, false);
         const PointNumbers point{mesh(), vertices_.point_of};
@@ -5056,14 +8308,15 @@ private:
             marks_.region_seeds.size() > 0 || options_.domain == Domain::polygons;
         Buffer<Triangle> triangles(backend_, firsts.size());
         Buffer<uint32_t> region_numbers(backend_, has_regions ? firsts.size() : 0);
-        Buffer<uint32_t, TriangleId> number_of(backend_, options_.topology ? faces_.size() : 0,
+        Buffer<uint32_t, TriangleId> number_of(backend_, options_.topology ? all_.faces.size() : 0,
                                                0xff);
         backend_.for_each(firsts.size(), WriteTriangles{firsts, point, labels, triangles,
                                                         region_numbers, number_of});
         deliver(result_.triangles, std::move(triangles));
         deliver(result_.regions, std::move(region_numbers));
-        deliver(result_.crossings, describe_crossings());
-        if (options_.topology || options_.subsegments) write_edges(firsts, constrained, number_of);
+        if (options_.topology || options_.subsegments) write_edges(firsts, number_of);
+        if (options_.angles || options_.quality.is_asked_for())
+            result_.angles = measure_angles(backend_, mesh(), geometry(), firsts);
         if (options_.keep_carved) {
             const Buffer<HalfEdge> rest =
                 list_triangles(backend_, mesh(), geometry(), labels, options_.max_edge, true);
@@ -5081,29 +8334,28 @@ private:
         Index& index = *result_.index;
         index.pool = backend_.pool;
         if (firsts.size() == 0) return;
-        index.edge_at = find_vertex_edges(backend_, mesh(), vertices_.count());
+        index.starts = find_walk_starts(backend_, mesh(), geometry());
         index.first_at = {backend_, vertices_.count(), 0xff};
         backend_.for_each(firsts.size(), NumberFaces{mesh(), firsts, index.first_at});
         vertices_.point_of = {}, vertices_.vertex_of = {};
         index.vertices = std::move(vertices_);
-        index.faces = std::move(faces_);
+        index.faces = std::move(all_.faces);
         index.firsts = std::move(firsts);
     }
 
-    void write_edges(Span<const HalfEdge> firsts, const ConstrainedEdges& constrained,
-                     Table<TriangleId, const uint32_t> number_of) {
+    void write_edges(Span<const HalfEdge> firsts, Table<TriangleId, const uint32_t> number_of) {
         const PointNumbers point{mesh(), vertices_.point_of};
         Buffer<uint32_t, HalfEdge> edge_number(backend_, 4 * size_t(number_of.size), 0xff);
         Buffer<Edge> edges;
         if (options_.topology) {
             Buffer<Triangle> neighbours(backend_, firsts.size);
-            edges = std::move(geo::count_scan_fill<Edge>(
-                                  backend_, firsts.size,
-                                  WriteTopology{firsts, point, number_of, neighbours, edge_number})
-                                  ->items);
+            edges = geo::collect<Edge>(
+                backend_, firsts.size,
+                WriteTopology{firsts, point, number_of, neighbours, edge_number});
             deliver(result_.neighbours, std::move(neighbours));
         }
-        Buffer<Subsegment> subsegments(backend_, constrained.entries.size);
+        const ConstrainedEdges constrained = constrained_edges();
+        Buffer<Subsegment> subsegments(backend_, constrained.parts.size);
         Buffer<uint64_t> keys(backend_, subsegments.size());
         Buffer<uint32_t> order = geo::indices(backend_, subsegments.size());
         backend_.for_each(keys.size(), WriteSubsegments{constrained, point, edge_number, edges,
@@ -5118,18 +8370,20 @@ private:
     Options options_;
     StageMonitor<Backend> monitor_;
     Buffer<Point> points_;
+    Buffer<double> heights_;
     Buffer<Segment> segments_;
     DomainMarks marks_{};
-    Vertices vertices_{};
-    Buffer<uint32_t> added_; // the vertices at crossings
-    SegmentParts parts_;
-    Buffer<Face, TriangleId> faces_;
+    Triangulation all_;
+    Vertices& vertices_ = all_.vertices;
+    Buffer<Part> parts_;            // as edges, if the result or the domain needs them
+    Buffer<HalfEdge> lower_halves_; // of those, once they are needed
+    Regions regions_;
     Result result_;
 };
 
 template <class Backend>
 Result triangulate_on(Backend& backend, const Input& input, const Options& options) {
-    return Pipeline<Backend>(backend, options).run(input, true);
+    return Pipeline<Backend>(backend, options).run(input);
 }
 
 template <class Backend>
@@ -5137,7 +8391,7 @@ geo::Output<Triangle> triangulate_ring(Backend& backend, const Input& ring) {
     Options options;
     options.domain = Domain::polygons;
     options.output = geo::Memory::device;
-    return Pipeline<Backend>(backend, options).run(ring, false).triangles;
+    return Pipeline<Backend>(backend, options).run(ring).triangles;
 }
 
 } // namespace detail
@@ -5151,6 +8405,237 @@ inline geo::Output<Barycentric> locate(geo::Context& context, const Result& mesh
                                        const Point* queries, size_t count, geo::Memory output) {
     return context.run(
         [&](auto& backend) { return detail::locate_on(backend, mesh, queries, count, output); });
+}
+
+namespace detail {
+
+inline Options indexed(Domain domain) {
+    Options options{domain};
+    options.keep_index = true;
+    return options;
+}
+
+inline std::vector<Blend> blends_in(geo::Context& context, const Result& unrefined,
+                                    const Input& input, const Result& refined) {
+    std::vector<Point> places;
+    places.reserve(refined.steiner_points.size());
+    for (const SteinerPoint& p : refined.steiner_points) places.push_back(p.point);
+    const geo::Output<Barycentric> found = locate(context, unrefined, places.data(), places.size());
+    std::vector<Blend> blends(places.size());
+    for (size_t k = 0; k < places.size(); ++k) {
+        const auto [p, a, b] = refined.steiner_points[k];
+        if (a != geo::none) {
+            const double t =
+                parameter_of(place_of(input, refined, a), place_of(input, refined, b), p);
+            blends[k] = {{a, b, b}, 1 - t, t, 0};
+        } else if (found[k].triangle != geo::none) {
+            blends[k] = {unrefined.triangles[found[k].triangle], found[k].a, found[k].b,
+                         found[k].c};
+        } else {
+            throw geo::Error(
+                geo::join("the Steiner point (", p.x, ", ", p.y, ") is not in the unrefined mesh"));
+        }
+    }
+    return blends;
+}
+
+} // namespace detail
+
+inline std::vector<Blend> find_blends(geo::Context& context, const Input& input, Domain domain,
+                                      const Result& refined) {
+    const geo::IeeeScope arithmetic;
+    return detail::blends_in(context, triangulate(context, input, detail::indexed(domain)), input,
+                             refined);
+}
+
+inline std::vector<Triangle> edges_of_triangles(const Result& result) {
+    std::vector<Triangle> edges(result.triangles.size());
+    const auto put = [&](uint32_t t, uint32_t from, uint32_t e) {
+        const Triangle corners = result.triangles[t];
+        (from == corners.a ? edges[t].c : (from == corners.b ? edges[t].a : edges[t].b)) = e;
+    };
+    for (uint32_t e = 0; e < result.edges.size(); ++e) {
+        const Edge edge = result.edges[e];
+        put(edge.left, edge.a, e);
+        if (edge.right != geo::none) put(edge.right, edge.b, e);
+    }
+    return edges;
+}
+
+// ---- Size fields -------------------------------------------------------------------------------
+//
+// Refinement asks a field for the areas at the centroids of a round's new triangles, all at once.
+// So the caller's functor is compiled into one small kernel, and a field on a mesh is a call of
+// locate().
+
+namespace detail {
+
+GEO_HD double equilateral_area(double side) {
+    return side > 0 ? (Real(side) * side * 0.4330127018922193).value : 0;
+}
+
+// One thread per place.
+template <class Size>
+struct EvaluateSize {
+    Size size;
+    Span<const Point> places;
+    Span<double> areas;
+
+    GEO_HD void operator()(uint32_t i) const { areas[i] = equilateral_area(size(places[i])); }
+};
+
+// One thread per place. Places beyond the hull are few or far, so they search all its edges.
+struct InterpolateSizes {
+    Span<const Point> places, points;
+    const Barycentric* found;
+    const Triangle* triangles;
+    Span<const Segment> hull;
+    Span<const double> sizes;
+    Span<double> areas;
+
+    GEO_HD void operator()(uint32_t i) const {
+        Real size = 0, nearest = HUGE_VAL;
+        if (const Barycentric at = found[i]; at.triangle != none) {
+            const auto [a, b, c] = triangles[at.triangle];
+            size = Real(at.a) * sizes[a] + Real(at.b) * sizes[b] + Real(at.c) * sizes[c];
+        }
+        for (uint32_t k = 0; k < hull.size && found[i].triangle == none; ++k) {
+            const auto [a, b] = hull[k];
+            const Real t = a == b ? 0 : nearest_parameter(points[a], points[b], places[i]),
+                       distance = square(between(points[a], places[i]) -
+                                         between(points[a], points[b]) * t);
+            if (distance < nearest) nearest = distance, size = (1 - t) * sizes[a] + t * sizes[b];
+        }
+        areas[i] = equilateral_area(size.value);
+    }
+};
+
+// One thread per place.
+struct LookUpAreas {
+    const Barycentric* found;
+    const uint32_t* regions;
+    Span<const double> by_region;
+    Span<double> areas;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const double area =
+            found[i].triangle != none ? by_region[regions[found[i].triangle] - 1] : 0;
+        areas[i] = area > 0 ? area : HUGE_VAL;
+    }
+};
+
+// One thread per edge.
+struct ListHull {
+    const Edge* edges;
+
+    GEO_HD void operator()(uint32_t e, geo::Emitter<Segment>& emit) const {
+        if (edges[e].right == none) emit({edges[e].a, edges[e].b});
+    }
+};
+
+// A field's mesh in a back end's memory.
+struct Background {
+    Result mesh;
+    Buffer<Point> points;
+    Buffer<double> values;
+    Buffer<Segment> hull;
+
+    template <class Backend>
+    Background(Backend& backend, const Input& input, const std::vector<double>& given,
+               Domain domain)
+        : points(geo::upload(backend, input.points, input.point_count)),
+          values(geo::upload(backend, given)) {
+        Options options{domain, domain == Domain::hull};
+        options.output = geo::Memory::device, options.keep_index = true;
+        mesh = triangulate_on(backend, input, options);
+        hull = geo::collect<Segment>(backend, uint32_t(mesh.edges.size()),
+                                     ListHull{mesh.edges.data()});
+    }
+};
+
+// Points on one line have no hull, and form a chain instead.
+inline std::vector<Segment> chain_of(const std::vector<Point>& points) {
+    std::vector<uint32_t> order(points.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_sort(order.begin(), order.end(),
+                     [&](uint32_t i, uint32_t j) { return precedes(points[i], points[j]); });
+    std::vector<Segment> chain{{order[0], order[0]}};
+    for (const uint32_t i : order) {
+        if (precedes(points[chain.back().b], points[i])) chain.push_back({chain.back().b, i});
+    }
+    return chain;
+}
+
+} // namespace detail
+
+template <class Size>
+SizeField SizeField::of(const Size& size) {
+    return prepared_by([size](auto& backend) -> Areas {
+        return [size, &backend](geo::Span<const Point> places, geo::Span<double> areas) {
+            backend.for_each(places.size, detail::EvaluateSize<Size>{size, places, areas});
+        };
+    });
+}
+
+inline SizeField SizeField::at_points(std::vector<Point> points, std::vector<double> sizes) {
+    using namespace detail;
+    if (points.empty() || points.size() != sizes.size())
+        throw geo::Error(
+            geo::join("a size field has ", points.size(), " points and ", sizes.size(), " sizes"));
+    for (size_t i = 0; i < sizes.size(); ++i) {
+        if (!(sizes[i] > 0 && sizes[i] <= DBL_MAX))
+            throw geo::Error(geo::join("the size at (", points[i].x, ", ", points[i].y, ") is ",
+                                       sizes[i], "; it must be positive"));
+    }
+    const auto given = std::make_shared<std::pair<std::vector<Point>, std::vector<double>>>(
+        std::move(points), std::move(sizes));
+    return prepared_by([given](auto& backend) -> Areas {
+        const auto field = std::make_shared<Background>(
+            backend, Input{given->first.data(), given->first.size()}, given->second, Domain::hull);
+        if (field->mesh.collinear) field->hull = geo::upload(backend, chain_of(given->first));
+        return [field, &backend](Span<const Point> places, Span<double> areas) {
+            const auto found =
+                locate_on(backend, field->mesh, places.data, places.size, geo::Memory::device);
+            backend.for_each(places.size, InterpolateSizes{places, field->points, found.data(),
+                                                           field->mesh.triangles.data(),
+                                                           field->hull, field->values, areas});
+        };
+    });
+}
+
+// Each triangle is a polygon, so that a region's number names it.
+inline SizeField SizeField::in_triangles(std::vector<Point> points,
+                                         const std::vector<Triangle>& triangles,
+                                         std::vector<double> areas) {
+    using namespace detail;
+    if (triangles.size() != areas.size())
+        throw geo::Error(geo::join("a size field has ", triangles.size(), " triangles and ",
+                                   areas.size(), " areas"));
+    struct Given {
+        std::vector<Point> points;
+        std::vector<double> areas;
+        std::vector<Segment> segments;
+        std::vector<uint32_t> polygons;
+    };
+    const auto given = std::make_shared<Given>(Given{std::move(points), std::move(areas), {}, {}});
+    for (uint32_t t = 0; t < triangles.size(); ++t) {
+        const auto [a, b, c] = triangles[t];
+        given->segments.insert(given->segments.end(), {{a, b}, {b, c}, {c, a}});
+        given->polygons.resize(given->segments.size(), t);
+    }
+    return prepared_by([given](auto& backend) -> Areas {
+        Input input{given->points.data(), given->points.size(), given->segments.data(),
+                    given->segments.size()};
+        input.polygons = given->polygons.data();
+        const auto field =
+            std::make_shared<Background>(backend, input, given->areas, Domain::polygons);
+        return [field, &backend](Span<const Point> places, Span<double> bounds) {
+            const auto found =
+                locate_on(backend, field->mesh, places.data, places.size, geo::Memory::device);
+            backend.for_each(places.size, LookUpAreas{found.data(), field->mesh.regions.data(),
+                                                      field->values, bounds});
+        };
+    });
 }
 
 // ---- Surfaces ----------------------------------------------------------------------------------
@@ -5321,15 +8806,19 @@ public:
     Surface run() {
         const auto start = std::chrono::steady_clock::now();
         fit_planes();
+        if (options_.max_error) drape_first();
         std::optional<Subset> plan;
         do {
+            refuse_what_needs_one_plan();
             plan.emplace(has_apart() ? subset_in_plan(false) : Subset(input_));
             triangulate_plan(plan->input());
         } while (set_overlaps_apart(*plan));
         drape();
         settle_heights(*plan);
+        refuse_what_needs_one_plan();
         if (has_apart() || !own_numbers_.empty()) rebuild(*plan);
         out_.crossings = std::exchange(out_.mesh.crossings, {}).size();
+        out_.steiner_points = std::exchange(out_.mesh.steiner_points, {}).size();
         geo::Statistics& statistics = out_.mesh.statistics;
         const std::chrono::duration<double, std::milli> ms =
             std::chrono::steady_clock::now() - start;
@@ -5354,9 +8843,17 @@ private:
                 throw no_such_point(s, input_.segments[s], input_.point_count);
         }
     }
-    Point place(uint32_t i) const {
-        return i < input_.point_count ? input_.points[i] : out_.added[i - input_.point_count];
+    void refuse_what_needs_one_plan() const {
+        if (has_apart() && (options_.quality.is_asked_for() || options_.max_error))
+            throw geo::Error(
+                "polygons that are vertical or hang over others cannot be refined or simplified");
+        if (options_.max_error && !own_numbers_.empty()) {
+            const Point p = place(geo::high_half(own_numbers_.begin()->first));
+            throw geo::Error(geo::join("a polygon has a height of its own at (", p.x, ", ", p.y,
+                                       "), so no one terrain can be simplified"));
+        }
     }
+    Point place(uint32_t i) const { return place_of(input_, out_, i); }
     Vec3 given_position(uint32_t i) const {
         return {input_.points[i].x, input_.points[i].y, given_[i]};
     }
@@ -5420,6 +8917,7 @@ private:
     // If all polygons are apart, the points and lines between them are a terrain.
     void triangulate_plan(Input input) {
         Options options = options_;
+        input.heights = given_;
         options.topology =
             options.topology || std::count_if(planes_.begin(), planes_.end(),
                                               std::mem_fn(&PolygonPlane::has_heights)) > 1;
@@ -5470,8 +8968,7 @@ private:
         const double slack = a.spread + b.spread + (a.radius + b.radius) * 1e-9;
         const std::array corners{t.a, t.b, t.c};
         return std::any_of(corners.begin(), corners.end(), [&](uint32_t i) {
-            const Point p = i < plan.point_count ? plan.points[i]
-                                                 : out_.mesh.crossings[i - plan.point_count].point;
+            const Point p = place_of(plan, out_.mesh, i);
             return std::abs(a.height_at(p) - b.height_at(p)) > slack;
         });
     }
@@ -5493,9 +8990,8 @@ private:
         for (uint32_t i = 0; i < heights.size(); ++i) heights[i] = given_[known.point(i, 0)];
         const Input all = known.input(),
                     input{all.points, all.point_count, all.segments, all.segment_count};
-        Options options;
-        options.keep_index = true;
-        const Surface ground = build_surface(context_, input, heights.data(), options);
+        const Surface ground =
+            build_surface(context_, input, heights.data(), indexed(Domain::hull));
         std::optional<Outline> outline;
         size_t k = 0;
         for (const Barycentric& at :
@@ -5511,11 +9007,15 @@ private:
         }
         out_.draped = missing.size();
     }
+    // A terrain needs all heights before it is triangulated. The draped ones then count as given.
+    void drape_first() {
+        drape();
+        if (out_.draped > 0) given_ = (draped_ = out_.heights).data();
+    }
     // The edges of the convex hull, in order. Points on one line form a chain instead.
     static std::vector<std::array<Vec3, 2>> outline_of(const Input& input, const Surface& ground) {
         const auto at = [&](uint32_t i) {
-            const Point p =
-                i < input.point_count ? input.points[i] : ground.added[i - input.point_count];
+            const Point p = place_of(input, ground, i);
             return Vec3{p.x, p.y, ground.heights[i]};
         };
         std::vector<Vec3> chain;
@@ -5562,7 +9062,8 @@ private:
              out_.mesh.subsegments) { // each inner vertex is the head of one
             const uint32_t s = plan.segment(part.segment), v = plan.point(part.b, count);
             const auto [a, b] = input_.segments[s];
-            if (std::isnan(given_[a] + given_[b]) ||
+            const bool is_steiner = v >= count + out_.mesh.crossings.size();
+            if (std::isnan(given_[a] + given_[b]) || (is_steiner && owner(polygon_of(s)) == none) ||
                 (place(v).x == place(b).x && place(v).y == place(b).y))
                 continue;
             offers.push_back(
@@ -5592,10 +9093,20 @@ private:
             add_point({crossing.point.x, crossing.point.y,
                        mixed(out_.heights[a], out_.heights[b], crossing.t)});
         }
+        if (out_.mesh.steiner_points.size() > 0) add_steiner_points();
         const std::vector<Offer> offers = list_offers(plan);
         for (size_t first = 0, end = 0; first < offers.size(); first = end) {
             while (end < offers.size() && offers[end].vertex == offers[first].vertex) ++end;
             settle_vertex({&offers[first], uint32_t(end - first)});
+        }
+    }
+    // On a polygon's own border they may get other heights later.
+    void add_steiner_points() {
+        const Surface unrefined = build_surface(context_, input_, given_, indexed(options_.domain));
+        size_t k = 0;
+        for (const Blend& blend : blends_in(context_, unrefined.mesh, input_, out_.mesh)) {
+            const Point p = out_.mesh.steiner_points[k++].point;
+            add_point({p.x, p.y, blend.value([&](uint32_t i) { return unrefined.heights[i]; })});
         }
     }
     // The vertex takes the height of its lowest point, or else of its lowest line; among polygons
@@ -5728,17 +9239,130 @@ private:
     const double* given_;
     Options options_;
     const Inspector& inspect_;
+    std::vector<double> draped_;
     std::vector<PolygonPlane> planes_;
     std::vector<uint32_t> owner_of_point_;
     std::map<uint64_t, uint32_t> own_numbers_; // by vertex and polygon, where it has another
     Surface out_;
 };
 
+// ---- Surfaces: terraces ------------------------------------------------------------------------
+//
+//     110 ___________            Where a contour bends, triangles have all three corners on it, and
+//        /  \  |  /  \           form a level terrace. The edges across it are its chords. Each
+//       (  o---o---o---o  120    gets a point in its middle, and these form the terrace's axis. A
+//        \__/__|__\__/           point's height lies between that of its contour, half a chord
+//        away,
+//                                and that of the nearest other contour along the axis, by distance.
+//
+// A point on a chord is in the circles of both its triangles, so none of them is left. A terrace
+// with no way to another contour, as on a summit, continues the slope around it.
+
+class Terraces {
+public:
+    Terraces(const Input& input, const Surface& surface)
+        : input_(input),
+          surface_(surface),
+          mesh_(surface.mesh),
+          edges_of_(edges_of_triangles(mesh_)) {}
+
+    std::vector<Vec3> find_axes() {
+        for (const bool across_contours : {false, true}) {
+            for (uint32_t e = 0; e < mesh_.edges.size(); ++e)
+                start_at(mesh_.edges[e], across_contours);
+            search();
+        }
+        return std::move(axes_);
+    }
+    static bool is_level(const Surface& surface, Triangle t) {
+        return surface.heights[t.a] == surface.heights[t.b] &&
+               surface.heights[t.a] == surface.heights[t.c];
+    }
+
+private:
+    // If the edge leads off a terrace. Across a contour the slope goes on, as far up as it came.
+    void start_at(const Edge& edge, bool across_contours) {
+        if (edge.right == none || is_chord(edge) == across_contours ||
+            is_level(edge.left) == is_level(edge.right))
+            return;
+        const auto [a, b, c] = mesh_.triangles[is_level(edge.left) ? edge.right : edge.left];
+        const Vec3 beyond = position(a + b + c - edge.a - edge.b), p = middle(edge);
+        reach_chords(is_level(edge.left) ? edge.left : edge.right, p, distance(beyond, p),
+                     across_contours ? p.z + (p.z - beyond.z) : beyond.z);
+    }
+    void reach_chords(uint32_t t, Vec3 from, double way, double height) {
+        for (const uint32_t e : {edges_of_[t].a, edges_of_[t].b, edges_of_[t].c}) {
+            if (is_level(t) && !is_done_[e] && is_chord(mesh_.edges[e]))
+                reached_.insert({way + distance(from, middle(mesh_.edges[e])), {e, height}});
+        }
+    }
+    // Dijkstra's, over the chords.
+    void search() {
+        for (; !reached_.empty(); reached_.erase(reached_.begin())) {
+            const auto [e, height] = reached_.begin()->second;
+            if (is_done_[e]) continue;
+            is_done_[e] = true;
+            const Edge edge = mesh_.edges[e];
+            const Vec3 p = middle(edge);
+            const double way = reached_.begin()->first, aside = distance(p, position(edge.a));
+            axes_.push_back({p.x, p.y, mixed(p.z, height, aside / (aside + way))});
+            for (const uint32_t t : {edge.left, edge.right}) reach_chords(t, p, way, height);
+        }
+    }
+    bool is_level(uint32_t t) const { return is_level(surface_, mesh_.triangles[t]); }
+    static bool is_chord(const Edge& edge) { return edge.segment == none && edge.right != none; }
+    static double distance(Vec3 a, Vec3 b) {
+        return root(square(between({a.x, a.y}, {b.x, b.y}))).value;
+    }
+    Vec3 position(uint32_t i) const {
+        const Point p = place_of(input_, surface_, i);
+        return {p.x, p.y, surface_.heights[i]};
+    }
+    Vec3 middle(const Edge& edge) const { return position(edge.a) * 0.5 + position(edge.b) * 0.5; }
+
+    const Input& input_;
+    const Surface& surface_;
+    const Result& mesh_;
+    std::vector<Triangle> edges_of_;
+    std::vector<bool> is_done_ = std::vector<bool>(mesh_.edges.size());
+    std::multimap<double, std::pair<uint32_t, double>>
+        reached_; // by the way: a chord, and a height
+    std::vector<Vec3> axes_;
+};
+
+// The axes' points join the input, and then become the first of the added ones.
+inline Surface without_terraces(geo::Context& context, Input input, const double* heights,
+                                Options options, const Inspector& inspect) {
+    options.removes_terraces = false;
+    const Surface terraced = build_surface(context, input, heights, {options.domain, true});
+    const std::vector<Vec3> axes = terraced.in_own_planes == 0
+                                       ? Terraces(input, terraced).find_axes()
+                                       : throw geo::Error(
+                                             "terraces cannot be removed among polygons that are "
+                                             "vertical or hang over others");
+    std::vector<Point> points(input.points, input.points + input.point_count);
+    std::vector<double> all_heights(heights, heights + input.point_count);
+    for (const Vec3 p : axes) points.push_back({p.x, p.y}), all_heights.push_back(p.z);
+    const auto given = ptrdiff_t(std::exchange(input.point_count, points.size()));
+    input.points = points.data();
+    Surface surface = build_surface(context, input, all_heights.data(), options, inspect);
+    surface.added.insert(surface.added.begin(), points.begin() + given, points.end());
+    surface.terrace_points = axes.size();
+    surface.mesh.distinct_points = terraced.mesh.distinct_points;
+    surface.mesh.statistics.ms_compute += terraced.mesh.statistics.ms_compute;
+    surface.mesh.statistics.ms_phases.emplace_back("terraces", terraced.mesh.statistics.ms_compute);
+    for (const Triangle& t : surface.mesh.triangles)
+        surface.level_triangles += size_t(Terraces::is_level(surface, t));
+    return surface;
+}
+
 } // namespace detail
 
 inline Surface build_surface(geo::Context& context, const Input& input, const double* heights,
                              const Options& options, const Inspector& inspect) {
     const geo::IeeeScope arithmetic;
+    if (options.removes_terraces)
+        return detail::without_terraces(context, input, heights, options, inspect);
     return detail::SurfaceBuilder(context, input, heights, options, inspect).run();
 }
 
@@ -5767,9 +9391,24 @@ int gcdt_device(const struct gcdt_context* context);
 /* The cause of this thread's last failure. */
 const char* gcdt_error(void);
 
+/* Bounds that are met by adding points, or for a terrain by leaving points out. 0 or null is none.
+ */
+struct gcdt_bounds {
+    double min_angle, max_area; /* degrees, up to 42 */
+    const double* sizes;        /* in host memory: x, y and the length of edges there */
+    size_t size_count;
+    size_t max_steiner_points;
+    int conforming;        /* every edge is Delaunay */
+    int whole_segments;    /* 1: no boundary segment is split; 2: none at all */
+    const double* heights; /* by point. With them, only as many points are used as keep all */
+    double max_error;      /* within this of the mesh */
+};
+/* For all later calls of gcdt_triangulate; `heights` is read then. Null takes the bounds away. */
+int gcdt_set_bounds(struct gcdt_context* context, const struct gcdt_bounds* bounds);
+
 /* Points and hole seeds are pairs x, y, and segments are pairs of point numbers. `domain` is 0 for
  * the convex hull, 1 for what the segments enclose, and 2 for the even-odd inside of their rings.
- * Sets counts[0] to the number of triangles, and counts[1] to that of new points at crossings. */
+ * Sets counts[0] to the number of triangles, and counts[1] to that of new points. */
 int gcdt_triangulate(struct gcdt_context* context, const double* points, size_t point_count,
                      const uint32_t* segments, size_t segment_count, const double* holes,
                      size_t hole_count, int domain, size_t* counts);
@@ -5782,6 +9421,8 @@ int gcdt_fetch(struct gcdt_context* context, uint32_t* triangles, double* new_po
 
 struct gcdt_context : geo::CContext<gcdt::Result> {
     using CContext::CContext;
+    gcdt::Options bounds;
+    const double* heights = nullptr;
 };
 
 gcdt_context* gcdt_open(int device, void* stream) {
@@ -5793,6 +9434,34 @@ void gcdt_close(gcdt_context* context) { delete context; }
 int gcdt_device(const gcdt_context* context) { return context != nullptr ? context->device() : -1; }
 const char* gcdt_error() { return geo::c_error.c_str(); }
 
+int gcdt_set_bounds(gcdt_context* context, const gcdt_bounds* bounds) {
+    using namespace gcdt;
+    return geo::c_call([&] {
+        const gcdt_bounds given = bounds != nullptr ? *bounds : gcdt_bounds{};
+        geo::refuse_bad_array(given.sizes, given.size_count, detail::max_points, "sizes");
+        if (given.whole_segments < 0 || given.whole_segments > 2)
+            throw geo::Error(
+                geo::join("whole_segments is ", given.whole_segments, "; it must be 0, 1 or 2"));
+        std::vector<Point> points;
+        std::vector<double> sizes;
+        for (const double* row = given.sizes; points.size() < given.size_count; row += 3)
+            points.push_back({row[0], row[1]}), sizes.push_back(row[2]);
+        Options options;
+        options.quality = {given.min_angle,
+                           given.max_area,
+                           nullptr,
+                           0,
+                           points.empty() ? SizeField() : SizeField::at_points(points, sizes),
+                           given.conforming != 0,
+                           Splits(given.whole_segments),
+                           given.max_steiner_points > 0 ? given.max_steiner_points : SIZE_MAX};
+        if (given.heights != nullptr) options.max_error = given.max_error;
+        detail::refuse_bad_options(options);
+        geo::required(context, "context").bounds = options;
+        context->heights = given.heights;
+    });
+}
+
 int gcdt_triangulate(gcdt_context* context, const double* points, size_t point_count,
                      const uint32_t* segments, size_t segment_count, const double* holes,
                      size_t hole_count, int domain, size_t* counts) {
@@ -5802,15 +9471,15 @@ int gcdt_triangulate(gcdt_context* context, const double* points, size_t point_c
         geo::required(counts, "counts");
         if (domain < 0 || domain > 2)
             throw geo::Error(geo::join("the domain is ", domain, "; it must be 0, 1 or 2"));
-        Options options{Domain(domain)};
-        options.output = geo::Memory::device;
-        context->last = triangulate(context->context,
-                                    {reinterpret_cast<const Point*>(points), point_count,
-                                     reinterpret_cast<const Segment*>(segments), segment_count,
-                                     reinterpret_cast<const Point*>(holes), hole_count},
-                                    options);
-        counts[0] = context->last->triangles.size();
-        counts[1] = context->last->crossings.size();
+        Options options = context->bounds;
+        options.domain = Domain(domain), options.output = geo::Memory::device;
+        Input input{reinterpret_cast<const Point*>(points),     point_count,
+                    reinterpret_cast<const Segment*>(segments), segment_count,
+                    reinterpret_cast<const Point*>(holes),      hole_count};
+        input.heights = context->heights;
+        const Result& result = context->last.emplace(triangulate(context->context, input, options));
+        counts[0] = result.triangles.size();
+        counts[1] = result.crossings.size() + result.steiner_points.size();
     });
 }
 
@@ -5820,6 +9489,8 @@ int gcdt_fetch(gcdt_context* context, uint32_t* triangles, double* new_points) {
         std::vector<gcdt::Point> points;
         for (const gcdt::Crossing& crossing : context->on_host(result.crossings))
             points.push_back(crossing.point);
+        for (const gcdt::SteinerPoint& added : context->on_host(result.steiner_points))
+            points.push_back(added.point);
         context->copy(triangles, result.triangles.data(),
                       result.triangles.size() * sizeof(gcdt::Triangle));
         context->copy(new_points, points.data(), points.size() * sizeof(gcdt::Point));
@@ -5841,9 +9512,11 @@ public:
         : input_(input),
           domain_(options.domain),
           max_edge_(options.max_edge),
+          is_refined_(options.quality.is_asked_for()),
+          skips_points_(options.max_error.has_value()),
           result_(result),
           kept_count_(result.triangles.size()),
-          point_count_(input.point_count + result.crossings.size()) {
+          point_count_(input.point_count + result.crossings.size() + result.steiner_points.size()) {
         for (const auto* list : {&result.triangles, &result.carved}) {
             for (const Triangle& t : *list) origin_.insert(origin_.end(), {t.a, t.b, t.c});
         }
@@ -5853,7 +9526,7 @@ public:
     void run() {
         sort_points();
         check_orientation();
-        const std::vector<uint32_t> hull = hull_cycle();
+        const std::vector<uint32_t> hull = hull_cycle(distinct_);
         const size_t expected = hull.empty() ? 0 : 2 * distinct_.size() - 2 - hull.size();
         require(origin_.size() / 3 == expected, "Euler count: there are ", origin_.size() / 3,
                 " triangles, and should be ", expected);
@@ -5861,6 +9534,7 @@ public:
         pair_edges();
         check_tiling(hull);
         check_constraints();
+        if (is_refined_) check_steiner_points();
         check_delaunay();
         check_domain();
         check_topology();
@@ -5874,6 +9548,7 @@ public:
     }
 
 private:
+    friend class BoundsChecker;
     static constexpr uint32_t none = geo::none;
 
     template <class... Parts>
@@ -5892,10 +9567,8 @@ private:
         return geo::exact_sign(determinant) > 0;
     }
     static uint32_t following(uint32_t e) { return e % 3 == 2 ? e - 2 : e + 1; }
-    Point point(uint32_t i) const {
-        return i < input_.point_count ? input_.points[i]
-                                      : result_.crossings[i - input_.point_count].point;
-    }
+    Point point(uint32_t i) const { return place_of(input_, result_, i); }
+    bool is_steiner(uint32_t i) const { return i >= input_.point_count + result_.crossings.size(); }
     Point start(uint32_t e) const { return point(origin_[e]); }
     uint32_t end_of(uint32_t e) const { return origin_[following(e)]; }
     bool is_left_of(uint32_t i, uint32_t j) const {
@@ -5912,6 +9585,12 @@ private:
             if (distinct_.empty() || is_left_of(distinct_.back(), i)) distinct_.push_back(i);
             first_equal_[i] = distinct_.back();
         }
+        if (!skips_points_ || origin_.empty()) return;
+        std::vector<bool> is_used(point_count_);
+        for (const uint32_t i : origin_) is_used[std::min<size_t>(i, point_count_ - 1)] = true;
+        distinct_.erase(std::remove_if(distinct_.begin(), distinct_.end(),
+                                       [&](uint32_t i) { return !is_used[i]; }),
+                        distinct_.end());
     }
 
     void check_orientation() const {
@@ -5927,16 +9606,16 @@ private:
 
     // Andrew's monotone chain: every point on the boundary of the hull, counter-clockwise; nothing
     // if all are on one line.
-    std::vector<uint32_t> hull_cycle() const {
+    std::vector<uint32_t> hull_cycle(const std::vector<uint32_t>& sorted) const {
         const auto is_on_line = [&](uint32_t i) {
-            return turn(point(distinct_.front()), point(distinct_.back()), point(i)) == 0;
+            return turn(point(sorted.front()), point(sorted.back()), point(i)) == 0;
         };
-        if (std::all_of(distinct_.begin(), distinct_.end(), is_on_line)) return {};
+        if (std::all_of(sorted.begin(), sorted.end(), is_on_line)) return {};
         std::vector<uint32_t> hull;
         for (const bool lower : {true, false}) {
             const size_t floor = hull.size() + 2;
-            for (size_t k = 0; k < distinct_.size(); ++k) {
-                const uint32_t i = distinct_[lower ? k : distinct_.size() - 1 - k];
+            for (size_t k = 0; k < sorted.size(); ++k) {
+                const uint32_t i = sorted[lower ? k : sorted.size() - 1 - k];
                 while (hull.size() >= floor &&
                        turn(point(hull[hull.size() - 2]), point(hull.back()), point(i)) < 0) {
                     hull.pop_back();
@@ -5986,7 +9665,8 @@ private:
                 "tiling: an edge inside the hull has a triangle on one side only");
     }
 
-    // Exactly on it; or, where segments crossed, within 2^-46 of its largest coordinate.
+    // Exactly on it; or, if it is a Steiner point or segments crossed, within 2^-46 of its largest
+    // coordinate.
     bool is_on_segment(uint32_t i, Segment segment) const {
         const Point p = point(i), a = point(segment.a), b = point(segment.b);
         if (turn(a, b, p) == 0 && !(is_left_of(i, segment.a) && is_left_of(i, segment.b)) &&
@@ -5999,7 +9679,7 @@ private:
         const Long t = std::clamp<Long>((px * dx + py * dy) / (dx * dx + dy * dy), 0, 1);
         const double largest =
             std::max({std::abs(a.x), std::abs(a.y), std::abs(b.x), std::abs(b.y), DBL_MIN});
-        return result_.segments_crossed &&
+        return (result_.segments_crossed || is_steiner(i)) &&
                std::hypot(px - t * dx, py - t * dy) <= Long(largest) * 0x1p-46;
     }
 
@@ -6019,7 +9699,7 @@ private:
                 for (const uint32_t i : {subsegment->a, subsegment->b}) {
                     require(is_on_segment(i, segment), "constraint: point ", i, " is off segment ",
                             s);
-                    if (i >= input_.point_count) ++visits[i - input_.point_count];
+                    if (i >= input_.point_count && !is_steiner(i)) ++visits[i - input_.point_count];
                 }
             }
             std::sort(tails.begin(), tails.end());
@@ -6030,6 +9710,43 @@ private:
         require(
             std::all_of(visits.begin(), visits.end(), [](uint32_t count) { return count >= 4; }),
             "constraint: a new point is not on two segments");
+    }
+
+    // Where the domain reaches the hull, that is split like a segment, and may bend inwards by
+    // rounding. So each edge of the hull of the other points is followed as a chain, and its edges
+    // part regions. What is outside such a chain, or outside a chain on a segment, is a sliver.
+    void check_steiner_points() {
+        std::map<std::pair<uint32_t, uint32_t>, std::vector<uint32_t>> on_edge;
+        for (uint32_t k = 0, i = uint32_t(point_count_ - result_.steiner_points.size());
+             i < point_count_; ++i, ++k) {
+            const auto [p, a, b] = result_.steiner_points[k];
+            require(first_equal_[i] == i, "Steiner point ", i, " repeats an earlier point");
+            if (a == none) continue;
+            require(!is_steiner(a) && !is_steiner(b) && is_on_segment(i, {a, b}), "Steiner point ",
+                    i, " is off its edge");
+            on_edge[{a, b}].push_back(i);
+        }
+        std::vector<uint32_t> given;
+        std::copy_if(distinct_.begin(), distinct_.end(), std::back_inserter(given),
+                     [&](uint32_t i) { return !is_steiner(i); });
+        const std::vector<uint32_t> hull = hull_cycle(given);
+        is_on_hull_.resize(origin_.size());
+        for (size_t k = 0; k < hull.size(); ++k) {
+            const uint32_t a = hull[k], b = hull[(k + 1) % hull.size()];
+            std::vector<uint32_t> chain = on_edge[{a, b}];
+            const auto reach = [&](uint32_t i) {
+                return std::abs(point(i).x - point(a).x) + std::abs(point(i).y - point(a).y);
+            };
+            std::sort(chain.begin(), chain.end(),
+                      [&](uint32_t i, uint32_t j) { return reach(i) < reach(j); });
+            chain.insert(chain.begin(), a), chain.push_back(b);
+            for (size_t j = 0; j + 1 < chain.size() && domain_ == Domain::hull; ++j) {
+                const uint32_t e = find_edge(chain[j], chain[j + 1]);
+                require(e != none, "tiling: the hull is broken at point ", chain[j]);
+                is_on_hull_[e] = true;
+                if (opposite_[e] != none) is_on_hull_[opposite_[e]] = true;
+            }
+        }
     }
 
     void constrain(const Subsegment& subsegment) {
@@ -6052,7 +9769,9 @@ private:
     Fill fill_of(uint32_t polygon) const {
         return input_.polygon_count > 0 ? input_.fills[polygon] : Fill::even_odd;
     }
-    bool is_constrained(uint32_t e) const { return first_segment_[e] != none; }
+    bool is_constrained(uint32_t e) const {
+        return first_segment_[e] != none || (is_refined_ && is_on_hull_[e]);
+    }
 
     void check_delaunay() const {
         for (uint32_t e = 0; e < origin_.size(); ++e) {
@@ -6291,9 +10010,10 @@ private:
         }
         for (size_t t = 0; t < region_of.size(); ++t) {
             const Region& region = regions[region_of[t]];
-            const bool is_carved = region.has_hole || has_long_edge(t) ||
-                                   (domain_ == Domain::enclosed && region.is_open) ||
-                                   (domain_ == Domain::polygons && region.polygon == 0);
+            const bool is_carved =
+                region.has_hole || has_long_edge(t) ||
+                ((domain_ == Domain::enclosed || is_refined_) && region.is_open) ||
+                (domain_ == Domain::polygons && region.polygon == 0);
             require(is_carved == (t >= kept_count_), "domain: triangle ", t, " should be ",
                     is_carved ? "carved away" : "kept");
             const uint32_t wanted = input_.region_seed_count > 0 ? region.seeded : region.polygon;
@@ -6328,20 +10048,250 @@ private:
     Input input_;
     Domain domain_;
     double max_edge_;
+    bool is_refined_, skips_points_;
     const Result& result_;
     size_t kept_count_, point_count_;
     std::vector<uint32_t> first_equal_, distinct_; // by point; sorted by x and y
     std::vector<uint32_t> origin_, opposite_;      // by edge, three to a triangle
     std::vector<uint32_t> first_segment_;
+    std::vector<bool> is_on_hull_; // by edge of a refined mesh
     // An edge, a polygon's segment along it, and 1 if the two run the same way, or else -1.
     std::multimap<uint32_t, std::pair<uint32_t, int>> borders_;
     std::vector<std::pair<uint32_t, uint32_t>> leaving_; // (end, edge), grouped by origin
     std::vector<uint32_t> first_leaving_;
 };
 
+// ---- The checker: bounds -----------------------------------------------------------------------
+//
+// On a mesh that has passed the checker. Angles and areas are in long doubles. A triangle that
+// misses a bound must be counted in the shortfall, and one of the reasons given there must be true
+// of it.
+
+class BoundsChecker {
+public:
+    BoundsChecker(const Checker& mesh, const Options& options)
+        : mesh_(mesh),
+          input_(mesh.input_),
+          result_(mesh.result_),
+          options_(options),
+          quality_(options.quality) {
+        for (size_t i = 0; i < input_.point_count; ++i)
+            unit_ = std::max({unit_, std::abs(input_.points[i].x), std::abs(input_.points[i].y)});
+    }
+
+    void check_quality() const {
+        const std::vector<double> field = field_areas();
+        size_t missed = 0;
+        Long least = 60;
+        for (uint32_t t = 0; t < result_.triangles.size(); ++t) {
+            const uint32_t e = shortest_edge(t), apex = Checker::following(Checker::following(e));
+            const Long angle = angle_at(apex);
+            least = std::min(least, angle);
+            const bool is_large =
+                area_of(e) >
+                std::min(area_bound(t), field.empty() ? HUGE_VAL : field[t] * (1 + 1e-6));
+            if (!is_large && angle >= quality_.min_angle && !is_encroached(t)) continue;
+            ++missed;
+            Checker::require(has_reason(e, is_large), "quality: the triangle at (",
+                             mesh_.start(apex).x, ", ", mesh_.start(apex).y, ") has an angle of ",
+                             double(angle), " and an area of ", double(area_of(e)));
+        }
+        Checker::require(missed <= result_.shortfall.total(), "quality: ", missed,
+                         " triangles miss a bound, and ", result_.shortfall.total(),
+                         " are reported");
+        Checker::require(
+            result_.triangles.size() == 0 || std::abs(least - result_.angles.least) < 1e-6,
+            "quality: the least angle is ", double(least));
+        check_limits();
+    }
+
+    // Each point is sought by a walk from the last. They are taken in strips, back and forth.
+    void check_errors() const {
+        const std::vector<double> heights = lowest_heights();
+        const auto [low, high] = std::minmax_element(heights.begin(), heights.end());
+        const double slack = 1e-9 * (*high - *low) + 1e-14 * std::max(-*low, *high);
+        std::vector<uint32_t> order;
+        for (uint32_t i = 0; i < input_.point_count; ++i) {
+            if (mesh_.first_equal_[i] == i) order.push_back(i);
+        }
+        std::sort(order.begin(), order.end(),
+                  [&](uint32_t i, uint32_t j) { return mesh_.is_left_of(i, j); });
+        const auto strip =
+            ptrdiff_t(order.size() / size_t(std::sqrt(double(mesh_.distinct_.size()))) + 1);
+        uint32_t e = 0;
+        bool rises = true;
+        for (auto first = order.begin(); first != order.end(); rises = !rises) {
+            const auto end = first + std::min(strip, order.end() - first);
+            std::sort(first, end, [&](uint32_t i, uint32_t j) {
+                return mesh_.point(rises ? i : j).y < mesh_.point(rises ? j : i).y;
+            });
+            for (; first != end; ++first) {
+                const Point p = mesh_.point(*first);
+                e = walk(e, p);
+                const Long error = std::abs(height_at(e, p, heights) - heights[*first]);
+                Checker::require(error <= *options_.max_error + slack, "terrain: it is ",
+                                 double(error), " off at (", p.x, ", ", p.y, ')');
+            }
+        }
+    }
+
+private:
+    using Long = long double;
+    static constexpr uint32_t none = geo::none;
+
+    static Long length(Point a, Point b) { return std::hypot(Long(b.x) - a.x, Long(b.y) - a.y); }
+    static Long twice_area(Point a, Point b, Point c) {
+        return (Long(b.x) - a.x) * (Long(c.y) - a.y) - (Long(b.y) - a.y) * (Long(c.x) - a.x);
+    }
+    static Long angle(Point a, Point b, Point c) { // at a
+        const Long along =
+            (Long(b.x) - a.x) * (Long(c.x) - a.x) + (Long(b.y) - a.y) * (Long(c.y) - a.y);
+        return std::atan2(double(std::abs(twice_area(a, b, c))), double(along)) * 180 / M_PI;
+    }
+    Point end(uint32_t e) const { return mesh_.start(Checker::following(e)); }
+    Point opposite(uint32_t e) const { return end(Checker::following(e)); }
+    Long angle_at(uint32_t e) const { return angle(mesh_.start(e), end(e), opposite(e)); }
+    Long area_of(uint32_t e) const { return twice_area(mesh_.start(e), end(e), opposite(e)) / 2; }
+    uint32_t shortest_edge(uint32_t t) const {
+        const auto square = [&](uint32_t e) {
+            return std::pow(end(e).x - mesh_.start(e).x, 2) +
+                   std::pow(end(e).y - mesh_.start(e).y, 2);
+        };
+        return std::min({3 * t, 3 * t + 1, 3 * t + 2},
+                        [&](uint32_t e, uint32_t f) { return square(e) < square(f); });
+    }
+    double area_bound(uint32_t t) const {
+        const uint32_t k = (t < result_.regions.size() ? result_.regions[t] : 0) - 1;
+        const double own = k < quality_.region_area_count && quality_.region_areas[k] > 0
+                               ? quality_.region_areas[k]
+                               : HUGE_VAL;
+        return quality_.max_area > 0 ? std::min(own, quality_.max_area) : own;
+    }
+    // The field is the caller's, so it is asked, on the CPU.
+    std::vector<double> field_areas() const {
+        if (!quality_.size_field) return {};
+        std::vector<Point> centroids;
+        for (uint32_t t = 0; t < result_.triangles.size(); ++t) {
+            const uint32_t e = shortest_edge(t);
+            const Point a = mesh_.start(e), b = end(e), c = opposite(e);
+            centroids.push_back({a.x + (b.x - a.x + (c.x - a.x)) * (1.0 / 3),
+                                 a.y + (b.y - a.y + (c.y - a.y)) * (1.0 / 3)});
+        }
+        std::vector<double> areas(centroids.size());
+        geo::Cpu backend;
+        quality_.size_field.on(backend)({centroids.data(), uint32_t(areas.size())},
+                                        {areas.data(), uint32_t(areas.size())});
+        return areas;
+    }
+    bool is_encroached(uint32_t t) const {
+        for (uint32_t e = 3 * t; e < 3 * t + 3 && quality_.conforming; ++e) {
+            if (mesh_.is_border(e) && angle(opposite(e), mesh_.start(e), end(e)) > 90 + 1e-9)
+                return true;
+        }
+        return false;
+    }
+    // Whether the edge's ends are on two edges of the unrefined mesh that meet at under 60 degrees.
+    bool spans_wedge(uint32_t e) const {
+        const size_t first = mesh_.point_count_ - result_.steiner_points.size();
+        if (std::min(mesh_.origin_[e], mesh_.end_of(e)) < first) return false;
+        const SteinerPoint p = result_.steiner_points[mesh_.origin_[e] - first],
+                           q = result_.steiner_points[mesh_.end_of(e) - first];
+        const uint32_t apex =
+            p.a == q.a || p.a == q.b ? p.a : (p.b == q.a || p.b == q.b ? p.b : none);
+        return apex != none && p.a + p.b != q.a + q.b &&
+               angle(mesh_.point(apex), p.point, q.point) < 60.01;
+    }
+    bool has_reason(uint32_t e, bool is_large) const {
+        const Shortfall& reported = result_.shortfall;
+        const uint32_t f = Checker::following(e), g = Checker::following(f);
+        const Long height =
+            2 * area_of(e) /
+            std::max(length(mesh_.start(f), end(f)), length(mesh_.start(g), end(g)));
+        if (reported.point_limit > 0 || (reported.precision > 0 && height < unit_ * 0x1p-38))
+            return true;
+        if (is_large) return false;
+        const auto is_in_wedge = [&](uint32_t side) { // two may be shortest, but for rounding
+            const uint32_t next = Checker::following(side);
+            return length(mesh_.start(side), end(side)) <=
+                       length(mesh_.start(e), end(e)) * (1 + 1e-9) &&
+                   ((mesh_.is_border(next) && mesh_.is_border(Checker::following(next))) ||
+                    spans_wedge(side));
+        };
+        return reported.unsplit_segment > 0 || (reported.floor > 0 && angle_at(g) >= 30) ||
+               (reported.small_input_angle > 0 &&
+                (is_in_wedge(e) || is_in_wedge(f) || is_in_wedge(g)));
+    }
+    void check_limits() const {
+        const size_t count = result_.steiner_points.size();
+        Checker::require(
+            count <= quality_.max_steiner_points &&
+                (result_.shortfall.point_limit == 0 || count == quality_.max_steiner_points),
+            "quality: there are ", count, " Steiner points");
+        Checker::require(result_.shortfall.unsplit_segment == 0 || quality_.splits != Splits::all,
+                         "quality: a segment was not split");
+        for (uint32_t e = 0; e < 3 * result_.triangles.size() && quality_.splits != Splits::all;
+             ++e) {
+            const bool is_boundary = mesh_.opposite_[e] / 3 >= result_.triangles.size();
+            Checker::require(
+                !mesh_.is_steiner(mesh_.origin_[e]) ||
+                    !(quality_.splits == Splits::none ? mesh_.is_border(e) : is_boundary),
+                "quality: Steiner point ", mesh_.origin_[e], " splits a segment");
+        }
+    }
+
+    // Of the points at each place, and of the segments through each crossing.
+    std::vector<double> lowest_heights() const {
+        std::vector<double> heights(input_.heights, input_.heights + input_.point_count);
+        heights.resize(mesh_.point_count_, HUGE_VAL);
+        for (uint32_t i = 0; i < input_.point_count; ++i)
+            heights[mesh_.first_equal_[i]] =
+                std::min(heights[mesh_.first_equal_[i]], input_.heights[i]);
+        for (const Subsegment& part : result_.subsegments) {
+            if (part.a < input_.point_count) continue;
+            const auto [a, b] = input_.segments[part.segment];
+            const Long t = length(mesh_.point(a), mesh_.point(part.a)) /
+                           length(mesh_.point(a), mesh_.point(b));
+            heights[part.a] = std::min(heights[part.a],
+                                       double((1 - t) * input_.heights[a] + t * input_.heights[b]));
+        }
+        return heights;
+    }
+    // Returns an edge of the triangle that holds p.
+    uint32_t walk(uint32_t e, Point p) const {
+        for (uint32_t passed = 0, step = 0; passed < 3; ++step) {
+            if (Checker::turn(mesh_.start(e), end(e), p) >= 0) {
+                e = Checker::following(e), ++passed;
+                continue;
+            }
+            Checker::require(mesh_.opposite_[e] != none, "terrain: (", p.x, ", ", p.y,
+                             ") is outside the mesh");
+            e = mesh_.opposite_[e] / 3 * 3 + geo::scramble(step) % 3, passed = 0;
+        }
+        return e;
+    }
+    Long height_at(uint32_t e, Point p, const std::vector<double>& heights) const {
+        Long sum = 0, weights = 0;
+        for (int k = 0; k < 3; ++k, e = Checker::following(e)) {
+            const Long weight = std::max<Long>(twice_area(p, end(e), opposite(e)), 0);
+            sum += weight * heights[mesh_.origin_[e]], weights += weight;
+        }
+        return sum / weights;
+    }
+
+    const Checker& mesh_;
+    const Input& input_;
+    const Result& result_;
+    const Options& options_;
+    const Quality& quality_;
+    double unit_ = 0; // the largest coordinate
+};
+
 inline void check(const Input& input, const Options& options, const Result& result) {
     const geo::IeeeScope arithmetic;
-    Checker(input, options, result).run();
+    Checker checker(input, options, result);
+    checker.run();
+    if (options.quality.is_asked_for()) BoundsChecker(checker, options).check_quality();
+    if (options.max_error && !result.collinear) BoundsChecker(checker, options).check_errors();
 }
 inline void check(const Input& input, Domain domain, const Result& result) {
     check(input, Options{domain}, result);
@@ -6367,6 +10317,8 @@ inline void check_heights(const Input& input, const double* heights, const Surfa
                            heights[i]);
         least = std::min(least, heights[i]), greatest = std::max(greatest, heights[i]);
     }
+    const double overshoot =
+        surface.terrace_points > 0 ? greatest - least : 0; // of summits and pits
     std::sort(given.begin(), given.end());
     const auto between = [&](const Given& from, const Given& to) {
         return std::pair(std::lower_bound(given.begin(), given.end(), from),
@@ -6380,8 +10332,7 @@ inline void check_heights(const Input& input, const double* heights, const Surfa
                                      : geo::none;
         for (const uint32_t i : {mesh.triangles[t].a, mesh.triangles[t].b, mesh.triangles[t].c}) {
             if (std::exchange(checked_for.at(i), polygon) == polygon) continue;
-            const auto [x, y] =
-                i < input.point_count ? input.points[i] : surface.added[i - input.point_count];
+            const auto [x, y] = place_of(input, surface, i);
             const double z = surface.heights[i];
             auto range = between({x, y, polygon, -HUGE_VAL}, {x, y, polygon, HUGE_VAL});
             if (polygon == geo::none && i < input.point_count && !std::isnan(heights[i]))
@@ -6390,7 +10341,7 @@ inline void check_heights(const Input& input, const double* heights, const Surfa
                 return std::abs(std::get<3>(g) - z) <=
                        1e-6 * (greatest - least) + 1e-14 * std::abs(z);
             };
-            if (!(z >= least && z <= greatest) ||
+            if (!(z >= least - overshoot && z <= greatest + overshoot) ||
                 (range.first != range.second && std::none_of(range.first, range.second, is_same)))
                 throw geo::Error(geo::join("check failed: height: triangle ", t, " is at ", z,
                                            " over (", x, ", ", y, ')'));

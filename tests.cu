@@ -14,6 +14,8 @@
 //   gcdt: the checker
 //   gcdt: triangulations
 //   gcdt: fills, queries and surfaces
+//   gcdt: refinement
+//   gcdt: terrain
 //   cuacd: components
 //   cuacd: the checker
 //   cuacd: decompositions
@@ -28,6 +30,7 @@
 #include "dev/shapes/drawings.h"
 #include "dev/shapes/meshes.h"
 #include "dev/tests/measures.h"
+#include "io/triangulation.h"
 
 #include <ucontext.h>
 #include <csetjmp>
@@ -296,6 +299,31 @@ const Group common_tests([] {
         EXPECT(backend.pool->used() == 0);
         EXPECT(Buffer<char>(backend, 1000000).size() == 1000000);
     });
+    add("cpu: sorts, scans and selections agree with the standard library's", [] {
+        geo::Cpu backend;
+        Random random(1);
+        for (const uint32_t count : {0U, 1U, 5U, 300U, 150000U}) {
+            std::vector<uint64_t> keys(count);
+            for (uint64_t& key : keys)
+                key = geo::pack(random.below(9) << 28, random.below(5000) << 3);
+            Buffer<uint64_t> sorted = geo::upload(backend, keys);
+            Buffer<uint32_t> order = geo::indices(backend, count),
+                             sums = geo::indices(backend, count);
+            std::vector<uint32_t> expected = download(backend, order), expected_sums(count);
+            std::exclusive_scan(expected.begin(), expected.end(), expected_sums.begin(), 0U);
+            std::stable_sort(expected.begin(), expected.end(),
+                             [&](uint32_t i, uint32_t j) { return keys[i] < keys[j]; });
+            backend.sort_by_key(sorted, order, 64);
+            backend.exclusive_scan(sums);
+            EXPECT(download(backend, order) == expected);
+            EXPECT(download(backend, sums) == expected_sums);
+            const std::set<uint64_t> distinct(keys.begin(), keys.end());
+            EXPECT(
+                download(backend, geo::pick(backend, sorted,
+                                            geo::select(backend, count, geo::StartsRun{sorted}))) ==
+                std::vector<uint64_t>(distinct.begin(), distinct.end()));
+        }
+    });
     add("exact numbers: carries, borrows and far exponents", [] {
         using geo::Exact;
         EXPECT((Exact(1e300) + Exact(5e-324) - Exact(1e300)).sign() == 1);
@@ -506,6 +534,7 @@ gcdt::Result triangulated(Backend& backend, const Drawing& drawing, gcdt::Option
     const gcdt::Result reference = gcdt::triangulate(cpu_context(), drawing.input(), options);
     EXPECT(same_bytes(result.triangles, reference.triangles));
     EXPECT(same_bytes(result.crossings, reference.crossings));
+    EXPECT(same_bytes(result.steiner_points, reference.steiner_points));
     EXPECT(same_bytes(result.regions, reference.regions));
     EXPECT(same_bytes(result.edges, reference.edges));
     EXPECT(same_bytes(result.subsegments, reference.subsegments));
@@ -523,8 +552,8 @@ TriangleSet set_of(const gcdt::Result& result) {
 
 // Of one region, or of all.
 double area_of(Drawing drawing, const gcdt::Result& result, uint32_t region = geo::none) {
-    for (const gcdt::Crossing& crossing : result.crossings)
-        drawing.points.push_back(crossing.point);
+    drawing.attribute_count = 0;
+    io::adopt(drawing, result);
     double area = 0;
     for (size_t t = 0; t < result.triangles.size(); ++t) {
         if (region != geo::none && result.regions[t] != region) continue;
@@ -641,6 +670,15 @@ const Group exactness_tests([] {
 
 namespace cdt = gcdt::detail;
 
+template <class Backend>
+Buffer<cdt::VertexPair> ends_of(Backend& backend, const Drawing& drawing,
+                                const cdt::Vertices& vertices) {
+    Buffer<cdt::VertexPair> ends(backend, drawing.segments.size());
+    backend.for_each(ends.size(), cdt::FindEnds{geo::upload(backend, drawing.segments),
+                                                vertices.vertex_of, ends});
+    return ends;
+}
+
 const Group family_tests([] {
     add_on_every_back_end("gcdt: every family of the benchmark", [](auto& backend) {
         for (const shapes::Family& family : shapes::families)
@@ -677,7 +715,7 @@ const Group family_tests([] {
     });
     add_in_lock_step("gcdt: the flips after a refill form no long chain", [](auto& backend) {
         for (const Drawing& drawing : {shapes::arch(20000), shapes::box(20000)}) {
-            size_t& rounds = backend.work[typeid(cdt::Propagate)].launches;
+            size_t& rounds = backend.work[typeid(cdt::Propagate<>)].launches;
             gcdt::Options options;
             options.trace = [&](const gcdt::Snapshot& frame) {
                 if (std::string(frame.stage) == "refill") rounds = 0;
@@ -698,23 +736,25 @@ const Group family_tests([] {
             box.segments.push_back({2000, 6000});
             EXPECT(triangulated(backend, box).crossings.size() == 1);
         });
-    add("gcdt: a shuffled sample takes from every row", [] {
+    add("gcdt: the levels take every vertex once, and sample every row", [] {
         for (const uint32_t count : {1U, 3U, 4U, 17U, 4096U, 70001U}) {
-            std::vector<uint32_t> numbers(count), in_order(count);
-            std::iota(in_order.begin(), in_order.end(), 0U);
-            for (const uint32_t v : in_order)
-                numbers[v] = uint32_t(gcdt::detail::shuffled(gcdt::detail::VertexId(v), count));
-            // Two rows take turns in Morton order, in runs as long as the gap between them.
-            for (uint32_t stride = 4; 200 * stride < count; stride *= 4) {
-                for (uint32_t run = 1; run <= stride; run *= 2) {
+            std::set<cdt::VertexId> taken;
+            for (cdt::Level level{5, count, 6, 6}; level.depth <= 6; --level.depth) {
+                for (uint32_t k = 0; k < level.new_vertex_count(); ++k)
+                    EXPECT(taken.insert(level.new_vertex(k)).second);
+                for (uint32_t i = 0; i < level.triangle_count(); ++i)
+                    EXPECT(level.index_of(level.triangle(i)) == i);
+                // Two rows take turns in Morton order, in runs as long as the gap between them.
+                for (uint32_t run = 1; run <= 1U << 2 * level.depth && taken.size() > 200;
+                     run *= 2) {
                     uint32_t in_row[2] = {};
-                    for (uint32_t v = 0; v < count; v += stride) ++in_row[numbers[v] / run % 2];
-                    EXPECT(in_row[0] < 2 * in_row[1]);
-                    EXPECT(in_row[1] < 2 * in_row[0]);
+                    for (const cdt::VertexId v : taken) ++in_row[uint32_t(v) / run % 2];
+                    EXPECT(std::max(in_row[0], in_row[1]) < 2 * std::min(in_row[0], in_row[1]));
                 }
             }
-            std::sort(numbers.begin(), numbers.end());
-            EXPECT(numbers == in_order);
+            EXPECT(taken.size() == count);
+            EXPECT(uint32_t(*taken.begin()) == 5);
+            EXPECT(uint32_t(*taken.rbegin()) == 4 + count);
         }
     });
     add_on_every_back_end("gcdt: two rows, of which a regular sample misses one",
@@ -794,19 +834,16 @@ const Group constraint_tests([] {
                 hubs.points.push_back({centre.x + p.y, centre.y + p.x});
         }
         EXPECT(triangulated(backend, hubs).subsegments.size() == 4);
-        const auto points = geo::upload(backend, hubs.points.data(), hubs.points.size());
-        const auto segments = geo::upload(backend, hubs.segments.data(), hubs.segments.size());
-        const cdt::Vertices vertices = cdt::sort_vertices(backend, points, true);
-        Buffer<cdt::Face, cdt::TriangleId> faces(backend, 2 * vertices.count() + 1);
-        Buffer<uint64_t> keys(backend, 4);
+        cdt::Triangulation all{
+            cdt::sort_vertices(backend, geo::upload(backend, hubs.points), true), {}, 0};
         const gcdt::Options options;
         cdt::StageMonitor monitor(backend, options);
-        cdt::build_delaunay(backend, {faces}, vertices.geometry(), monitor);
-        backend.for_each(
-            4, cdt::MakeParts{segments, vertices.vertex_of, keys, geo::indices(backend, 4)});
-        cdt::Directions found =
-            cdt::direct_segments(backend, {faces}, vertices.geometry(), {keys, 0, 4, 1});
-        for (const cdt::HalfEdge h : download(backend, std::move(found.first_edges)))
+        cdt::build_delaunay(backend, all, monitor);
+        Buffer<cdt::Part> parts(backend, 4);
+        backend.for_each(4, cdt::MakeParts{ends_of(backend, hubs, all.vertices), parts});
+        const cdt::Directions found =
+            cdt::direct_segments(backend, all.mesh(), all.geometry(), {parts, 0, 4, 1});
+        for (const cdt::HalfEdge h : download(backend, found.first_edges))
             EXPECT(uint32_t(h) != geo::none);
     });
     add_on_every_back_end("gcdt: the spokes of a wheel", [](auto& backend) {
@@ -1005,17 +1042,65 @@ const Group crossing_tests([] {
                 EXPECT(triangulated(backend, pencil(40, centre, spread)).segments_crossed);
         }
     });
+    add_on_every_back_end(
+        "gcdt crossings: the mesh grows, and is not built again", [](auto& backend) {
+            Drawing drawing = with_segments(uniform(5000), 200, 0.1);
+            drawing.segments.insert(drawing.segments.end(), {{0, 1}, {2, 3}});
+            const size_t crossings =
+                gcdt::detail::triangulate_on(backend, drawing.input(), {}).crossings.size();
+            EXPECT(crossings > 5);
+            expect_work<cdt::ListByRoot>(backend, 5400 + crossings, 5400 + crossings);
+            expect_work<cdt::DirectSegments>(backend, 202, 202 + 4 * crossings);
+        });
+    add_on_every_back_end("gcdt crossings: a wide cavity ends at constraints", [](auto& backend) {
+        Drawing disc = circle(2000);
+        disc.segments = {{0, 1007}, {500, 1600}, {100, 400}, {1100, 1500}};
+        EXPECT(triangulated(backend, disc).crossings.size() == 1);
+        expect_work<cdt::DisownHidden>(backend, 4000);
+        disc.points.insert(disc.points.end(), {{0.1, 0.4}, {0.3, 0.01}, {-0.01, -0.3}});
+        disc.segments.insert(disc.segments.end(),
+                             {{2000, 2001}, {2002, 1900}, {1800, 200}, {1700, 50}});
+        EXPECT(triangulated(backend, disc).crossings.size() > 3);
+    });
+    add_on_every_back_end("gcdt crossings: a fan takes no quadratic work", [](auto& backend) {
+        EXPECT(triangulated(backend, fan(3000)).crossings.size() == 1);
+        expect_work<cdt::RankEntries>(backend, 3000, 50 * 3000);
+    });
+    add_on_every_back_end("gcdt crossings: overlaps are walked once", [](auto& backend) {
+        const Drawing street = overlaps(600);
+        const gcdt::Result bare = gcdt::detail::triangulate_on(backend, street.input(), {});
+        expect_work<cdt::MakeSubsegments>(backend, 1199, 3 * 1199);
+        EXPECT(bare.crossings[0].segment == 0);
+        EXPECT(triangulated(backend, street).subsegments.size() == 600 * 600 + 499 + 2);
+    });
+    add_on_every_back_end("gcdt crossings: one street drawn many times gets no new point",
+                          [](auto& backend) {
+                              const gcdt::Result result = triangulated(backend, street(150));
+                              EXPECT(result.segments_crossed);
+                              EXPECT(result.crossings.size() == 0);
+                          });
+    add_on_every_back_end(
+        "gcdt crossings: a new point on a constrained edge splits it", [](auto& backend) {
+            Drawing star =
+                lattice_of_lines(90, 90); // in several batches, so that some are in before
+            for (uint32_t k = 0; k < 40; ++k) {
+                star.points.insert(star.points.end(),
+                                   {{2.0 * k - 0.5, -0.5}, {89.5, 89.5 - 2.0 * k}});
+                star.segments.push_back({360 + 2 * k, 361 + 2 * k});
+            }
+            for (const uint32_t most : {1U << 25, 200U}) {
+                gcdt::Options options;
+                options.crossings_per_batch = most;
+                EXPECT(triangulated(backend, star, options).crossings.size() == 90 * 90);
+            }
+        });
     add_on_every_back_end("gcdt crossings: the limit holds to the pair", [](auto& backend) {
         using namespace gcdt::detail;
         for (const auto& [columns, rows] : {std::pair{5, 6}, {6, 6}, {700, 800}}) {
             const Drawing drawing = lattice_of_lines(columns, rows);
-            const auto points = geo::upload(backend, drawing.points.data(), drawing.points.size());
-            const auto segments =
-                geo::upload(backend, drawing.segments.data(), drawing.segments.size());
-            const Vertices vertices = sort_vertices(backend, points, true);
-            Buffer<uint64_t> lines(backend, segments.size());
-            backend.for_each(lines.size(), MakeParts{segments, vertices.vertex_of, lines,
-                                                     geo::indices(backend, lines.size())});
+            const Vertices vertices =
+                sort_vertices(backend, geo::upload(backend, drawing.points), true);
+            const Buffer<VertexPair> lines = ends_of(backend, drawing, vertices);
             const auto refusal = [&](size_t limit) {
                 return error_of(
                     [&] { validate_crossing_count(backend, vertices.geometry(), lines, limit); });
@@ -1397,6 +1482,328 @@ const Group surface_tests([] {
                             }),
                             "height"));
         }
+    });
+});
+
+// ---- gcdt: refinement --------------------------------------------------------------------------
+
+gcdt::Options refining(double min_angle, double max_area = 0,
+                       gcdt::Domain domain = gcdt::Domain::polygons) {
+    gcdt::Options options{domain};
+    options.quality = {min_angle, max_area};
+    return options;
+}
+
+// The checked mesh is built anew around its carved triangles, so the one without is compared with
+// it.
+template <class Backend>
+gcdt::Result refined(Backend& backend, const Drawing& drawing, gcdt::Options options) {
+    gcdt::Result result = triangulated(backend, drawing, options);
+    options.topology = options.subsegments = true;
+    const gcdt::Result bare = gcdt::detail::triangulate_on(backend, drawing.input(), options);
+    EXPECT(same_bytes(bare.triangles, result.triangles));
+    EXPECT(same_bytes(bare.regions, result.regions));
+    EXPECT(same_bytes(bare.edges, result.edges));
+    EXPECT(same_bytes(bare.subsegments, result.subsegments));
+    return result;
+}
+
+Drawing l_shape() { return features({{{{-1, -1}, {0, -1}, {0, 0}, {1, 0}, {1, 1}, {-1, 1}}}}); }
+
+struct SizeFromCorner {
+    GEO_HD double operator()(Point p) const { return 0.004 + (fabs(p.x) + fabs(p.y)) / 8; }
+};
+
+const Group refinement_tests([] {
+    add_on_every_back_end("gcdt refinement: angles up to 40 degrees are met", [](auto& backend) {
+        const Drawing plate = features({{rectangle(0, 0, 9, 5),
+                                         {{1, 1}, {1.1, 4}, {0.9, 4.02}, {0.8, 1.01}},
+                                         circle(40).points}},
+                                       {{{{3, 2}, {8, 2.2}}}, {{{5, 0.3}, {5.4, 4}}}});
+        const double area = area_of(plate, triangulated(backend, plate, {gcdt::Domain::polygons}));
+        for (const double angle : {20.0, 33.0, 40.0}) {
+            const gcdt::Result result = refined(backend, plate, refining(angle));
+            EXPECT(result.angles.least >= angle);
+            EXPECT(result.shortfall.total() == 0);
+            EXPECT(is_near(area_of(plate, result), area, 1e-12));
+        }
+    });
+    add_on_every_back_end(
+        "gcdt refinement: random points take under two triangles for each", [](auto& backend) {
+            const gcdt::Result result =
+                refined(backend, uniform(3000), refining(30, 0, gcdt::Domain::hull));
+            EXPECT(result.angles.least >= 30);
+            EXPECT(result.triangles.size() < 2.2 * 6000);
+            const auto& bins = result.angles.histogram;
+            EXPECT(std::accumulate(bins.begin() + 6, bins.end(), size_t(0)) ==
+                   result.triangles.size());
+            expect_work<cdt::Smooth>(backend, 3000);
+        });
+    add_on_every_back_end(
+        "gcdt refinement: a bound on the area takes nearly the fewest", [](auto& backend) {
+            for (const double angle : {0.0, 33.0}) {
+                const gcdt::Result result =
+                    refined(backend, l_shape(), refining(angle, 3.0 / 5000));
+                EXPECT(result.triangles.size() >= 5000);
+                EXPECT(result.triangles.size() < 5250);
+            }
+            const Drawing halves = features(
+                {{rectangle(0, 0, 1, 1)}, {rectangle(1, 0, 2, 1)}, {rectangle(2, 0, 3, 1)}});
+            const double areas[] = {0.001, 0.05, -1};
+            gcdt::Options options = refining(30);
+            options.quality.region_areas = areas, options.quality.region_area_count = 3;
+            const gcdt::Result result = refined(backend, halves, options);
+            const auto count = [&](uint32_t region) {
+                return std::count(result.regions.begin(), result.regions.end(), region);
+            };
+            EXPECT(count(1) < 1100);
+            EXPECT(count(2) < 150);
+            EXPECT(count(3) < 15);
+            EXPECT(is_near(area_of(halves, result, 2), 1, 1e-12));
+        });
+    add_on_every_back_end("gcdt refinement: size fields", [](auto& backend) {
+        const std::vector<Point> corners = rectangle(-0.5, -0.5, 0.5, 0.5);
+        for (const auto& [field, least, most] :
+             {std::tuple(gcdt::SizeField::of(SizeFromCorner{}), 1000, 2600),
+              {gcdt::SizeField::at_points(corners, {0.1, 0.1, 0.1, 0.1}), 693, 1100},
+              {gcdt::SizeField::at_points({{0, 0}, {1, 1}, {0, 0}}, {0.1, 0.1, 0.1}), 693, 1100},
+              {gcdt::SizeField::in_triangles(rectangle(-1, -1, 1, 1), {{0, 1, 2}, {0, 2, 3}},
+                                             {0, 0.01}),
+               190, 380}}) {
+            gcdt::Options options = refining(25);
+            options.quality.size_field = field;
+            const auto count = int(refined(backend, l_shape(), options).triangles.size());
+            EXPECT(count >= least);
+            EXPECT(count <= most);
+        }
+    });
+    add_on_every_back_end(
+        "gcdt refinement: small input angles are excused, and no more", [](auto& backend) {
+            for (const double degrees : {1e-5, 1.0, 12.0}) {
+                const double turn = degrees * M_PI / 180;
+                const Drawing wedge = features(
+                    {{rectangle(-2, -2, 12, 6)}},
+                    {{{{0, 0}, {10, 0}}}, {{{0, 0}, {7 * std::cos(turn), 7 * std::sin(turn)}}}});
+                const gcdt::Result result = refined(backend, wedge, refining(30));
+                EXPECT(result.shortfall.small_input_angle == result.shortfall.total());
+                EXPECT(result.shortfall.total() > 0);
+                EXPECT(result.angles.least > degrees / 2);
+                EXPECT(result.triangles.size() < 1500);
+            }
+        });
+    add_on_every_back_end(
+        "gcdt refinement: no point slides past the end of its segment", [](auto& backend) {
+            for (uint32_t seed = 0; seed < 3; ++seed) {
+                Random random(seed);
+                std::vector<Point> spikes = circle(400).points;
+                for (Point& p : spikes) {
+                    const double radius = 1 + random.unit();
+                    p = {radius * p.x, radius * p.y};
+                }
+                const gcdt::Result result = refined(backend, features({{spikes}}), refining(12));
+                EXPECT(result.shortfall.total() == result.shortfall.small_input_angle);
+            }
+        });
+    add_on_every_back_end("gcdt refinement: conforming, unsplit and limited", [](auto& backend) {
+        const Drawing strip = features({{rectangle(0, 0, 10, 0.5)}}, {{{{1, 0.2}, {9, 0.3}}}});
+        gcdt::Options options = refining(0);
+        options.quality.conforming = true;
+        Drawing points = strip;
+        const gcdt::Result conforming = refined(backend, strip, options);
+        io::adopt(points, conforming), points.segments.clear();
+        EXPECT(set_of(triangulated(backend, points)) == set_of(conforming));
+
+        options = refining(30, 0.05);
+        for (const gcdt::Splits splits : {gcdt::Splits::interior, gcdt::Splits::none}) {
+            options.quality.splits = splits;
+            const gcdt::Result result = refined(backend, strip, options);
+            EXPECT((result.subsegments.size() == 5) == (splits == gcdt::Splits::none));
+            EXPECT(result.shortfall.unsplit_segment > 0);
+        }
+        options.quality.splits = gcdt::Splits::all;
+        for (const size_t most : {0, 1, 30}) {
+            options.quality.max_steiner_points = most;
+            const gcdt::Result result = refined(backend, strip, options);
+            EXPECT(result.steiner_points.size() == most);
+            EXPECT(result.shortfall.point_limit > 0);
+        }
+    });
+    add_on_every_back_end(
+        "gcdt refinement: what cannot be met is refused, with its place", [](auto& backend) {
+            const auto failure = [&](const Drawing& drawing, const gcdt::Options& options) {
+                return error_of(
+                    [&] { gcdt::detail::triangulate_on(backend, drawing.input(), options); });
+            };
+            const Drawing gap = features(
+                {{rectangle(0, 0, 1, 1)}},
+                {{{{0.25, 0.5}, {0.75, 0.5}}}, {{{0.25, 0.500000001}, {0.75, 0.500000001}}}});
+            EXPECT(contains(failure(gap, refining(20)), "(0.25, 0.5"));
+            EXPECT(contains(failure(gap, refining(0, 1e-12)), "would need"));
+            EXPECT(contains(failure(gap, refining(45)), "0 to 42"));
+            EXPECT(contains(failure(gap, refining(20, NAN)), "area"));
+            EXPECT(contains(failure(features({{rectangle(0, 0, 1e60, 1)}}), refining(20)),
+                            "largest coordinate"));
+            gcdt::Options options = refining(0);
+            options.quality.size_field = gcdt::SizeField::at_points({{0, 0}}, {1e-7});
+            EXPECT(contains(failure(gap, options), "would need"));
+            EXPECT(backend.pool->used() == 0);
+        });
+    add_on_every_back_end("gcdt refinement: seeded drawings", [](auto& backend) {
+        size_t finished = 0;
+        for (uint32_t seed = 0; seed < 72; ++seed) {
+            Drawing drawing = random_drawing(seed * 5 + 1);
+            drawing.segments.resize(std::min<size_t>(drawing.segments.size(), seed % 7));
+            drawing.segments.push_back({0, 2}),
+                drawing.segments.push_back({1, uint32_t(drawing.points.size() - 1)});
+            gcdt::Options options =
+                refining(std::array{0, 10, 20, 28, 34}[seed % 5], 0, gcdt::Domain::hull);
+            options.quality.conforming = seed % 4 == 0,
+            options.quality.splits = gcdt::Splits(seed % 6 % 4 % 3);
+            options.quality.max_steiner_points = 1500;
+            if (seed % 2 == 1)
+                options.quality.max_area = area_of(drawing, triangulated(backend, drawing)) / 300;
+            if (seed % 3 == 0) drawing.holes = {drawing.points[1]};
+            const std::string error = error_of([&] {
+                finished += size_t(refined(backend, drawing, options).shortfall.point_limit == 0);
+            });
+            EXPECT(error == (contains(error, "largest coordinate") ? error : ""));
+        }
+        EXPECT(finished > 40);
+    });
+    add("gcdt refinement: the checker rejects what misses a bound", [] {
+        const Drawing drawing = features({{rectangle(0, 0, 10, 1)}});
+        gcdt::Options options = with_everything(gcdt::Domain::polygons);
+        options.quality = {20, 0.5};
+        gcdt::Result result = triangulate(cpu_context(), drawing.input(), options);
+        const auto verdict = [&](const gcdt::Quality& quality) {
+            options.quality = quality;
+            return error_of([&] { gcdt::check(drawing.input(), options, result); });
+        };
+        EXPECT(verdict({20, 0.5}).empty());
+        EXPECT(contains(verdict({20, 0.3}), "has an angle"));
+        EXPECT(contains(verdict({20, 0.5, nullptr, 0, gcdt::SizeField::of(SizeFromCorner{})}),
+                        "has an angle"));
+        EXPECT(contains(verdict({20, 0.5, nullptr, 0, {}, false, gcdt::Splits::interior}),
+                        "splits a segment"));
+        result.shortfall.small_input_angle = 1000;
+        EXPECT(contains(verdict({50, 0.5}), "has an angle"));
+        auto points = items_of(result.steiner_points);
+        std::find_if(points.begin(), points.end(), [](auto p) { return p.point.y == 0; })->point.y =
+            -1e-9;
+        result.steiner_points = points;
+        EXPECT(contains(verdict({20, 0.5}), "check failed"));
+    });
+    add("gcdt refinement: Steiner points lie on the unrefined surface", [] {
+        Drawing roofs = features({{rectangle(0, 0, 4, 3)}, {rectangle(4, 0, 9, 3)}});
+        roofs.points.push_back({1, 1});
+        std::vector<double> heights;
+        const auto height = [](Point p, bool is_first) {
+            return is_first ? p.x + 2 * p.y : 30 - p.y;
+        };
+        for (size_t i = 0; i < 9; ++i) heights.push_back(height(roofs.points[i], i % 8 < 4));
+        const gcdt::Surface surface =
+            build_surface(cpu_context(), roofs.input(), heights.data(), refining(30, 0.1));
+        EXPECT(surface.steiner_points > 100);
+        for (size_t t = 0; t < surface.mesh.triangles.size(); ++t) {
+            const auto [a, b, c] = surface.mesh.triangles[t];
+            for (const uint32_t i : {a, b, c})
+                EXPECT(std::abs(surface.heights[i] - height(place_of(roofs.input(), surface, i),
+                                                            surface.mesh.regions[t] == 1)) < 1e-12);
+        }
+    });
+});
+
+// ---- gcdt: terrain -----------------------------------------------------------------------------
+
+template <class Backend, class Height>
+gcdt::Result simplified(Backend& backend, const Drawing& drawing, const Height& height,
+                        double max_error) {
+    std::vector<double> heights(drawing.points.size());
+    std::transform(drawing.points.begin(), drawing.points.end(), heights.begin(), height);
+    gcdt::Input input = drawing.input();
+    input.heights = heights.data();
+    gcdt::Options options = with_everything(gcdt::Domain::hull);
+    options.max_error = max_error;
+    gcdt::Result result = gcdt::detail::triangulate_on(backend, input, options);
+    gcdt::check(input, options, result);
+    EXPECT(same_bytes(result.edges, triangulate(cpu_context(), input, options).edges));
+    if (max_error > 0 && result.triangles.size() > 1000) {
+        options.max_error = max_error * 0.9;
+        EXPECT(contains(error_of([&] { gcdt::check(input, options, result); }), "terrain"));
+    }
+    return result;
+}
+
+const Group terrain_tests([] {
+    add_on_every_back_end("gcdt terrain: planes need only their corners", [](auto& backend) {
+        EXPECT(simplified(
+                   backend, grid(40), [](Point p) { return 3 * p.x - p.y; }, 0)
+                   .triangles.size() == 2);
+        EXPECT(simplified(
+                   backend, grid(41),
+                   [](Point p) { return std::max(std::abs(p.x - 20), std::abs(p.y - 20)); }, 0.01)
+                   .triangles.size() == 4);
+    });
+    add_on_every_back_end("gcdt terrain: hills stay within the error", [](auto& backend) {
+        const auto hills = [](Point p) { return std::sin(9 * p.x) * std::cos(7 * p.y); };
+        for (const Drawing& drawing : {grid(120, 1.0 / 119), uniform(14000)}) {
+            const size_t coarse = simplified(backend, drawing, hills, 0.04).triangles.size(),
+                         fine = simplified(backend, drawing, hills, 0.01).triangles.size();
+            EXPECT(fine < 2500);
+            EXPECT(fine > 3 * coarse);
+        }
+    });
+    add_on_every_back_end(
+        "gcdt terrain: breaklines stay, and may cross on a sample", [](auto& backend) {
+            Drawing field = grid(21);
+            field.segments = {{0, 440}, {20, 420}, {2, 431}};
+            const gcdt::Result result = simplified(
+                backend, field, [](Point p) { return std::sin(p.x * p.y / 40); }, 0.05);
+            EXPECT(result.crossings.size() == 2);
+            EXPECT(result.subsegments.size() > 12);
+        });
+    add_on_every_back_end("gcdt terrain: seeded drawings", [](auto& backend) {
+        for (uint32_t seed = 0; seed < 60; ++seed) {
+            if (seed % 9 == 6) continue; // areas of its triangles underflow
+            Drawing drawing = random_drawing(seed);
+            drawing.segments.resize(std::min<size_t>(drawing.segments.size(), seed % 4));
+            if (seed % 2 == 0) drawing.segments.push_back({0, 2});
+            Random random(seed);
+            EXPECT(simplified(
+                       backend, drawing, [&](Point) { return random.unit(); }, 0.2 * (seed % 4))
+                       .distinct_points > 0);
+        }
+    });
+    add("gcdt terrain: a spur rises to the next contour, and a summit beyond it", [] {
+        const Drawing contours = features({{rectangle(-20, -20, 60, 20)},
+                                           {{{-10, -10},
+                                             {10, -10},
+                                             {14, -3},
+                                             {30, -2},
+                                             {45, 0},
+                                             {30, 2},
+                                             {14, 3},
+                                             {10, 10},
+                                             {-10, 10}}},
+                                           {rectangle(-4, -4, 4, 4)}});
+        std::vector<double> heights(17, 110);
+        std::fill_n(heights.begin(), 4, 100), std::fill_n(heights.begin() + 13, 4, 120);
+        gcdt::Options options;
+        options.removes_terraces = true;
+        const gcdt::Surface surface =
+            build_surface(cpu_context(), contours.input(), heights.data(), options);
+        check_heights(contours.input(), heights.data(), surface);
+        EXPECT(surface.level_triangles == 0);
+        EXPECT(surface.terrace_points == surface.added.size());
+        size_t in_spur = 0;
+        for (size_t k = 0; k < surface.added.size(); ++k) {
+            const auto [x, y] = surface.added[k];
+            const double contour = std::abs(y) > 3 ? 100 : (x < 4 ? 120 : 110);
+            EXPECT(surface.heights[17 + k] > contour);
+            EXPECT(surface.heights[17 + k] < contour + 10);
+            in_spur += size_t(contour == 110);
+        }
+        EXPECT(in_spur >= 3);
     });
 });
 

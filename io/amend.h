@@ -11,20 +11,12 @@ inline void apply_nodata(Drawing& drawing, double nodata) {
     if (drawing.attribute_count != 1) return;
     std::vector<uint32_t> number(drawing.points.size(), none);
     for (const auto [a, b] : drawing.segments) number[a] = number[b] = 0;
-    uint32_t count = 0;
-    for (size_t i = 0; i < number.size(); ++i) {
-        const double z = drawing.attributes[i];
-        if (z == nodata && number[i] == none) continue;
-        drawing.points[count] = drawing.points[i];
-        drawing.attributes[count] = z == nodata ? missing_height : z;
-        number[i] = count++;
-    }
-    for (Segment& segment : drawing.segments) segment = {number[segment.a], number[segment.b]};
-    if (count < number.size())
+    for (size_t i = 0; i < number.size(); ++i)
+        drawing.attributes[i] == nodata ? void(drawing.attributes[i] = missing_height)
+                                        : void(number[i] = 0);
+    if (const size_t count = drawing.keep_points(number))
         drawing.remarks.push_back(
-            join("left out ", counted(number.size() - count, "point"), " at height ", nodata));
-    drawing.points.resize(count);
-    drawing.attributes.resize(count);
+            join("left out ", counted(count, "point"), " at height ", nodata));
     drawing.drop_missing_heights();
 }
 

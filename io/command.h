@@ -162,9 +162,9 @@ public:
     Progress& operator=(const Progress&) = delete;
     ~Progress() { end(); }
 
-    void begin(const char* activity) {
+    void begin(std::string activity) {
         const std::lock_guard<std::mutex> guard(mutex_);
-        activity_ = activity;
+        activity_ = std::move(activity);
         changed_.notify_one();
     }
     // From now on the line shows the count, and the time left.
@@ -174,14 +174,14 @@ public:
         total_ = total;
     }
     void end() {
-        begin(nullptr);
+        begin("");
         if (shown_.valid()) shown_.wait();
     }
 
 private:
     void show() {
         std::unique_lock<std::mutex> guard(mutex_);
-        const auto ended = [&] { return activity_ == nullptr; };
+        const auto ended = [&] { return activity_.empty(); };
         int seconds = 0;
         while (!changed_.wait_for(guard, std::chrono::seconds(1), ended)) {
             ++seconds;
@@ -196,7 +196,7 @@ private:
 
     std::mutex mutex_;
     std::condition_variable changed_;
-    const char* activity_ = "reading";
+    std::string activity_ = "reading"; // nothing at the end
     size_t done_ = 0, total_ = 0;
     std::future<void> shown_;
 };

@@ -34,6 +34,7 @@ struct Drawing {
     std::vector<Fill> fills;          // by polygon, or empty
     std::vector<uint32_t> feature_of; // by polygon, or empty: its place in `features`
     std::vector<Feature> features;
+    std::vector<std::vector<double>> polygon_attributes; // of a mesh that is refined, or empty
     std::set<std::string> property_names;
     uint32_t feature_count = 0, first_boundary = none;
     std::string crs; // the coordinate system, as a name or as WKT; may be empty
@@ -61,6 +62,30 @@ struct Drawing {
             point_markers.insert(point_markers.end(), block.point_markers.begin(),
                                  block.point_markers.end());
         }
+    }
+    // Keeps the points whose `number` is not none, and makes that their new number. Returns how
+    // many go.
+    size_t keep_points(std::vector<uint32_t>& number) {
+        uint32_t count = 0;
+        for (size_t i = 0; i < number.size(); ++i) {
+            if (number[i] == none) continue;
+            points[count] = points[i];
+            for (size_t k = 0; k < attribute_count; ++k)
+                attributes[count * attribute_count + k] = attributes[i * attribute_count + k];
+            if (!point_markers.empty()) point_markers[count] = point_markers[i];
+            number[i] = count++;
+        }
+        for (Segment& segment : segments) segment = {number[segment.a], number[segment.b]};
+        points.resize(count), attributes.resize(count * attribute_count);
+        if (!point_markers.empty()) point_markers.resize(count);
+        return number.size() - count;
+    }
+    // Its attributes are that blend of others'.
+    void add_point(Point p, const gcdt::Blend& blend) {
+        points.push_back(p);
+        for (size_t k = 0; k < attribute_count; ++k)
+            attributes.push_back(
+                blend.value([&](uint32_t i) { return attributes[i * attribute_count + k]; }));
     }
     bool has_markers() const {
         const auto is_set = [](int64_t marker) { return marker != 0; };

@@ -4,16 +4,11 @@
 #include "amend.h"
 #include "command.h"
 #include "gcdt_formats.h"
+#include "old_mesh.h"
 #include "remarks.h"
+#include "switches.h"
 
 namespace io {
-
-// The switches of Shewchuk's Triangle that gcdt has, as letters.
-struct Switches {
-    std::string letters;
-
-    bool operator[](char letter) const { return letters.find(letter) != std::string::npos; }
-};
 
 class GcdtCommand {
 public:
@@ -25,14 +20,21 @@ public:
         reading_.base = switches_['z'] ? 0 : 1;
         if (reading_.columns.size() == 3 && !reading_.height.empty())
             throw UsageError("--columns names the height already");
+        if (int(refines()) + int(max_error_.has_value()) + int(max_edge_ > 0) > 1)
+            throw UsageError("refinement, --max-error and --max-edge exclude each other");
+        if (switches_['r'] && (switches_['c'] || command_.input == "-"))
+            throw UsageError("-r takes a mesh in files, and no -c");
     }
 
     // Which files Triangle's rules write depends on what the input holds, so the paths are planned
     // before it is read and again afterwards.
     void run() {
-        if (command_.answers("gcdt", usage + gcdt_formats().help() + "Options:\n")) return;
+        if (command_.answers("gcdt",
+                             join(usage, Switches::help) + gcdt_formats().help() + "Options:\n"))
+            return;
         name_input();
-        const Frames frames(command_, {"insert.svg", "flip.svg", "strips.svg", "refill.svg"});
+        const Frames frames(command_, {"insert.svg", "flip.svg", "strips.svg", "refill.svg",
+                                       "refine.svg", "thin.svg", "terrain.svg"});
         plan_paths(frames, "");
         Progress progress(!command_.quiet);
         Runner runner(command_.device);
@@ -40,7 +42,10 @@ public:
         if (format_.empty()) format_ = guess_format(source);
         Drawing drawing = read_inputs(source);
         name_outputs(drawing);
-        const gcdt::Options options = options_for(drawing, frames);
+        gcdt::Options options = options_for(drawing, frames);
+        options.progress = [&](size_t points, size_t) {
+            progress.begin(join("refining: ", points, " points"));
+        };
         frames.make_room(plan_paths(frames, drawing.node_path));
 
         progress.begin("triangulating");
@@ -55,7 +60,7 @@ public:
         progress.begin("checking");
         if (command_.check)
             has_surface(drawing)
-                ? check_heights(drawing.input(), drawing.attributes.data(), surface)
+                ? check_heights(input_of(drawing), drawing.attributes.data(), surface)
                 : check(input_of(drawing), options, surface.mesh);
         progress.begin("writing");
         const Figures figures = figures_of(drawing, computed);
@@ -63,7 +68,8 @@ public:
         style.write_terrain_model = [&](Writer& out, const Triangulation& mesh) {
             write_terrain_model(out, mesh, runner.context());
         };
-        if (has_surface(drawing)) adopt(drawing, surface);
+        has_surface(drawing) ? adopt(drawing, surface)
+                             : adopt(drawing, surface.mesh, computed.blends);
         const Triangulation mesh(std::move(drawing), surface.mesh, style);
         write(mesh, figures);
         progress.end();
@@ -74,7 +80,7 @@ public:
 private:
     static constexpr size_t max_traced_points = 100'000;
     static constexpr const char* usage =
-        "usage: gcdt [-pcAenzjIOBNEPQV] INPUT [-o OUTPUT]... [options]\n"
+        "usage: gcdt [-SWITCHES] INPUT [-o OUTPUT]... [options]\n"
         "The constrained Delaunay triangulation of points, segments and polygons.\n\n"
         "  INPUT               a file, or - for standard input\n"
         "  -o FILE             a file, or - for standard output. Without -o, --check or --json,\n"
@@ -92,25 +98,27 @@ private:
         "  --max-edge D        leave out the triangles with a longer edge\n"
         "  --keep-points       keep the points that a mesh of polygons does not use\n"
         "  --cell SIZE         of the terrain model that -o FILE.asc writes\n"
-        "Triangle's switches:\n"
-        "  -p  read the .poly       -c  keep the convex hull  -A  write regions in the .ele\n"
-        "  -e  write the .edge      -n  write the .neigh      -z  count from 0\n"
-        "  -j  drop unused points   -I  no iteration number   -O  ignore hole seeds\n"
-        "  -B  write no markers     -N, -E, -P  write no .node, .ele, .poly\n"
-        "  -Q  print errors only    -V  print the time of each phase\n";
+        "  --min-angle DEGREES add points until no angle is less; at most 42\n"
+        "  --max-area AREA     add points until no triangle is larger\n"
+        "  --sizes FILE        the same for the edge lengths given at the points of a file: x, y, "
+        "size\n"
+        "  --max-error H       use only as many points as keep a terrain within H of all\n"
+        "  --no-terraces       remove the level triangles between contours\n"
+        "  --colour angle      colour pictures by each triangle's least angle\n";
 
     bool take_option(const std::string& word, Arguments& rest) {
         if (word == "--from" || word == "--to") {
             const std::string name = lower_case(rest.value_of(word));
             (word == "--from" ? format_ : piped_format_) = name[0] == '.' ? name : '.' + name;
-        } else if (take_reading_option(word, rest) || take_domain_option(word, rest)) {
+        } else if (take_reading_option(word, rest) || take_domain_option(word, rest) ||
+                   take_quality_option(word, rest)) {
             return true;
         } else if (word == "--cell") {
             cell_ = Arguments::number(word, rest.value_of(word), 1e-300, 1e300);
         } else if (word == "--keep-points") {
             keeps_points_ = true;
         } else if (word.size() > 1 && word[0] == '-' && word[1] != '-') {
-            for (const char letter : word.substr(1)) take_switch(letter);
+            switches_.take(word.substr(1));
         } else {
             return false;
         }
@@ -159,24 +167,31 @@ private:
         }
         return true;
     }
-    void take_switch(char letter) {
-        const std::pair<const char*, const char*> refused[] = {
-            {"qaurDsSY", "refinement, which adds points"},
-            {"o", "six-node triangles (-o2); -o FILE takes a blank"},
-            {"v", "the Voronoi diagram"},
-            {"g", "an OFF file; use -o FILE.off"},
-            {"C", "a self-check; use --check"},
-            {"X", "inexact arithmetic"},
-            {"iFl", "a choice of algorithm"}};
-        for (const auto& [letters, meaning] : refused) {
-            if (std::strchr(letters, letter) != nullptr)
-                throw UsageError(
-                    join("gcdt does not have -", letter, ", Triangle's switch for ", meaning));
+    bool take_quality_option(const std::string& word, Arguments& rest) {
+        if (word == "--min-angle") {
+            switches_.take_angle(word, rest.value_of(word));
+        } else if (word == "--max-area") {
+            switches_.take_area(word, rest.value_of(word));
+        } else if (word == "--sizes") {
+            sizes_ = rest.value_of(word);
+        } else if (word == "--max-error") {
+            max_error_ = Arguments::number(word, rest.value_of(word), 0.0, 1e300);
+        } else if (word == "--no-terraces") {
+            removes_terraces_ = true;
+        } else if (word == "--colour" || word == "--color") {
+            const std::string by = rest.value_of(word);
+            if (!is_one_of(by, {"angle", "region"}))
+                throw UsageError(word + " takes angle or region");
+            colours_by_angle_ = by == "angle";
+        } else {
+            return false;
         }
-        if (std::strchr("pcAenzjIOBNEPQV", letter) == nullptr)
-            throw UsageError(join("unknown switch -", letter));
-        switches_.letters += letter;
+        return true;
     }
+    bool refines() const {
+        return switches_.quality.is_asked_for() || switches_['a'] || !sizes_.empty();
+    }
+    bool shapes_terrain() const { return max_error_ || removes_terraces_; }
 
     // As in Triangle, "a" means a.node, and with -p "a" and "a.node" mean a.poly.
     void name_input() {
@@ -185,22 +200,27 @@ private:
         for (const std::string& other : with_) refuse_with_conversion(other, extension_of(other));
         refuse_with_conversion(path, format_.empty() ? extension : format_);
         if (path == "-" || !format_.empty()) return;
-        if (extension == ".node" && switches_['p']) path = TriangleReader::sibling(path, ".poly");
+        if (switches_['r'] && is_one_of(extension, {".ele", ".area"}))
+            path = TriangleReader::sibling(path, ".node");
+        if (extension_of(path) == ".node" && switches_['p'])
+            path = TriangleReader::sibling(path, ".poly");
         std::error_code missing;
         const std::string completed = path + (switches_['p'] ? ".poly" : ".node");
-        if (gcdt_formats().reader(extension) == nullptr &&
+        if (gcdt_formats().reader(extension_of(path)) == nullptr &&
             (extension.empty() || fs::exists(completed, missing)))
             path = completed;
         format_ = extension_of(path);
     }
 
     bool is_triangles_own() const { return is_one_of(format_, {".node", ".poly"}); }
-    // Triangle's files keep Triangle's way with attributes.
+    // Triangle's files keep Triangle's way with attributes, unless they are taken as a terrain.
     bool has_surface(const Drawing& drawing) const {
-        return drawing.attribute_count > 0 && !is_triangles_own();
+        return drawing.attribute_count > 0 && (!is_triangles_own() || shapes_terrain());
     }
 
-    Drawing read_inputs(const Source& source) const {
+    Drawing read_inputs(const Source& source) {
+        if (!is_triangles_own() && switches_['r'])
+            throw UsageError("-r applies to Triangle's files");
         if (is_triangles_own() && (!with_.empty() || nodata_))
             throw UsageError("--with and --nodata do not apply to Triangle's files");
         ReadOptions reading = reading_;
@@ -227,7 +247,29 @@ private:
         const bool has_only_lines = drawing.domain != Domain::polygons && !drawing.segments.empty();
         choose_domain(drawing, reading_.fill, encloses_ || (reading_.fill && has_only_lines),
                       !is_triangles_own());
+        if (shapes_terrain() && drawing.attribute_count != 1)
+            throw source.error("--max-error and --no-terraces need one height for each point");
+        read_bounds(drawing);
         return drawing;
+    }
+    std::string beside_input(const char* extension) const {
+        return TriangleReader::sibling(command_.input, extension);
+    }
+    void read_bounds(Drawing& drawing) {
+        gcdt::Quality& quality = switches_.quality;
+        if (switches_['r']) {
+            const OldMesh old(drawing, Source(beside_input(".ele")));
+            if (switches_['a']) quality.size_field = old.read_areas(Source(beside_input(".area")));
+        } else if (switches_['a']) {
+            if (drawing.region_values.empty() && quality.max_area == 0)
+                drawing.remarks.emplace_back("-a has no number, and no region gives an area");
+            for (const auto& values : drawing.region_values) region_areas_.push_back(values[1]);
+            quality.region_areas = region_areas_.data(),
+            quality.region_area_count = region_areas_.size();
+        }
+        if (sizes_.empty()) return;
+        if (quality.size_field) throw UsageError("--sizes and the .area exclude each other");
+        quality.size_field = read_sizes(Source(sizes_));
     }
 
     // As in Triangle, a.poly gives a.1, and a.7.poly gives a.8.
@@ -274,6 +316,8 @@ private:
         Plan plan;
         plan.add_input(command_.input);
         plan.add_input(second_input);
+        plan.add_input(sizes_);
+        if (switches_['r']) plan.add_input(beside_input(".ele"));
         for (const std::string& path : with_) plan.add_input(path);
         for (const std::string& path : command_.outputs) {
             if (command_.json && path == "-")
@@ -281,6 +325,10 @@ private:
             gcdt_formats().writer(path, format_of(path));
             if (format_of(path) == ".asc" && cell_ == 0)
                 throw UsageError(path + " needs --cell SIZE");
+            if (switches_['o'] &&
+                !is_one_of(format_of(path), {".node", ".ele", ".poly", ".edge", ".neigh", ".msh",
+                                             ".vtk", ".svg", ".png"}))
+                throw UsageError(path + " cannot hold six-node triangles; .ele, .msh and .vtk can");
             if (format_of(path) == ".png") refuse_without_stb(path);
             plan.add_output(path, command_.input);
         }
@@ -294,7 +342,10 @@ private:
     gcdt::Options options_for(const Drawing& drawing, const Frames& frames) const {
         gcdt::Options options;
         options.domain = drawing.domain;
-        options.max_edge = max_edge_;
+        options.max_edge = max_edge_, options.max_error = max_error_;
+        options.quality = switches_.quality;
+        options.removes_terraces = removes_terraces_;
+        options.angles = command_.json, options.topology = switches_['o'];
         const bool has_markers = drawing.has_markers();
         if (switches_['c']) options.domain = Domain::hull;
         for (const std::string& path : command_.outputs) {
@@ -319,6 +370,8 @@ private:
         options.trace = [&frames, view = StageView(drawing),
                          count = 0](const gcdt::Snapshot& snapshot) mutable {
             if (snapshot.triangles.empty()) return;
+            if (snapshot.triangles.size() > 2 * max_traced_points)
+                throw Error(join("--trace takes at most ", max_traced_points, " points"));
             Delivery::single(frames.path(++count, join(snapshot.stage, ".svg")),
                              [&](Writer& out) { view.write_svg(out, snapshot); });
         };
@@ -332,6 +385,7 @@ private:
     struct Computed {
         gcdt::Surface surface; // only its mesh, unless the drawing has a surface
         geo::Statistics statistics;
+        std::vector<gcdt::Blend> blends; // for the attributes of Triangle's files
     };
     Computed compute(geo::Context& context, const Drawing& drawing,
                      const gcdt::Options& options) const {
@@ -339,28 +393,52 @@ private:
         if (has_surface(drawing)) {
             const auto inspect = [](const auto&... parts) { gcdt::check(parts...); };
             computed.surface =
-                build_surface(context, drawing.input(), drawing.attributes.data(), options,
+                build_surface(context, input_of(drawing), drawing.attributes.data(), options,
                               command_.check ? gcdt::Inspector(inspect) : nullptr);
         } else {
             computed.surface.mesh = triangulate(context, input_of(drawing), options);
         }
+        const gcdt::Result& mesh = computed.surface.mesh;
+        if (switches_['r'] && mesh.crossings.size() > 0)
+            throw Error(join("its triangles or segments cross at (", mesh.crossings[0].point.x,
+                             ", ", mesh.crossings[0].point.y, ')'));
+        if (mesh.steiner_points.size() > 0 && drawing.attribute_count > 0)
+            computed.blends = find_blends(context, input_of(drawing), options.domain, mesh);
         computed.statistics = computed.surface.mesh.statistics;
         return computed;
     }
-    static void adopt(Drawing& drawing, gcdt::Surface& surface) {
-        drawing.points.insert(drawing.points.end(), surface.added.begin(), surface.added.end());
-        drawing.attributes = std::move(surface.heights);
-    }
-    static Figures figures_of(const Drawing& drawing, const Computed& computed) {
+    Figures figures_of(const Drawing& drawing, const Computed& computed) const {
         const gcdt::Result& mesh = computed.surface.mesh;
         Figures figures = {{"points", join(drawing.points.size())},
                            {"distinct", join(mesh.distinct_points)},
                            {"segments", join(drawing.segments.size())},
                            {"crossings", join(mesh.crossings.size() + computed.surface.crossings)},
                            {"triangles", join(mesh.triangles.size())}};
+        if (refines())
+            figures.emplace_back("steiner_points", join(mesh.steiner_points.size() +
+                                                        computed.surface.steiner_points));
+        if (refines() || command_.json)
+            figures.emplace_back("least_angle",
+                                 join(std::floor(mesh.angles.least * 1e4 + 1e-6) / 1e4));
         if (!drawing.fills.empty() && drawing.feature_count > 0)
             figures.emplace_back("features", join(drawing.feature_count));
         if (!drawing.columns.empty()) figures.emplace_back("columns", json_text(drawing.columns));
+        return figures;
+    }
+
+    // What only --json has room for.
+    Figures with_details(Figures figures, const gcdt::Result& mesh) const {
+        std::string counts;
+        for (const size_t count : mesh.angles.histogram)
+            counts += join(counts.empty() ? '[' : ',', count);
+        figures.emplace_back("angle_histogram", counts + ']');
+        const gcdt::Shortfall& missed = mesh.shortfall;
+        if (refines())
+            figures.emplace_back(
+                "shortfall",
+                join(R"({"small_input_angle":)", missed.small_input_angle, R"(,"unsplit_segment":)",
+                     missed.unsplit_segment, R"(,"point_limit":)", missed.point_limit,
+                     R"(,"floor":)", missed.floor, R"(,"precision":)", missed.precision, '}'));
         return figures;
     }
 
@@ -406,8 +484,10 @@ private:
         Triangulation::Style style;
         style.has_edges = options.topology;
         style.drops_unused_points =
-            switches_['j'] || (!keeps_points_ && !is_triangles_own() &&
-                               (drawing.domain != Domain::hull || max_edge_ > 0));
+            switches_['j'] ||
+            (!keeps_points_ && (max_error_ || (!is_triangles_own() &&
+                                               (drawing.domain != Domain::hull || max_edge_ > 0))));
+        style.has_six_nodes = switches_['o'], style.colours_by_angle = colours_by_angle_;
         style.writes_markers = !switches_['B'];
         style.writes_regions = switches_['A'] && (format_ == ".poly" || result.regions.size() > 0);
         style.writes_region_seeds = switches_['A'] || !names_as_triangle_;
@@ -427,7 +507,8 @@ private:
                 gcdt_formats().writer(path, format_of(path))(out, mesh);
             });
         }
-        if (command_.json) print(json_of(command_, mesh.result.statistics, figures));
+        if (command_.json)
+            print(json_of(command_, mesh.result.statistics, with_details(figures, mesh.result)));
         delivery.commit();
     }
     void report(const gcdt::Result& result, const Figures& figures) const {
@@ -451,9 +532,12 @@ private:
     std::string format_, piped_format_ = ".obj";
     ReadOptions reading_;
     std::vector<std::string> with_;
-    std::optional<double> nodata_;
+    std::string sizes_;
+    std::vector<double> region_areas_;
+    std::optional<double> nodata_, max_error_;
     double max_edge_ = 0, cell_ = 0;
     bool encloses_ = false, keeps_points_ = false, names_as_triangle_ = false;
+    bool removes_terraces_ = false, colours_by_angle_ = false;
     Command command_; // last, since reading it sets the others
 };
 

@@ -138,4 +138,23 @@ inline Drawing read_drawing(const Source& source, const std::string& format,
     return drawing;
 }
 
+// For --sizes. A size is a column or property of that name, or else what would be the height.
+inline gcdt::SizeField read_sizes(const Source& source) {
+    const std::string format =
+        source.path() == "-" ? guess_format(source) : extension_of(source.path());
+    ReadOptions named;
+    named.height = "size", named.needs_height = false;
+    Drawing drawing = read_drawing(source, format, named);
+    if (!drawing.has_named_height) drawing = read_drawing(source, format);
+    if (drawing.attribute_count == 0) throw source.error("it has no sizes: give x, y and size");
+    std::vector<double> sizes;
+    for (size_t i = 0; i < drawing.points.size(); ++i)
+        sizes.push_back(drawing.attributes[i * drawing.attribute_count]);
+    try {
+        return gcdt::SizeField::at_points(std::move(drawing.points), std::move(sizes));
+    } catch (const Error& error) {
+        throw source.error(error.what());
+    }
+}
+
 } // namespace io

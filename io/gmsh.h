@@ -53,15 +53,22 @@ inline void write_gmsh(Writer& out, const Triangulation& mesh) {
     }
     out.put("$EndNodes\n$Elements\n", edges.size() + mesh.triangle_count(), '\n');
     size_t element = 0;
-    for (const auto [a, b, marker] : edges) {
+    for (const auto [a, b, marker, middle] : edges) {
         const uint32_t tag = curves.tag(double(marker));
-        out.put(++element, " 1 2 ", tag, ' ', tag, ' ', node[a] + 1, ' ', node[b] + 1, '\n');
+        out.put(++element, middle != none ? " 8 2 " : " 1 2 ", tag, ' ', tag, ' ', node[a] + 1, ' ',
+                node[b] + 1);
+        middle != none ? out.put(' ', node[middle] + 1, '\n') : out.put('\n');
     }
     for (size_t t = 0; t < mesh.triangle_count(); ++t) {
         const auto [a, b, c] = mesh.result.triangles[t];
         const uint32_t tag = surfaces.tag(mesh.region_value(t));
-        out.put(++element, " 2 2 ", tag, ' ', tag, ' ', node[a] + 1, ' ', node[b] + 1, ' ',
-                node[c] + 1, '\n');
+        out.put(++element, mesh.style.has_six_nodes ? " 9 2 " : " 2 2 ", tag, ' ', tag, ' ',
+                node[a] + 1, ' ', node[b] + 1, ' ', node[c] + 1);
+        if (mesh.style.has_six_nodes) {
+            const auto [bc, ca, ab] = mesh.middles(t);
+            out.put(' ', node[ab] + 1, ' ', node[bc] + 1, ' ', node[ca] + 1);
+        }
+        out.put('\n');
     }
     out.put("$EndElements\n");
 }

@@ -72,6 +72,7 @@ struct Object {
 struct MarkedEdge {
     uint32_t a, b;
     int64_t marker;
+    uint32_t middle = none; // among six-node triangles
 };
 
 struct Mesh {
@@ -82,6 +83,7 @@ struct Mesh {
     size_t skipped = 0;                         // points and lines, which have no surface
     std::vector<int64_t> markers{};             // by vertex, or empty
     std::vector<MarkedEdge> edges{};
+    std::vector<Triangle> middles{}; // of the edges ab, bc and ca, if triangles have six nodes
 
     Object object() const { return {span_of(vertices), span_of(triangles)}; }
 };

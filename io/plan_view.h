@@ -70,7 +70,26 @@ inline std::array<Point, 3> corners_of(const Triangulation& mesh, size_t t) {
     return {mesh.drawing.points[a], mesh.drawing.points[b], mesh.drawing.points[c]};
 }
 
+// By the least angle: red at 0 degrees, yellow at 30 and blue at 60.
+inline Colour angle_colour(const std::array<Point, 3>& p) {
+    double least = 1;
+    for (int k = 0; k < 3; ++k) {
+        const auto bearing = [&](int j) {
+            return std::atan2(p[j % 3].y / 2 - p[k].y / 2, p[j % 3].x / 2 - p[k].x / 2);
+        };
+        least = std::min(
+            least, std::abs(std::remainder(bearing(k + 1) - bearing(k + 2), 2 * M_PI)) * 3 / M_PI);
+    }
+    const Colour middle{255, 245, 180},
+        end = least < 0.5 ? Colour{215, 48, 39} : Colour{116, 173, 209};
+    Colour colour{};
+    for (int k = 0; k < 3; ++k)
+        colour[k] = uint8_t(middle[k] + (end[k] - middle[k]) * std::abs(2 * least - 1));
+    return colour;
+}
+
 inline Colour fill_colour(const Triangulation& mesh, size_t t) {
+    if (mesh.style.colours_by_angle) return angle_colour(corners_of(mesh, t));
     const uint32_t region = mesh.region(t);
     Colour colour = colour_of(std::max(region, 1U) -
                               uint32_t(mesh.drawing.region_seeds.empty() || region == 0));

@@ -33,12 +33,34 @@ inline std::string empty_features_of(const Triangulation& mesh) {
                 " (empty, cut away, or under a later one)");
 }
 
+inline std::string shortfall_of(const gcdt::Result& mesh) {
+    const gcdt::Shortfall& missed = mesh.shortfall;
+    std::string reasons;
+    for (const auto& [count, reason] :
+         {std::pair(missed.small_input_angle, "at small angles of the input"),
+          {missed.unsplit_segment, "at segments that -Y keeps whole"},
+          {missed.point_limit, "for want of the points that -S denies"},
+          {missed.floor, "left at 30 degrees or more, where refining further would not end"},
+          {missed.precision, "too flat for the precision of doubles"}}) {
+        if (count > 0) reasons += join(reasons.empty() ? "" : ", ", count, ' ', reason);
+    }
+    return join(counted(missed.total(), "triangle"), " short of the bounds: ", reasons,
+                "; the least angle is at (", mesh.angles.at.x, ", ", mesh.angles.at.y, ')');
+}
+
 inline std::vector<std::string> remarks_on(const Triangulation& mesh,
                                            const gcdt::Surface& surface) {
     constexpr size_t most_placed = 5;
     std::vector<std::string> remarks = mesh.drawing.remarks;
     if (std::string empty = empty_features_of(mesh); !empty.empty())
         remarks.push_back(std::move(empty));
+    if (surface.mesh.shortfall.total() > 0) remarks.push_back(shortfall_of(surface.mesh));
+    if (surface.terrace_points + surface.level_triangles > 0)
+        remarks.push_back(join("added ", counted(surface.terrace_points, "point"), " on terraces",
+                               surface.level_triangles > 0
+                                   ? join("; still level, with no slope to follow: ",
+                                          counted(surface.level_triangles, "triangle"))
+                                   : ""));
     if (surface.draped > 0) {
         remarks.push_back(join(
             "draped ", counted(surface.draped, "point"), " without a height on the rest",

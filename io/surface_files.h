@@ -22,7 +22,7 @@ inline void write_grouped_obj(Writer& out, const Triangulation& mesh) {
                     surface.triangles[t].c + 1, '\n');
     }
     std::optional<int64_t> group;
-    for (const auto [a, b, marker] : surface.edges) {
+    for (const auto [a, b, marker, middle] : surface.edges) {
         if (std::exchange(group, marker) != marker) out.put("g marker_", marker, '\n');
         out.put("l ", a + 1, ' ', b + 1, '\n');
     }

@@ -19,15 +19,14 @@ public:
             for (Scanner in(in_.source, text); next_row(in);) read_point(in, block);
             return block;
         }));
-        if (drawing_.points.size() == count) return std::move(drawing_);
-        read_rows(count, "points", [] {});
-        next_row(in_);
-        throw in_.error("there are more points than their number says");
+        if (drawing_.points.size() != count)
+            read_last_rows(in_, count, "points", [] {}); // names the line
+        return std::move(drawing_);
     }
 
     Drawing read_poly() {
         const size_t count = read_header();
-        read_rows(count, "points", [&] { read_point(in_, drawing_); });
+        read_rows(in_, count, "points", [&] { read_point(in_, drawing_); });
         if (count == 0) {
             const std::string path = sibling(in_.source.path(), ".node");
             drawing_ = TriangleReader(Source(path), drawing_.base).read_node();
@@ -35,11 +34,12 @@ public:
         }
         drawing_.domain = Domain::enclosed;
         read_segments();
-        if (!next_counts())
+        if (!next_counts(in_))
             throw in_.error("the file ends before the number of holes (0 if there are none)");
-        read_rows(seed_count("segments"), "holes", [&] { drawing_.holes.push_back(read_seed()); });
-        if (!next_counts()) return std::move(drawing_);
-        read_rows(seed_count("holes"), "regions", [&] {
+        read_rows(in_, seed_count("segments"), "holes",
+                  [&] { drawing_.holes.push_back(read_seed()); });
+        if (!next_counts(in_)) return std::move(drawing_);
+        read_rows(in_, seed_count("holes"), "regions", [&] {
             const Point seed = read_seed();
             const double attribute = in_.real("the region's attribute");
             drawing_.region_values.push_back(
@@ -60,6 +60,27 @@ public:
         return false;
     }
 
+    // A row of counts may have words among them, as in "4 vertices".
+    static bool next_counts(Scanner& in) {
+        const bool is_there = next_row(in);
+        in.drop_words();
+        return is_there;
+    }
+    template <class ReadRow>
+    static void read_rows(Scanner& in, size_t count, const char* kind, const ReadRow& read_row) {
+        for (size_t row = 0; row < count; ++row) {
+            if (!next_row(in))
+                throw in.error(join("the file ends after ", row, " of ", count, ' ', kind));
+            read_row();
+        }
+    }
+    template <class ReadRow>
+    static void read_last_rows(Scanner& in, size_t count, const char* kind,
+                               const ReadRow& read_row) {
+        read_rows(in, count, kind, read_row);
+        if (next_row(in)) throw in.error(join("there are more ", kind, " than their number says"));
+    }
+
     // The file with another extension, in the case of the one that it has.
     static std::string sibling(const std::string& path, std::string extension) {
         const bool is_upper =
@@ -69,23 +90,8 @@ public:
     }
 
 private:
-    // A row of counts may have words among them, as in "4 vertices".
-    bool next_counts() {
-        const bool is_there = next_row(in_);
-        in_.drop_words();
-        return is_there;
-    }
-    template <class ReadRow>
-    void read_rows(size_t count, const char* kind, const ReadRow& read_row) {
-        for (size_t row = 0; row < count; ++row) {
-            if (!next_row(in_))
-                throw in_.error(join("the file ends after ", row, " of ", count, ' ', kind));
-            read_row();
-        }
-    }
-
     size_t read_header() {
-        if (!next_counts()) throw in_.error("the file ends before the number of points");
+        if (!next_counts(in_)) throw in_.error("the file ends before the number of points");
         const size_t count = in_.count("the number of points", gcdt::detail::max_points);
         if (in_.fields_left() > 0 && in_.integer("the dimension") != 2)
             throw in_.error("the dimension must be 2");
@@ -110,11 +116,11 @@ private:
     }
 
     void read_segments() {
-        if (!next_counts()) throw in_.error("the file ends before the number of segments");
+        if (!next_counts(in_)) throw in_.error("the file ends before the number of segments");
         const size_t count = in_.count("the number of segments", gcdt::detail::max_segments);
         const bool has_markers = in_.fields_left() > 0 && in_.count("the number of markers", 1) > 0;
         const int64_t base = drawing_.base, last = int64_t(drawing_.points.size()) + base - 1;
-        read_rows(count, "segments", [&] {
+        read_rows(in_, count, "segments", [&] {
             const int64_t segment = in_.integer("the segment's number");
             const auto read_end = [&] {
                 const int64_t number = in_.integer("the segment's end");
@@ -153,12 +159,20 @@ public:
 
     void write_node() const { put_points(), put_credit(); }
     void write_ele() const {
-        const bool has_attribute = mesh_.style.writes_regions;
-        out_.put(mesh_.triangle_count(), " 3 ", int(has_attribute), '\n');
+        const auto& old_attributes = drawing_.polygon_attributes;
+        const bool has_region = mesh_.style.writes_regions && old_attributes.empty();
+        out_.put(mesh_.triangle_count(), mesh_.style.has_six_nodes ? " 6 " : " 3 ",
+                 old_attributes.empty() ? size_t(has_region) : old_attributes[0].size(), '\n');
         for (size_t t = 0; t < mesh_.triangle_count(); ++t) {
             const auto [a, b, c] = mesh_.result.triangles[t];
             out_.put(t + base_, ' ', number(a), ' ', number(b), ' ', number(c));
-            if (has_attribute) out_.put(' ', mesh_.region_value(t));
+            if (mesh_.style.has_six_nodes) {
+                const auto [bc, ca, ab] = mesh_.middles(t);
+                out_.put(' ', number(bc), ' ', number(ca), ' ', number(ab));
+            }
+            if (has_region) out_.put(' ', mesh_.region_value(t));
+            for (size_t k = 0; !old_attributes.empty() && k < old_attributes[0].size(); ++k)
+                out_.put(' ', old_attributes[mesh_.result.regions[t] - 1][k]);
             out_.put('\n');
         }
         put_credit();

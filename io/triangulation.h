@@ -8,12 +8,29 @@
 
 namespace io {
 
-// A drawing and its triangulation.
+// Gives the drawing the points that the result has added. The blends of the Steiner points are
+// needed only if there are attributes.
+inline void adopt(Drawing& drawing, const gcdt::Result& result,
+                  const std::vector<gcdt::Blend>& blends = {}) {
+    for (const gcdt::Crossing& crossing : result.crossings) {
+        const auto [a, b] = drawing.segments[crossing.segment];
+        drawing.add_point(crossing.point, {{a, b, b}, 1 - crossing.t, crossing.t, 0});
+    }
+    for (size_t k = 0; k < result.steiner_points.size(); ++k)
+        drawing.add_point(result.steiner_points[k].point,
+                          blends.empty() ? gcdt::Blend{} : blends[k]);
+}
+inline void adopt(Drawing& drawing, gcdt::Surface& surface) {
+    drawing.points.insert(drawing.points.end(), surface.added.begin(), surface.added.end());
+    drawing.attributes = std::move(surface.heights);
+}
+
+// A drawing that has adopted the added points, and its triangulation.
 class Triangulation {
 public:
     struct Style {
         bool has_edges = false; // the result has its topology and subsegments
-        bool drops_unused_points = false;
+        bool drops_unused_points = false, has_six_nodes = false, colours_by_angle = false;
         bool writes_markers = true, writes_regions = false, writes_region_seeds = true;
         std::set<std::string> with_node_files; // the outputs that have a .node beside them
         std::function<void(Writer&, const Triangulation&)>
@@ -21,7 +38,7 @@ public:
     };
 
     const bool has_markers; // in the input
-    const Drawing drawing;  // with the crossings among its points
+    const Drawing drawing;  // with all added points, and last the middles of the edges
     const gcdt::Result& result;
     const Style style;
 
@@ -34,6 +51,7 @@ public:
         used_count_ = uint32_t(new_number_.size()) -
                       uint32_t(std::count(new_number_.begin(), new_number_.end(), none));
         if (style.has_edges) edge_markers_ = edge_markers(drawing, result);
+        if (style.has_six_nodes) edges_of_ = gcdt::edges_of_triangles(result);
     }
 
     size_t point_count() const { return new_number_.empty() ? drawing.points.size() : used_count_; }
@@ -47,6 +65,14 @@ public:
     }
     int64_t edge_marker(size_t e) const { return edge_markers_[e]; }
 
+    // For six-node triangles: the point in the middle of an edge, and those opposite the corners.
+    uint32_t middle(size_t e) const {
+        return uint32_t(drawing.points.size() - result.edges.size() + e);
+    }
+    gcdt::Triangle middles(size_t t) const {
+        return {middle(edges_of_[t].a), middle(edges_of_[t].b), middle(edges_of_[t].c)};
+    }
+
     bool has_regions() const { return result.regions.size() > 0; }
     // Null unless the triangle is in a polygon of a feature.
     const Feature* feature(size_t t) const {
@@ -59,6 +85,8 @@ public:
         return feature(t) != nullptr ? feature(t)->number : (has_regions() ? result.regions[t] : 0);
     }
     double region_value(size_t t) const {
+        if (!drawing.polygon_attributes.empty() && !drawing.polygon_attributes[0].empty())
+            return drawing.polygon_attributes[region(t) - 1][0];
         return region(t) == 0 || drawing.region_seeds.empty()
                    ? region(t)
                    : drawing.region_values[region(t) - 1][0];
@@ -87,7 +115,8 @@ public:
         std::vector<MarkedEdge> edges;
         for (size_t e = 0; e < edge_markers_.size() && (has_markers || wants_boundaries); ++e) {
             if (edge_markers_[e] != 0)
-                edges.push_back({result.edges[e].a, result.edges[e].b, edge_markers_[e]});
+                edges.push_back({result.edges[e].a, result.edges[e].b, edge_markers_[e],
+                                 style.has_six_nodes ? middle(e) : none});
         }
         std::stable_sort(edges.begin(), edges.end(), [](const MarkedEdge& a, const MarkedEdge& b) {
             return a.marker < b.marker;
@@ -99,6 +128,7 @@ public:
         std::vector<uint32_t> numbers(drawing.points.size(), none);
         for (const gcdt::Triangle& t : result.triangles)
             numbers[t.a] = numbers[t.b] = numbers[t.c] = 0;
+        if (style.has_six_nodes) std::fill(numbers.begin() + middle(0), numbers.end(), 0);
         uint32_t count = 0;
         for (uint32_t& number : numbers) number = number == none ? none : count++;
         return numbers;
@@ -114,8 +144,12 @@ public:
             mesh.vertices.push_back(position(i));
             if (has_markers && style.has_edges) mesh.markers.push_back(drawing.point_markers[i]);
         }
-        for (const auto [a, b, marker] : marked_edges(false))
-            mesh.edges.push_back({number(a), number(b), marker});
+        for (const auto [a, b, marker, between] : marked_edges(false))
+            mesh.edges.push_back(
+                {number(a), number(b), marker, between != none ? number(between) : none});
+        for (size_t t = 0; t < edges_of_.size(); ++t)
+            mesh.middles.push_back(
+                {number(middles(t).c), number(middles(t).a), number(middles(t).b)});
         for (const auto [a, b, c] : result.triangles)
             mesh.triangles.push_back({number(a), number(b), number(c)});
         for (size_t t = 0; t < result.regions.size(); ++t) mesh.regions.push_back(region_value(t));
@@ -124,21 +158,16 @@ public:
 
 private:
     static Drawing completed(Drawing drawing, const gcdt::Result& result, const Style& style) {
-        add_crossings(drawing, result);
         if (style.has_edges) mark_points(drawing, result);
-        return drawing;
-    }
-    static void add_crossings(Drawing& drawing, const gcdt::Result& result) {
-        const size_t width = drawing.attribute_count;
-        std::vector<double>& values = drawing.attributes;
-        for (const gcdt::Crossing& crossing : result.crossings) {
-            const auto [a, b] = drawing.segments[crossing.segment];
-            drawing.points.push_back(crossing.point);
-            for (size_t k = 0; k < width; ++k) {
-                values.push_back(
-                    gcdt::detail::mixed(values[a * width + k], values[b * width + k], crossing.t));
-            }
+        if (!style.has_six_nodes) return drawing;
+        for (const gcdt::Edge& edge : result.edges) {
+            const Point a = drawing.points[edge.a], b = drawing.points[edge.b];
+            drawing.add_point({a.x / 2 + b.x / 2, a.y / 2 + b.y / 2},
+                              {{edge.a, edge.b, edge.b}, 0.5, 0.5, 0});
         }
+        for (const int64_t marker : edge_markers(drawing, result))
+            drawing.point_markers.push_back(marker);
+        return drawing;
     }
 
     // Triangle's rule: an edge or a point has its own marker, else that of a segment along it, else
@@ -168,7 +197,8 @@ private:
     }
 
     std::vector<int64_t> edge_markers_;
-    std::vector<uint32_t> new_number_; // by point, if the unused ones are dropped
+    std::vector<gcdt::Triangle> edges_of_; // by triangle, if they have six nodes
+    std::vector<uint32_t> new_number_;     // by point, if the unused ones are dropped
     uint32_t used_count_ = 0;
 };
 

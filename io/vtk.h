@@ -11,11 +11,19 @@ inline void write_vtk(Writer& out, const Mesh& mesh) {
     out.put("# vtk DataFile Version 3.0\ngcdt\nASCII\nDATASET UNSTRUCTURED_GRID\nPOINTS ",
             mesh.vertices.size(), " double\n");
     put_vertex_rows(out, mesh);
-    out.put("CELLS ", cells, ' ', 3 * cells + count, '\n');
-    put_triangle_rows(out, mesh);
-    for (const MarkedEdge& edge : mesh.edges) out.put("2 ", edge.a, ' ', edge.b, '\n');
+    const bool is_quadratic = !mesh.middles.empty();
+    out.put("CELLS ", cells, ' ', is_quadratic ? 4 * cells + 3 * count : 3 * cells + count, '\n');
+    if (!is_quadratic) put_triangle_rows(out, mesh);
+    for (size_t t = 0; t < mesh.middles.size(); ++t) {
+        const Triangle corners = mesh.triangles[t], middles = mesh.middles[t];
+        out.put("6 ", corners.a, ' ', corners.b, ' ', corners.c, ' ', middles.a, ' ', middles.b,
+                ' ', middles.c, '\n');
+    }
+    for (const auto [a, b, marker, middle] : mesh.edges)
+        is_quadratic ? out.put("3 ", a, ' ', b, ' ', middle, '\n') : out.put("2 ", a, ' ', b, '\n');
     out.put("CELL_TYPES ", cells, '\n');
-    for (size_t k = 0; k < cells; ++k) out.put(k < count ? "5\n" : "3\n");
+    for (size_t k = 0; k < cells; ++k)
+        out.put(is_quadratic ? (k < count ? "22\n" : "21\n") : (k < count ? "5\n" : "3\n"));
     const auto put_scalars = [&](const char* name, size_t size, const auto& value) {
         out.put("SCALARS ", name, " 1\nLOOKUP_TABLE default\n");
         for (size_t k = 0; k < size; ++k) out.put(value(k), '\n');

@@ -102,6 +102,19 @@ constexpr Row rows[] = {
      [](size_t n) { return cost_of(shapes::seeded_strips(n), Domain::hull, false); }},
     {"gcdt: seeds in thin strips, --check", 20000,
      [](size_t n) { return cost_of(shapes::seeded_strips(n), Domain::hull, true); }},
+    {"gcdt: a fan, and one crossing", 10000,
+     [](size_t n) { return cost_of(shapes::fan(n), Domain::hull, false); }},
+    {"gcdt: overlapping segments", 10000,
+     [](size_t n) { return cost_of(shapes::overlaps(int(n)), Domain::hull, false); }},
+    {"gcdt: one street, n subsegments", 30000,
+     [](size_t n) {
+         return cost_of(shapes::street(size_t(std::sqrt(double(n) * 1.5))), Domain::hull, false);
+     }},
+    {"gcdt: a lattice of n crossings", 100000,
+     [](size_t n) {
+         return cost_of(shapes::lattice_of_lines(int(std::sqrt(n)), int(std::sqrt(n))),
+                        Domain::hull, false);
+     }},
     {"cuacd: cylinder with fan caps", 4000,
      [](size_t n) { return cost_of(shapes::cylinder(n), 0, false); }},
     {"cuacd: the same, tilted", 4000,

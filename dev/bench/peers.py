@@ -2,6 +2,8 @@
 
     peers.py TOOL                              fails if the tool is not installed
     peers.py triangle|cupy|qhull|find_simplex FILE   prints a count and the milliseconds
+    peers.py pydelatin FILE                    the same; SETTING= is its greatest error, and
+                                               for triangle perhaps ANGLE,AREA
     peers.py coacd|vhacdx|cuacd SETTING [MESH HULLS]...
 
 bench.h and acd.h describe the files.
@@ -9,6 +11,7 @@ bench.h and acd.h describe the files.
 
 import functools
 import importlib
+import os
 import signal
 import sys
 import time
@@ -40,7 +43,15 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
 def time_triangle(tool: Any, path: str) -> tuple[int, float]:
     points, segments = read_record(path, 2)
     drawing = {"vertices": points, "segments": segments} if len(segments) else {"vertices": points}
-    return timed(lambda: len(tool.triangulate(drawing, "pc" if len(segments) else "")["triangles"]))
+    angle, area = map(float, os.environ.get("SETTING", "0,0").split(","))
+    switches = "pc" * bool(len(segments)) + f"q{angle}" * bool(angle) + f"a{area:.20f}" * bool(area)
+    return timed(lambda: len(tool.triangulate(drawing, switches)["triangles"]))
+
+
+def time_pydelatin(tool: Any, path: str) -> tuple[int, float]:
+    heights = read_record(path, 1)[0].astype(np.float32)
+    grid = heights.reshape(round(len(heights) ** 0.5), -1)
+    return timed(lambda: len(tool.Delatin(grid, max_error=float(os.environ["SETTING"])).triangles))
 
 
 def time_cupy(tool: Any, path: str) -> tuple[int, float]:

@@ -6,6 +6,7 @@
 
 #include "../../io/cuacd_formats.h"
 #include "../../io/gcdt_formats.h"
+#include "../../io/old_mesh.h"
 #include "../shapes/meshes.h"
 
 namespace fuzz {
@@ -54,7 +55,7 @@ inline void triangulate(Dice dice) {
         dice.one_of({gcdt::Domain::hull, gcdt::Domain::enclosed, gcdt::Domain::polygons}), true,
         true, true};
     options.crossings_per_batch = dice.one_of({1U << 25, 8U});
-    const uint32_t rules = dice.below(256);
+    const uint32_t rules = dice.below(256), bounds = dice.below(256);
     io::Drawing drawing;
     for (uint32_t ring = 0; !dice.empty() && drawing.points.size() < 100;) {
         const uint32_t cell = dice.below(256), action = dice.below(256), row = cell / 16;
@@ -78,12 +79,22 @@ inline void triangulate(Dice dice) {
         options.keep_index = true;
         const gcdt::Result result = gcdt::triangulate(context(), drawing.input(), options);
         gcdt::check(drawing.input(), options, result);
-        for (const gcdt::Crossing& crossing : result.crossings)
-            drawing.points.push_back(crossing.point);
+        io::Drawing all = drawing;
+        io::adopt(all, result);
         const std::vector<gcdt::Point>& queries = drawing.holes;
-        check_located(drawing.points.data(), result, queries.data(),
+        check_located(all.points.data(), result, queries.data(),
                       locate(context(), result, queries.data(), queries.size()));
     });
+    if (scale < 1e-9 || scale > 1e9) return;
+    options.quality = {bounds % 4 * 11.0,   bounds / 4 % 2 * scale * scale, nullptr, 0, {},
+                       bounds / 8 % 4 == 0, gcdt::Splits(bounds / 32 % 3),  300};
+    std::vector<double> heights(drawing.points.size());
+    for (uint32_t i = 0; i < heights.size(); ++i) heights[i] = geo::scramble(i) % 8;
+    gcdt::Input input = drawing.input();
+    input.heights = heights.data();
+    if (!options.quality.is_asked_for()) options.max_error = 1;
+    const gcdt::Result result = gcdt::triangulate(context(), input, options); // may be refused
+    must_succeed([&] { gcdt::check(input, options, result); });
 }
 
 // Blocks of a grid with thin and empty layers, sheared and turned, and now and then with flaws.
@@ -138,6 +149,20 @@ inline void try_drawing(const io::Source& source, const std::string& format) {
     must_succeed([&] { check_heights(drawing.input(), drawing.attributes.data(), surface); });
 }
 
+// An .ele over a grid of 16 points, and after an @ its .area.
+inline void try_old_mesh(std::string_view bytes) {
+    io::Drawing drawing;
+    for (int k = 0; k < 16; ++k) drawing.points.push_back({double(k & 3), double(k >> 2)});
+    const size_t at = bytes.find('@');
+    const io::OldMesh old(drawing, {"input.ele", bytes.substr(0, at)});
+    gcdt::Options options{drawing.domain, true, true, true};
+    options.quality.max_steiner_points = 200;
+    if (at != std::string_view::npos)
+        options.quality.size_field = old.read_areas({"input.area", bytes.substr(at + 1)});
+    const gcdt::Result result = gcdt::triangulate(context(), drawing.input(), options);
+    must_succeed([&] { gcdt::check(drawing.input(), options, result); });
+}
+
 inline void try_mesh(const io::Source& source) {
     const io::Mesh mesh = io::read_mesh(source);
     for (const auto [a, b, c] : mesh.triangles) {
@@ -155,6 +180,8 @@ inline bool run(const std::string& target, std::string_view bytes) {
         } else if (target == ".dbf") {
             const io::DbfTable table({"input.dbf", bytes}, "");
             for (size_t k = 0; k < std::min<size_t>(table.size(), 100); ++k) table.row(k);
+        } else if (target == ".ele") {
+            try_old_mesh(bytes);
         } else if (target == ".solid") {
             decompose(Dice(bytes));
         } else {

@@ -103,27 +103,36 @@ inline Drawing lines(size_t count) {
     });
 }
 
+// From 0 to 255, blended smoothly between random values that are `cell` apart.
+inline double value_noise(size_t x, size_t y, size_t cell) {
+    const auto knot = [&](size_t i, size_t j) {
+        return double(geo::scramble(uint32_t((j << 16 | i) + (cell - 16) * 99991)) >> 24);
+    };
+    const auto blend = [&](double a, double b, size_t at) {
+        const double t = double(at % cell) / double(cell);
+        return a + (b - a) * t * t * (3 - 2 * t);
+    };
+    const auto row = [&](size_t j) { return blend(knot(x / cell, j), knot(x / cell + 1, j), x); };
+    return blend(row(y / cell), row(y / cell + 1), y);
+}
+
+// A height of up to about 1,000 at whole coordinates. Each octave is half as wide and half as high.
+inline double hills(Point p) {
+    double height = 0;
+    for (size_t cell = 2; cell <= 512; cell *= 2)
+        height += value_noise(size_t(p.x), size_t(p.y), cell) * double(cell) / 256;
+    return height;
+}
+
 // The outlines that gcdt traces in an image of smooth noise, with about `count` points.
 inline Drawing contours(size_t count) {
     constexpr int cell = 16; // pixels between random values
     const auto side = size_t(std::sqrt(double(count) * cell * 0.86));
     io::Image image{int(side), int(side), 2}; // grey and opacity
     image.samples.reset(static_cast<uint16_t*>(std::calloc(2 * side * side, sizeof(uint16_t))));
-    const auto knot = [](size_t x, size_t y) {
-        return double(geo::scramble(uint32_t(y << 16 | x)) >> 24);
-    };
-    const auto blend = [](double a, double b, size_t at) {
-        const double t = double(at % cell) / cell;
-        return a + (b - a) * t * t * (3 - 2 * t);
-    };
     for (size_t y = 0; y < side; ++y) {
-        for (size_t x = 0; x < side; ++x) {
-            const auto row = [&](size_t j) {
-                return blend(knot(x / cell, j), knot(x / cell + 1, j), x);
-            };
-            image.samples[2 * (y * side + x) + 1] =
-                257 * uint8_t(blend(row(y / cell), row(y / cell + 1), y));
-        }
+        for (size_t x = 0; x < side; ++x)
+            image.samples[2 * (y * side + x) + 1] = 257 * uint8_t(value_noise(x, y, cell));
     }
     return io::outline_of({std::move(image), 1});
 }
@@ -249,6 +258,34 @@ inline Drawing lattice_of_lines(int columns, int rows) {
     for (int x = 0; x < columns; ++x) lines[x] = {{{double(x), -1}, {double(x), double(rows)}}};
     for (int y = 0; y < rows; ++y)
         lines[columns + y] = {{{-1, double(y)}, {double(columns), double(y)}}};
+    return features({}, lines);
+}
+
+// Segments from one point through a narrow gate, and two that cross far from them.
+inline Drawing fan(uint32_t count) {
+    Drawing fan = drawing_of({{0, 0}, {1, 0.2}, {1, -0.2}, {200, 0}, {201, 1}, {200, 1}, {201, 0}},
+                             {{3, 4}, {5, 6}});
+    for (uint32_t i = 0; i < count; ++i)
+        fan.points.push_back({100, 20.0 * i / count - 10}), fan.segments.push_back({0, 7 + i});
+    return fan;
+}
+
+// Segments along one slanted line, as nearly as their rounded ends allow, inside a box.
+inline Drawing street(size_t count) {
+    Random random(1);
+    std::vector<std::array<Point, 2>> lines(count);
+    for (auto& ends : lines) {
+        for (Point& p : ends) p.x = 100 * random.unit(), p.y = 0.3 * p.x + 0.1;
+    }
+    return features({{rectangle(-1, -1, 101, 40)}}, lines);
+}
+
+// Segments along the x axis, either way, that each overlap all the others. One more crosses them.
+inline Drawing overlaps(int count) {
+    std::vector<std::array<Point, 2>> lines{{{{count + 100.5, -1}, {count + 100.5, 1}}},
+                                            {{{3, 3}, {3, 3}}}};
+    for (int i = 0; i < count; ++i)
+        lines.push_back({{{double(i + i % 2 * count), 0}, {double(i + (1 - i % 2) * count), 0}}});
     return features({}, lines);
 }
 

@@ -49,17 +49,17 @@ const Group triangle_file_tests([] {
         EXPECT(desk.err.empty());
         EXPECT(table_of(desk, "a.1.node") ==
                "5 2 1 1\n0 0 0 0 5\n1 6 0 2 1\n2 6 4 10 5\n3 0 4 8 0\n4 3 2 5 5\n");
-        EXPECT(table_of(desk, "a.1.ele") == "2 3 1\n0 4 0 1 -2.5\n1 1 2 4 0\n");
+        EXPECT(table_of(desk, "a.1.ele") == "2 3 1\n0 1 2 4 0\n1 4 0 1 -2.5\n");
         EXPECT(table_of(desk, "a.1.neigh") == "2 3\n0 -1 1 -1\n1 -1 0 -1\n");
-        EXPECT(table_of(desk, "a.1.edge") == "5 1\n0 4 0 5\n1 0 1 1\n2 1 4 0\n3 1 2 1\n4 2 4 5\n");
+        EXPECT(table_of(desk, "a.1.edge") == "5 1\n0 1 2 1\n1 2 4 5\n2 4 1 0\n3 4 0 5\n4 0 1 1\n");
         EXPECT(contains(desk.read("a.1.poly"), "1\n0 3 3.5\n2\n0 3 0.5 1.5 1.5\n1 3 1 -2.5 9\n"));
         for (const auto& [switches, count] :
              Pairs<const char*, const char*>{{"-O", "3,"}, {"-c", "3,"}, {"-cO", "4,"}}) {
             EXPECT(desk.run(geo::join("gcdt a.poly --json --check ", switches)) == 0);
             EXPECT(contains(desk.out, geo::join("\"triangles\":", count)));
         }
-        EXPECT(desk.run("gcdt -pq30 a.poly") == 2);
-        EXPECT(contains(desk.err, "-q, Triangle's switch for refinement"));
+        EXPECT(desk.run("gcdt -pv a.poly") == 2);
+        EXPECT(contains(desk.err, "-v, Triangle's switch for the Voronoi diagram"));
         EXPECT(desk.refuses("gcdt a.poly --even-odd", "a.poly:11: a ring is not closed at (6, 0)"));
     });
     add("gcdt Triangle files: as people save them", [=] {

@@ -97,6 +97,29 @@ const Group c_interface_tests([] {
         EXPECT(gcdt_open(1000, nullptr) == nullptr);
         EXPECT(gcdt_fetch(nullptr, nullptr, nullptr) == 1);
     });
+    add("C interface: bounds for gcdt", [] {
+        const double points[] = {0, 0, 8, 0, 8, 1, 0, 1, 4, 0.5}, heights[] = {0, 8, 8, 0, 4},
+                     sizes[] = {0, 0, 0.25};
+        size_t counts[2] = {};
+        gcdt_context* context = gcdt_open(-2, nullptr);
+        const auto triangles_with = [&](const gcdt_bounds* bounds) {
+            EXPECT(gcdt_set_bounds(context, bounds) == 0);
+            EXPECT(gcdt_triangulate(context, points, 5, nullptr, 0, nullptr, 0, 0, counts) == 0);
+            return counts[0];
+        };
+        gcdt_bounds bounds{};
+        bounds.heights = heights;
+        EXPECT(triangles_with(&bounds) == 2);
+        EXPECT(triangles_with(nullptr) == 4);
+        bounds = {30, 0, sizes, 1, 0, 0, 0, nullptr, 0};
+        EXPECT(triangles_with(&bounds) > 8 / 0.0271);
+        std::vector<double> added(2 * counts[1], -1);
+        EXPECT(gcdt_fetch(context, nullptr, added.data()) == 0);
+        EXPECT(*std::min_element(added.begin(), added.end()) == 0);
+        bounds.min_angle = 45;
+        EXPECT(gcdt_set_bounds(context, &bounds) == 1);
+        gcdt_close(context);
+    });
     add("C interface: cuacd", [] {
         const Mesh l = l_prism();
         std::vector<size_t> counts(3);

@@ -22,6 +22,7 @@
 #include "gcdt_files.h"
 #include "gis_files.h"
 #include "library.h"
+#include "quality_files.h"
 #include "safety.h"
 
 int main(int argc, char** argv) {
