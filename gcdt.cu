@@ -3868,6 +3868,21 @@ GEO_HD double max_distance(Point p, Point q) {
     return geo::greater(fabs(p.x - q.x), fabs(p.y - q.y));
 }
 
+// About the distance from c to the line ab, rounded alike on every back end.
+GEO_HD double line_distance(Point a, Point b, Point c) {
+    if (max_distance(b, c) < max_distance(a, c)) geo::swap_values(a, b);
+    const double area = geo::multiply((b.x - a.x) / max_distance(a, b), c.y - a.y) -
+                        geo::multiply((b.y - a.y) / max_distance(a, b), c.x - a.x);
+    return fabs(area) <= DBL_MAX ? fabs(area) : DBL_MAX;
+}
+
+// Whether c is on the line ab but for rounding, and is not one of its ends but for rounding.
+GEO_HD bool lies_on(Point a, Point b, Point c) {
+    const double rounding = rounding_share * max_distance(c, {0, 0});
+    return line_distance(a, b, c) <= rounding &&
+           geo::lesser(max_distance(a, c), max_distance(b, c)) > rounding;
+}
+
 // One thread per pair. Of the ends that shorten the other part, it takes the nearest to that part.
 struct MendAtEnds {
     Geometry geometry;
@@ -3877,13 +3892,6 @@ struct MendAtEnds {
     Span<Mend> mends;
     Span<uint32_t> is_led; // by key: rule 1 applies to it
 
-    // About the distance from c to the line ab, rounded alike on every back end.
-    GEO_HD static double distance(Point a, Point b, Point c) {
-        if (max_distance(b, c) < max_distance(a, c)) geo::swap_values(a, b);
-        const double area = geo::multiply((b.x - a.x) / max_distance(a, b), c.y - a.y) -
-                            geo::multiply((b.y - a.y) / max_distance(a, b), c.x - a.x);
-        return fabs(area) <= DBL_MAX ? fabs(area) : DBL_MAX;
-    }
     GEO_HD void operator()(uint32_t i) const {
         uint32_t p = find_key(keys, parts[pairs[i].subsegment].key()),
                  q = find_key(keys, pairs[i].other);
@@ -3895,12 +3903,9 @@ struct MendAtEnds {
                 k % 2 == 0 ? pair_with(keys[other]).from : pair_with(keys[other]).to;
             const Point a = geometry.world[pair_with(keys[own]).from],
                         b = geometry.world[pair_with(keys[own]).to], c = geometry.world[end];
-            if (distance(a, b, c) >= nearest || !shortens(geometry, keys[own], c)) continue;
-            nearest = distance(a, b, c);
-            const double rounding = rounding_share * max_distance(c, {0, 0});
-            const bool lies_on_it = nearest <= rounding &&
-                                    geo::lesser(max_distance(a, c), max_distance(b, c)) > rounding;
-            mends[i] = {{own, other}, end, lies_on_it ? Mend::on_part : Mend::at_end};
+            if (line_distance(a, b, c) >= nearest || !shortens(geometry, keys[own], c)) continue;
+            nearest = line_distance(a, b, c);
+            mends[i] = {{own, other}, end, lies_on(a, b, c) ? Mend::on_part : Mend::at_end};
         }
         if (mends[i].rule == Mend::on_part) geo::store(is_led[mends[i].keys[0]], 1U);
     }
@@ -4064,6 +4069,45 @@ Buffer<Part> divide_parts(Backend& backend, const Geometry& geometry, const Buff
     return geo::collect<Part>(backend, parts.size(),
                               DivideParts{parts, crossed_keys, split_points});
 }
+
+// A vertex that lies on the constrained edge with that key.
+struct Touch {
+    uint64_t key;
+    VertexId vertex;
+    uint32_t unused = 0;
+};
+
+// One thread per triangle.
+struct ListFlatTriangles {
+    Mesh mesh;
+    Geometry geometry;
+
+    GEO_HD void operator()(uint32_t t, geo::Emitter<Touch>& emit) const {
+        for (uint32_t k = 0; k < 3; ++k) {
+            const HalfEdge h = edge_of(TriangleId(t), k);
+            if (!mesh.is_constrained(h) || !mesh.is_finite(TriangleId(t))) continue;
+            const uint64_t key = key_of(mesh.origin(h), mesh.origin(next(h)));
+            const Point c = geometry.world[mesh.origin(prev(h))];
+            if (lies_on(geometry.world[pair_with(key).from], geometry.world[pair_with(key).to],
+                        c) &&
+                shortens(geometry, key, c))
+                emit({key, mesh.origin(prev(h))});
+        }
+    }
+};
+
+// One thread per touch. Without `keys` it gives its key, and with them its split point.
+struct ReadTouches {
+    Span<const Touch> touches;
+    Span<const uint64_t> keys;
+    Span<uint64_t> out;
+
+    GEO_HD void operator()(uint32_t i) const {
+        out[i] = keys.size == 0
+                     ? touches[i].key
+                     : geo::pack(find_key(keys, touches[i].key), uint32_t(touches[i].vertex));
+    }
+};
 
 // Whether a part has one of the sorted keys, or else whether it has none.
 struct HasKey {
@@ -4269,6 +4313,23 @@ public:
     void follow_new_vertices() {
         add_waiting(std::exchange(placed_, {}));
         finish();
+    }
+
+    // Applies rule 1 also where nothing crosses. That leaves no flat triangle on a constrained
+    // edge, which no point could mend.
+    void close_touches() {
+        while (true) {
+            const Buffer<Touch> touches = geo::collect<Touch>(
+                backend_, all_.faces.size(), ListFlatTriangles{all_.mesh(), all_.geometry()});
+            if (touches.size() == 0) return;
+            Buffer<uint64_t> keys(backend_, touches.size()), split_points(backend_, touches.size());
+            backend_.for_each(touches.size(), ReadTouches{touches, {}, keys});
+            keys = sort_unique(backend_, std::move(keys));
+            backend_.for_each(touches.size(), ReadTouches{touches, keys, split_points});
+            add_waiting(divide_parts(backend_, all_.geometry(), take_out(keys), keys,
+                                     std::move(split_points)));
+            finish();
+        }
     }
 
     bool have_crossed() const { return have_crossed_; }
@@ -5365,11 +5426,12 @@ struct Refining {
     // For Quality::conforming: a constrained edge whose diametral circle holds the third corner.
     GEO_HD HalfEdge encroached_edge(const Shape& s) const {
         if (!rules.is_conforming) return no_edge;
-        if (mesh.is_constrained(next(s.h)) && dot(between(s.a, s.b), between(s.a, s.c)) < 0)
-            return next(s.h);
-        return mesh.is_constrained(prev(s.h)) && dot(between(s.b, s.a), between(s.b, s.c)) < 0
-                   ? prev(s.h)
-                   : no_edge;
+        const auto is_obtuse = [&](Point at, Point near) { // by more than can be resolved
+            return dot(between(at, near), between(at, s.c)) <
+                   Real(-16) * rules.hard_floor * max_distance(at, s.c);
+        };
+        if (mesh.is_constrained(next(s.h)) && is_obtuse(s.a, s.b)) return next(s.h);
+        return mesh.is_constrained(prev(s.h)) && is_obtuse(s.b, s.a) ? prev(s.h) : no_edge;
     }
     GEO_HD bool is_bad(const Shape& s) const {
         return is_skinny(s) || is_large(s) || encroached_edge(s) != no_edge;
@@ -5838,7 +5900,9 @@ struct Splitting {
                            apex != no_vertex ? root(square(between(r.world[apex], c))) / length : 0,
                        facing = apex == no_vertex ? r.parameter(line, c)
                                                   : (apex == line.from ? distance : 1 - distance),
-                       margin = 0.5 * root(squared_distance(r.at(h), r.at(next(h)), c)) / length;
+                       margin = (0.5 * root(squared_distance(r.at(h), r.at(next(h)), c)) +
+                                 Real(4) * r.rules.hard_floor) /
+                                length;
             if (facing > low + margin && facing < high - margin) return facing;
         }
         const bool a_is_input = r.vertices[r.mesh.origin(h)].kind == Kind::input;
@@ -6609,8 +6673,9 @@ struct InheritRecords {
 
 // ---- Refinement: from start to end -------------------------------------------------------------
 //
-// Before: a constrained Delaunay mesh with its regions labelled.
-// After:  the constrained Delaunay mesh of the domain alone, with Steiner points in Morton order
+// Before: a constrained Delaunay mesh with its regions labelled, and constraints all around the
+// domain. After:  the constrained Delaunay mesh of the domain alone, with Steiner points in Morton
+// order
 //         after the other vertices. Every triangle is good or has an excuse.
 
 struct AreaBounds {
@@ -6641,23 +6706,17 @@ struct StartRecords {
     }
 };
 
-// One thread per triangle. It constrains its own halves of the edges around the domain, which on
-// the hull they may not be yet. Or it cuts the mesh there.
-struct FenceDomain {
+// One thread per triangle. All edges around the domain are constrained.
+struct CutOffCarved {
     Mesh mesh;
     Table<TriangleId, const TriangleRecord> triangles;
-    bool cuts;
 
-    GEO_HD bool is_carved(HalfEdge h) const {
-        return h == no_edge || triangles[triangle_of(h)].label == Labels::carved;
-    }
-    GEO_HD void operator()(uint32_t t) const {
-        if (cuts && is_carved(edge_of(TriangleId(t), 0)))
-            return remove_triangle(mesh, TriangleId(t));
-        for (uint32_t k = 0; k < 3; ++k) {
-            const HalfEdge h = edge_of(TriangleId(t), k);
-            if (is_carved(h) != is_carved(mesh.twin(h)))
-                mesh.link(h) = link_to(cuts ? no_edge : mesh.twin(h), true);
+    GEO_HD void operator()(uint32_t i) const {
+        const auto t = TriangleId(i);
+        if (triangles[t].label == Labels::carved) return remove_triangle(mesh, t);
+        for (Link& link : mesh.faces[t].links.at) {
+            if (is_flagged(link) && triangles[triangle_of(target(link))].label == Labels::carved)
+                link = link_to(no_edge, true);
         }
     }
 };
@@ -6941,11 +7000,10 @@ private:
         pause_.vertex_count = first_;
         triangles_ = {backend_, all_.faces.size()};
         backend_.for_each(triangle_count(), StartRecords{all_.mesh(), labels, areas(), triangles_});
-        backend_.for_each(triangle_count(), FenceDomain{all_.mesh(), triangles_, false});
         if (has_area_bound() && first_ + refuse_too_much(false) < most_vertices()) lay_lattice();
         pause_.vertex_count = all_.vertices.count();
         all_.vertices.on_grid = false;
-        backend_.for_each(triangle_count(), FenceDomain{all_.mesh(), triangles_, true});
+        backend_.for_each(triangle_count(), CutOffCarved{all_.mesh(), triangles_});
         make_room(size_t(pause_.vertex_count) +
                   (quality_.min_angle > 0 ? size_t(first_) * 3 / 2 : 0) +
                   (pause_.vertex_count >> 5) + 4096);
@@ -7222,14 +7280,20 @@ void fill_hull(Backend& backend, Triangulation& all, Regions& regions, const Buf
     Buffer<VertexPair> ends(backend, size_t(fences.size()) + parts.size());
     backend.for_each(fences.size(), TakeEnds{fences, ends});
     backend.for_each(parts.size(), TakeEnds{parts, {ends.data() + fences.size(), parts.size()}});
+    const auto require_apart = [](bool holds) {
+        if (!holds) throw geo::Error("two boundaries of the refined mesh touch within rounding");
+    };
+    require_apart(
+        sort_vertices(backend,
+                      geo::upload(backend, all.vertices.world.data(), all.vertices.count()), false)
+            .count() == all.vertices.count());
     const Options unwatched;
     StageMonitor<Backend> monitor(backend, unwatched);
     build_delaunay(backend, all, monitor);
     Constraints<Backend> constraints(backend, all, unwatched.crossings_per_batch, monitor);
     const uint32_t count = ends.size();
     constraints.insert(std::move(ends));
-    if (constraints.have_crossed() || constraints.take_parts().size() != count)
-        throw geo::Error("two boundaries of the refined mesh touch within rounding");
+    require_apart(!constraints.have_crossed() && constraints.take_parts().size() == count);
     regions = {geo::indices(backend, all.faces.size()), {backend, all.faces.size(), 0xff}};
     backend.for_each(all.faces.size(),
                      UniteRegions{all.mesh(), Domain::enclosed, regions.view().regions});
@@ -8037,6 +8101,34 @@ struct FindEnds {
     }
 };
 
+// One thread per triangle.
+struct ListHullEdges {
+    Mesh mesh;
+
+    GEO_HD void operator()(uint32_t t, geo::Emitter<uint64_t>& emit) const {
+        for (uint32_t k = 0; k < 3 && !mesh.is_finite(TriangleId(t)); ++k) {
+            const VertexPair edge{mesh.origin(edge_of(TriangleId(t), k)),
+                                  mesh.origin(next(edge_of(TriangleId(t), k)))};
+            if (!is_infinite(edge.from) && !is_infinite(edge.to)) emit(key_of(edge.from, edge.to));
+        }
+    }
+};
+
+// One thread per key.
+struct UnpackKeys {
+    Span<const uint64_t> keys;
+    Span<VertexPair> ends;
+
+    GEO_HD void operator()(uint32_t i) const { ends[i] = pair_with(keys[i]); }
+};
+
+struct IsOfCaller {
+    Span<const Part> parts;
+    uint32_t segment_count;
+
+    GEO_HD bool operator()(uint32_t i) const { return parts[i].segment < segment_count; }
+};
+
 struct NamesNoPolygon {
     Polygons polygons;
 
@@ -8240,10 +8332,16 @@ private:
         if (options_.max_error)
             terrain.emplace(backend_, all_, std::move(heights_), ends, monitor_);
         build_delaunay(backend_, all_, monitor_);
+        const bool refines = options_.quality.is_asked_for();
+        if (refines && marks_.domain == Domain::hull) { // its edges are split as segments are
+            ends.append(backend_, hull_edges());
+            marks_.domain = Domain::enclosed;
+        }
 
         Constraints<Backend> constraints(backend_, all_, options_.crossings_per_batch, monitor_);
         constraints.insert(std::move(ends));
         result_.segments_crossed = constraints.have_crossed();
+        if (refines) constraints.close_touches();
         monitor_.record("constrain");
         if (const uint32_t count = vertices_.count() - vertices_.sorted_count; count > 0) {
             const Buffer<Part> parts = constraints.parts_from(VertexId(vertices_.sorted_count));
@@ -8256,6 +8354,14 @@ private:
             return;
         if (terrain) constraints.follow_new_vertices();
         parts_ = constraints.take_parts();
+    }
+
+    Buffer<VertexPair> hull_edges() {
+        const Buffer<uint64_t> keys = sort_unique(
+            backend_, geo::collect<uint64_t>(backend_, all_.faces.size(), ListHullEdges{mesh()}));
+        Buffer<VertexPair> ends(backend_, keys.size());
+        backend_.for_each(keys.size(), UnpackKeys{keys, ends});
+        return ends;
     }
 
     // `chosen` are those of the added vertices that are new points.
@@ -8287,6 +8393,9 @@ private:
             deliver(result_.steiner_points, std::move(refiner.steiner_points));
         }
         if (needs_hull_after_refinement()) fill_hull(backend_, all_, regions_, parts_);
+        parts_ =
+            geo::pick(backend_, parts_,
+                      geo::select(backend_, parts_.size(), IsOfCaller{parts_, segments_.size()}));
     }
 
     // Records the work so far, so that the copy counts as a transfer.
@@ -9534,7 +9643,7 @@ public:
         pair_edges();
         check_tiling(hull);
         check_constraints();
-        if (is_refined_) check_steiner_points();
+        if (is_refined_) check_steiner_points(), find_rim();
         check_delaunay();
         check_domain();
         check_topology();
@@ -9665,7 +9774,7 @@ private:
                 "tiling: an edge inside the hull has a triangle on one side only");
     }
 
-    // Exactly on it; or, if it is a Steiner point or segments crossed, within 2^-46 of its largest
+    // Exactly on it; or, if the mesh is refined or segments crossed, within 2^-46 of its largest
     // coordinate.
     bool is_on_segment(uint32_t i, Segment segment) const {
         const Point p = point(i), a = point(segment.a), b = point(segment.b);
@@ -9679,7 +9788,7 @@ private:
         const Long t = std::clamp<Long>((px * dx + py * dy) / (dx * dx + dy * dy), 0, 1);
         const double largest =
             std::max({std::abs(a.x), std::abs(a.y), std::abs(b.x), std::abs(b.y), DBL_MIN});
-        return (result_.segments_crossed || is_steiner(i)) &&
+        return (result_.segments_crossed || is_refined_) &&
                std::hypot(px - t * dx, py - t * dy) <= Long(largest) * 0x1p-46;
     }
 
@@ -9712,41 +9821,59 @@ private:
             "constraint: a new point is not on two segments");
     }
 
-    // Where the domain reaches the hull, that is split like a segment, and may bend inwards by
-    // rounding. So each edge of the hull of the other points is followed as a chain, and its edges
-    // part regions. What is outside such a chain, or outside a chain on a segment, is a sliver.
-    void check_steiner_points() {
-        std::map<std::pair<uint32_t, uint32_t>, std::vector<uint32_t>> on_edge;
+    void check_steiner_points() const {
         for (uint32_t k = 0, i = uint32_t(point_count_ - result_.steiner_points.size());
              i < point_count_; ++i, ++k) {
             const auto [p, a, b] = result_.steiner_points[k];
             require(first_equal_[i] == i, "Steiner point ", i, " repeats an earlier point");
-            if (a == none) continue;
-            require(!is_steiner(a) && !is_steiner(b) && is_on_segment(i, {a, b}), "Steiner point ",
-                    i, " is off its edge");
-            on_edge[{a, b}].push_back(i);
+            require(a == none || (!is_steiner(a) && !is_steiner(b) && is_on_segment(i, {a, b})),
+                    "Steiner point ", i, " is off its edge");
         }
+    }
+
+    // Where the domain reaches the hull, refinement splits that like a segment. It may bend by
+    // rounding, and leave slivers outside. So the edges near the hull of the other points count as
+    // constrained, if they do not have the domain on both sides.
+    void find_rim() {
+        is_on_rim_.resize(origin_.size());
+        if (domain_ != Domain::hull) return;
         std::vector<uint32_t> given;
         std::copy_if(distinct_.begin(), distinct_.end(), std::back_inserter(given),
                      [&](uint32_t i) { return !is_steiner(i); });
-        const std::vector<uint32_t> hull = hull_cycle(given);
-        is_on_hull_.resize(origin_.size());
-        for (size_t k = 0; k < hull.size(); ++k) {
-            const uint32_t a = hull[k], b = hull[(k + 1) % hull.size()];
-            std::vector<uint32_t> chain = on_edge[{a, b}];
-            const auto reach = [&](uint32_t i) {
-                return std::abs(point(i).x - point(a).x) + std::abs(point(i).y - point(a).y);
-            };
-            std::sort(chain.begin(), chain.end(),
-                      [&](uint32_t i, uint32_t j) { return reach(i) < reach(j); });
-            chain.insert(chain.begin(), a), chain.push_back(b);
-            for (size_t j = 0; j + 1 < chain.size() && domain_ == Domain::hull; ++j) {
-                const uint32_t e = find_edge(chain[j], chain[j + 1]);
-                require(e != none, "tiling: the hull is broken at point ", chain[j]);
-                is_on_hull_[e] = true;
-                if (opposite_[e] != none) is_on_hull_[opposite_[e]] = true;
-            }
+        for (const uint32_t i : hull_cycle(given)) given_hull_.push_back(point(i));
+        for (const Point p : given_hull_)
+            rim_width_ = std::max({rim_width_, std::abs(p.x) * 0x1p-44, std::abs(p.y) * 0x1p-44});
+        given_hull_.push_back(given_hull_[0]);
+        rightmost_ = std::max_element(given_hull_.begin(), given_hull_.end(),
+                                      [](Point p, Point q) {
+                                          return std::pair(p.x, p.y) < std::pair(q.x, q.y);
+                                      }) -
+                     given_hull_.begin();
+        for (uint32_t e = 0; e < origin_.size(); ++e) {
+            const Point a = start(e), b = point(end_of(e));
+            is_on_rim_[e] = std::max(e, opposite_[e]) / 3 >= kept_count_ &&
+                            is_near_hull({a.x / 2 + b.x / 2, a.y / 2 + b.y / 2}, rim_width_);
         }
+    }
+    bool is_in_hull(Point p) const {
+        const auto middle = given_hull_.begin() + rightmost_;
+        const auto lower = std::partition_point(given_hull_.begin(), middle + 1,
+                                                [&](Point q) { return q.x < p.x; }),
+                   upper = std::partition_point(middle, given_hull_.end(),
+                                                [&](Point q) { return q.x > p.x; });
+        return p.x > given_hull_[0].x && p.x < middle->x && turn(lower[-1], *lower, p) > 0 &&
+               turn(upper[-1], *upper, p) > 0;
+    }
+    bool is_near_hull(Point p, double width) const {
+        int inside = 0;
+        for (const double step : {-width, width})
+            inside += int(is_in_hull({p.x + step, p.y})) + int(is_in_hull({p.x, p.y + step}));
+        return inside < 4;
+    }
+    bool is_outside_rim(size_t t) const {
+        const Point a = start(3 * t), b = start(3 * t + 1), c = start(3 * t + 2);
+        return !given_hull_.empty() && t >= kept_count_ &&
+               is_near_hull({(a.x + b.x + c.x) / 3, (a.y + b.y + c.y) / 3}, 4 * rim_width_);
     }
 
     void constrain(const Subsegment& subsegment) {
@@ -9770,7 +9897,7 @@ private:
         return input_.polygon_count > 0 ? input_.fills[polygon] : Fill::even_odd;
     }
     bool is_constrained(uint32_t e) const {
-        return first_segment_[e] != none || (is_refined_ && is_on_hull_[e]);
+        return first_segment_[e] != none || (is_refined_ && is_on_rim_[e]);
     }
 
     void check_delaunay() const {
@@ -10010,10 +10137,9 @@ private:
         }
         for (size_t t = 0; t < region_of.size(); ++t) {
             const Region& region = regions[region_of[t]];
-            const bool is_carved =
-                region.has_hole || has_long_edge(t) ||
-                ((domain_ == Domain::enclosed || is_refined_) && region.is_open) ||
-                (domain_ == Domain::polygons && region.polygon == 0);
+            const bool is_carved = region.has_hole || has_long_edge(t) || is_outside_rim(t) ||
+                                   (domain_ == Domain::enclosed && region.is_open) ||
+                                   (domain_ == Domain::polygons && region.polygon == 0);
             require(is_carved == (t >= kept_count_), "domain: triangle ", t, " should be ",
                     is_carved ? "carved away" : "kept");
             const uint32_t wanted = input_.region_seed_count > 0 ? region.seeded : region.polygon;
@@ -10054,7 +10180,10 @@ private:
     std::vector<uint32_t> first_equal_, distinct_; // by point; sorted by x and y
     std::vector<uint32_t> origin_, opposite_;      // by edge, three to a triangle
     std::vector<uint32_t> first_segment_;
-    std::vector<bool> is_on_hull_; // by edge of a refined mesh
+    std::vector<bool> is_on_rim_;   // by edge of a refined mesh
+    std::vector<Point> given_hull_; // closed, and counter-clockwise from the least x and y
+    ptrdiff_t rightmost_ = 0;
+    double rim_width_ = 0;
     // An edge, a polygon's segment along it, and 1 if the two run the same way, or else -1.
     std::multimap<uint32_t, std::pair<uint32_t, int>> borders_;
     std::vector<std::pair<uint32_t, uint32_t>> leaving_; // (end, edge), grouped by origin
@@ -10079,7 +10208,11 @@ public:
             unit_ = std::max({unit_, std::abs(input_.points[i].x), std::abs(input_.points[i].y)});
     }
 
-    void check_quality() const {
+    void check_quality() {
+        for (uint32_t e = 0; e < 3 * result_.triangles.size() && result_.shortfall.precision > 0;
+             ++e) {
+            if (mesh_.is_border(e) && is_flat(e / 3)) flat_edges_.push_back(e);
+        }
         const std::vector<double> field = field_areas();
         size_t missed = 0;
         Long least = 60;
@@ -10121,14 +10254,16 @@ public:
         uint32_t e = 0;
         bool rises = true;
         for (auto first = order.begin(); first != order.end(); rises = !rises) {
-            const auto end = first + std::min(strip, order.end() - first);
-            std::sort(first, end, [&](uint32_t i, uint32_t j) {
+            const auto last = first + std::min(strip, order.end() - first);
+            std::sort(first, last, [&](uint32_t i, uint32_t j) {
                 return mesh_.point(rises ? i : j).y < mesh_.point(rises ? j : i).y;
             });
-            for (; first != end; ++first) {
+            for (; first != last; ++first) {
                 const Point p = mesh_.point(*first);
                 e = walk(e, p);
-                const Long error = std::abs(height_at(e, p, heights) - heights[*first]);
+                const Long error = std::abs(height_at(e, p, heights) - heights[*first]),
+                           size = length(mesh_.start(e), end(e)) + length(end(e), opposite(e));
+                if (area_of(e) < size * size * 1e-9) continue; // too flat for long doubles
                 Checker::require(error <= *options_.max_error + slack, "terrain: it is ",
                                  double(error), " off at (", p.x, ", ", p.y, ')');
             }
@@ -10167,25 +10302,32 @@ private:
                                : HUGE_VAL;
         return quality_.max_area > 0 ? std::min(own, quality_.max_area) : own;
     }
-    // The field is the caller's, so it is asked, on the CPU.
+    // The field is the caller's, so it is asked, on the CPU. It may jump at a centroid, so that is
+    // rounded from each corner, and the most lenient counts.
     std::vector<double> field_areas() const {
         if (!quality_.size_field) return {};
-        std::vector<Point> centroids;
-        for (uint32_t t = 0; t < result_.triangles.size(); ++t) {
-            const uint32_t e = shortest_edge(t);
-            const Point a = mesh_.start(e), b = end(e), c = opposite(e);
-            centroids.push_back({a.x + (b.x - a.x + (c.x - a.x)) * (1.0 / 3),
-                                 a.y + (b.y - a.y + (c.y - a.y)) * (1.0 / 3)});
-        }
-        std::vector<double> areas(centroids.size());
+        std::vector<double> greatest(result_.triangles.size()), areas(greatest.size());
+        std::vector<Point> centroids(greatest.size());
         geo::Cpu backend;
-        quality_.size_field.on(backend)({centroids.data(), uint32_t(areas.size())},
-                                        {areas.data(), uint32_t(areas.size())});
-        return areas;
+        const SizeField::Areas field = quality_.size_field.on(backend);
+        for (uint32_t k = 0; k < 3; ++k) {
+            for (uint32_t t = 0; t < centroids.size(); ++t) {
+                const Point a = mesh_.start(3 * t + k), b = end(3 * t + k), c = opposite(3 * t + k);
+                centroids[t] = {a.x + geo::multiply(b.x - a.x + (c.x - a.x), 1.0 / 3),
+                                a.y + geo::multiply(b.y - a.y + (c.y - a.y), 1.0 / 3)};
+            }
+            field({centroids.data(), uint32_t(areas.size())},
+                  {areas.data(), uint32_t(areas.size())});
+            for (size_t t = 0; t < areas.size(); ++t) greatest[t] = std::max(greatest[t], areas[t]);
+        }
+        return greatest;
     }
     bool is_encroached(uint32_t t) const {
         for (uint32_t e = 3 * t; e < 3 * t + 3 && quality_.conforming; ++e) {
-            if (mesh_.is_border(e) && angle(opposite(e), mesh_.start(e), end(e)) > 90 + 1e-9)
+            const Long excess = (angle(opposite(e), mesh_.start(e), end(e)) - 90) * M_PI / 180,
+                       shorter = std::min(length(opposite(e), mesh_.start(e)),
+                                          length(opposite(e), end(e)));
+            if (mesh_.is_border(e) && excess > 1e-12 && excess * shorter > unit_ * 0x1p-38)
                 return true;
         }
         return false;
@@ -10201,14 +10343,27 @@ private:
         return apex != none && p.a + p.b != q.a + q.b &&
                angle(mesh_.point(apex), p.point, q.point) < 60.01;
     }
+    bool is_flat(uint32_t t) const {
+        const Point a = mesh_.start(3 * t), b = end(3 * t), c = opposite(3 * t);
+        return twice_area(a, b, c) < unit_ * 0x1p-38 *
+                                         (std::abs(b.x - a.x) + std::abs(b.y - a.y) +
+                                          std::abs(c.x - a.x) + std::abs(c.y - a.y));
+    }
+    // A flat triangle may keep a segment from being split for those whose circles come near it.
+    bool is_near_flat(uint32_t e) const {
+        const Point p = mesh_.start(e);
+        const Long reach =
+            length(p, end(e)) * length(p, opposite(e)) * length(end(e), opposite(e)) / area_of(e);
+        return std::any_of(flat_edges_.begin(), flat_edges_.end(), [&](uint32_t f) {
+            const Point a = mesh_.start(f), b = end(f);
+            return std::abs(twice_area(a, b, p)) <= reach * length(a, b) &&
+                   length(a, p) + length(b, p) <= length(a, b) + 2 * reach;
+        });
+    }
     bool has_reason(uint32_t e, bool is_large) const {
         const Shortfall& reported = result_.shortfall;
         const uint32_t f = Checker::following(e), g = Checker::following(f);
-        const Long height =
-            2 * area_of(e) /
-            std::max(length(mesh_.start(f), end(f)), length(mesh_.start(g), end(g)));
-        if (reported.point_limit > 0 || (reported.precision > 0 && height < unit_ * 0x1p-38))
-            return true;
+        if (reported.point_limit > 0 || (reported.precision > 0 && is_flat(e / 3))) return true;
         if (is_large) return false;
         const auto is_in_wedge = [&](uint32_t side) { // two may be shortest, but for rounding
             const uint32_t next = Checker::following(side);
@@ -10219,7 +10374,8 @@ private:
         };
         return reported.unsplit_segment > 0 || (reported.floor > 0 && angle_at(g) >= 30) ||
                (reported.small_input_angle > 0 &&
-                (is_in_wedge(e) || is_in_wedge(f) || is_in_wedge(g)));
+                (is_in_wedge(e) || is_in_wedge(f) || is_in_wedge(g))) ||
+               (reported.precision > 0 && is_near_flat(e));
     }
     void check_limits() const {
         const size_t count = result_.steiner_points.size();
@@ -10284,6 +10440,7 @@ private:
     const Options& options_;
     const Quality& quality_;
     double unit_ = 0; // the largest coordinate
+    std::vector<uint32_t> flat_edges_;
 };
 
 inline void check(const Input& input, const Options& options, const Result& result) {

@@ -1604,6 +1604,20 @@ const Group refinement_tests([] {
                 EXPECT(result.shortfall.total() == result.shortfall.small_input_angle);
             }
         });
+    add_on_every_back_end(
+        "gcdt refinement: a point on a segment but for rounding leaves no flat triangle",
+        [](auto& backend) {
+            const Drawing junction =
+                features({{{{5e5, 54e5}, {500090, 5400030}, {500090, 5400080}, {5e5, 5400080}}}},
+                         {{{{500031, 5400080}, {500031, 5400010.333333334}}}});
+            Drawing turned = grid(12);
+            for (Point& p : turned.points) p = {0.8 * p.x - 0.6 * p.y, 0.6 * p.x + 0.8 * p.y};
+            EXPECT(refined(backend, junction, refining(30)).angles.least >= 30);
+            const gcdt::Result result =
+                refined(backend, turned, refining(30, 0, gcdt::Domain::hull));
+            EXPECT(result.triangles.size() == 2 * 11 * 11);
+            EXPECT(result.angles.least > 44.99);
+        });
     add_on_every_back_end("gcdt refinement: conforming, unsplit and limited", [](auto& backend) {
         const Drawing strip = features({{rectangle(0, 0, 10, 0.5)}}, {{{{1, 0.2}, {9, 0.3}}}});
         gcdt::Options options = refining(0);

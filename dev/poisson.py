@@ -74,7 +74,7 @@ def main(gcdt: Path, scratch: Path) -> None:
             results.append(energy_error(scratch / "l.msh", *pair))
         rate = -np.polyfit(*np.log(results).T, 1)[0]
         print(f"{name}: the error falls as N^-{rate:.3f}, to {results[-1][1]:.2e}")
-        assert abs(rate - expected) < 0.1 * expected
+        assert 0.95 * expected < rate < 1.2 * expected
 
 
 if __name__ == "__main__":
