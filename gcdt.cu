@@ -843,11 +843,10 @@ GEO_OUT_OF_LINE int dividing_point_side(Point u, Point v, Point a, double a_weig
 // one cell at most, which bounds the error, and within the bound the doubles decide.
 //
 // Ties are broken by symbolic perturbation: we decide as if the points had been moved by amounts
-// too small to change any other sign. The infinite vertices lie in the directions (1, -e), (e, 1)
-// and
-// (-1, -e) for a vanishing e, each infinitely farther than the one before. So none is on a line
-// with two other vertices, or inside a circle through three that come before it, and no edge of the
-// convex hull is lost.
+// too small to change any other sign. For a vanishing e, the infinite vertices lie in the
+// directions (1, -e), (e, 1) and (-1, -e), each infinitely farther than the one before. So none is
+// on a line with two other vertices, or inside a circle through three that come before it, and no
+// edge of the convex hull is lost.
 
 struct alignas(8) GridPoint {
     int32_t x, y; // in [0, 2^grid_bits]
@@ -1094,10 +1093,9 @@ GEO_HD Location walk(Mesh mesh, const Geometry& geometry, HalfEdge h, uint32_t s
     return no_edge;
 }
 
-// One thread per triangle. It gives each vertex a half-edge for walks to start from.
-// Any writer may win, since a walk ends at the same location from any start. But a
-// walk from an infinite triangle may go all round the hull, so those serve only where no other
-// does.
+// One thread per triangle. It gives each vertex a half-edge for walks to start from. Any writer may
+// win, since a walk ends at the same location from any start. But a walk from an infinite triangle
+// may go all round the hull, so those serve only where no other does.
 struct FindVertexEdges {
     Mesh mesh;
     Level level;
@@ -3935,11 +3933,11 @@ struct MendAtCrossings {
             const Point u = geometry.world[end_at(j, 1)];
             return cross_sign(u, geometry.world[end_at(j, 0)], u, x) < 0;
         });
-        const auto [a, b, c] = mesh.faces[triangle_of(strips.entries[i].edge())].corners.at;
+        const HalfEdge h = strips.entries[i].edge();
         const auto nearer = [&](VertexId u, VertexId v) {
             return max_distance(geometry.world[v], x) < max_distance(geometry.world[u], x) ? v : u;
         };
-        return nearer(a, nearer(b, c));
+        return nearer(mesh.origin(h), nearer(mesh.origin(next(h)), mesh.origin(prev(h))));
     }
     GEO_HD void operator()(uint32_t i) const {
         const auto& at = geometry.world;
@@ -4152,12 +4150,10 @@ struct ReleaseEdges {
 
 // ---- Overlapping segments ----------------------------------------------------------------------
 //
-//    a ----------- b            Many segments along one line would each pass all the others' ends.
-//          c ----------- d      So the ends are sorted by line and along it, and a prefix sum
-//          counts
-//    +-----+-------+-----+      the segments over each gap between two. The gaps that have any
-//    stand
-//                               in for the segments, which get their parts back only on request.
+//    a ----------- b          Many segments along one line would each pass all the others' ends.
+//          c ----------- d    So the ends are sorted by line and along it, and a prefix sum counts
+//    +-----+-------+-----+    the segments over each gap between two. The gaps that have any stand
+//                             in for the segments, which get their parts back only on request.
 
 // The order of ends. End 2s is the first of segment s by x and y, and end 2s + 1 its last.
 struct IsEarlierEnd {
@@ -5489,12 +5485,11 @@ GEO_HD Real lattice_spacing(double most) { return root(Real(most) * (0.999 * 1.1
 
 // ---- Refinement: the best place for a vertex ---------------------------------------------------
 //
-//      . - ~ - .          The fan from p to a rim is good if, for each rim edge ab, p lies in two
-//    /     p     \        half-planes, which keep the angles at a and b, in a disc, which keeps
-//    that \   /   \   /        at p, and in a third half-plane, which keeps the area. All are
-//    convex. So
-//      a ----- b          the worst violation is a convex function of p, and the ellipsoid method
-//                         finds its minimum: test the centre of an ellipse around the good places,
+//      . - ~ - .       The fan from p to a rim is good if, for each rim edge ab, p lies in two
+//    /     p     \     half-planes, which keep the angles at a and b, in a disc, which keeps that
+//    \   /   \   /     at p, and in a third half-plane, which keeps the area. All are convex. So
+//      a ----- b       the worst violation is a convex function of p, and the ellipsoid method
+//                      finds its minimum: test the centre of an ellipse around the good places,
 // cut away the side that the worst edge forbids, and take the least ellipse around the rest. A few
 // cuts usually prove that there is no good place, where sampling would need all its samples.
 
@@ -5651,10 +5646,10 @@ private:
 // ---- Refinement: proposals ---------------------------------------------------------------------
 //
 // A bad triangle proposes the first of these that it can, and meanwhile only reads the mesh:
-//   move    a corner that is a Steiner point, if that makes all its triangles good (Erten and
-//   Ungor); merge   the ends of its shortest edge, if that does; insert  the best of a few points
-//   in its circle, which then replaces its cavity by a fan; split   the constrained edge that is in
-//   the way of its off-centre (Ungor).
+//   move    a corner that is a Steiner point, if all its triangles become good (Erten and Ungor);
+//   merge   the ends of its shortest edge, on the same condition;
+//   insert  the best of a few points in its circle, which then replaces its cavity by a fan;
+//   split   the constrained edge that is in the way of its off-centre (Ungor).
 // When none is bad, the mesh is thinned: every edge proposes to merge its ends.
 
 struct Proposal {
@@ -6031,11 +6026,10 @@ GEO_HD Excuse choose_proposal(const Insertion& insertion, const Shape& s, const 
 // ---- Refinement: rounds ------------------------------------------------------------------------
 //
 // 1. List: the triangles that changed or lost, and still have work, bid for the ends of their edge.
-// 2. Elect: those that have no lower bid at any corner go on. So few proposals are wasted, and
-// short edges go first, which
-//    makes a third fewer triangles than a random order.
-// 3. Try the moves and the candidates, each on a thread of its own. Propose, and bid for the cavity
-// and for the triangles beyond its rim.
+// 2. Elect those that have no lower bid at any corner, and were not in the way of a lower one in
+//    the last round. So few proposals are wasted, and short edges go first, which saves triangles.
+// 3. Try the moves and the candidates, each on a thread of its own. Propose the first that will do,
+//    and bid for its cavity and for the triangles beyond its rim.
 // 4. Commit those that hold their whole cavities. They share no edge, so fans are Delaunay.
 // 5. Flip around the other operations.
 //
@@ -6046,6 +6040,7 @@ enum class Phase { divide, mend, thin };
 // From the top: the round, falling, so that old bids need no clearing; the edge's length in quarter
 // octaves; and a hash of its ends. The lowest bit is set, until a winner takes the triangle.
 constexpr uint32_t rounds_per_clearing = 255;
+constexpr uint64_t length_bits = uint64_t(511) << 47;
 GEO_HD uint64_t bid_key(uint32_t round, Point a, Point b, double unit) {
     uint64_t hash = 0;
     for (const double x : {a.x, a.y, b.x, b.y}) {
@@ -6096,12 +6091,14 @@ GEO_HD bool enlist(TriangleRecord& triangle, uint32_t round) {
            round + 1;
 }
 
-// For the flips.
+// For the flips. What a number has become depends on their order, so it forgets its bids.
 struct Relist {
     Table<TriangleId, TriangleRecord> triangles;
+    Table<TriangleId, uint64_t> bids;
     Queue<TriangleId> work;
 
     GEO_HD void operator()(TriangleId t) const {
+        geo::store(bids[t], UINT64_MAX);
         if (enlist(triangles[t], work.round)) work.defer(t);
     }
 };
@@ -6193,7 +6190,11 @@ struct ListBids {
         }
         r.triangles[t].state = (round.work.round + 1) << TriangleRecord::excuse_bits;
         out.work.defer(t);
-        const Bid bid = bid_by(h);
+        Bid bid = bid_by(h);
+        // Far too large ones go longest first, or the mesh would grow as a front, a row a round.
+        if (round.phase == Phase::mend && r.rules.bounds_area &&
+            Shape(r.mesh, r.world, h).twice_area() > 2 * r.most(h))
+            bid.key ^= length_bits;
         if (bid.key << 8 > round.last_key) return;
         out.bids.defer(bid);
         if (round.phase != Phase::mend) return;
@@ -6215,7 +6216,11 @@ struct ElectBids {
             return round.vertex_bids[r.mesh.origin(h)] < bid.key;
         };
         if (round.phase != Phase::thin) {
-            if (!is_beaten(bid.h) && !is_beaten(next(bid.h)) && !is_beaten(prev(bid.h)))
+            const uint64_t last = round.triangle_bids[triangle_of(bid.h)];
+            const bool is_awaited =
+                last % 2 == 1 && last >> 56 == (bid.key >> 56) + 1 && last << 8 < bid.key << 8;
+            if (!is_awaited && !is_beaten(bid.h) && !is_beaten(next(bid.h)) &&
+                !is_beaten(prev(bid.h)))
                 out.bids.defer(bid);
         } else if (Point place{}; Relocation::merge(r, bid.h).find_place(r, place)) {
             out.bids.defer(bid);
@@ -6463,7 +6468,7 @@ struct RefinementRounds {
             grid.for_each(count, Propose{round});
             in_runs<Commit>(grid, round, round.bids, count);
             flip_in_rounds(grid, round.r.mesh, geometry, {}, round.flips.advance(grid), round.flips,
-                           Relist{round.r.triangles, round.work});
+                           Relist{round.r.triangles, round.triangle_bids, round.work});
         }
         if (grid.leads())
             round.pause->round = round.work.round, round.pause->elected = unserved,
@@ -6673,9 +6678,8 @@ struct InheritRecords {
 
 // ---- Refinement: from start to end -------------------------------------------------------------
 //
-// Before: a constrained Delaunay mesh with its regions labelled, and constraints all around the
-// domain. After:  the constrained Delaunay mesh of the domain alone, with Steiner points in Morton
-// order
+// Before: a constrained Delaunay mesh with its regions labelled, and constraints around the domain.
+// After:  the constrained Delaunay mesh of the domain alone, with Steiner points in Morton order
 //         after the other vertices. Every triangle is good or has an excuse.
 
 struct AreaBounds {
@@ -7080,6 +7084,7 @@ private:
     Queue<TriangleId> work() { return {work_[0], work_[1], work_counts_, pause_.round}; }
 
     void start_list(Phase phase) {
+        if (phase == Phase::mend && pause_.round > 0) clear_bids();
         const Buffer<uint32_t> listed =
             geo::select(backend_, triangle_count(),
                         StartList{refining(), phase, field_ && phase == Phase::mend, pause_.round});
@@ -9357,12 +9362,11 @@ private:
 
 // ---- Surfaces: terraces ------------------------------------------------------------------------
 //
-//     110 ___________            Where a contour bends, triangles have all three corners on it, and
-//        /  \  |  /  \           form a level terrace. The edges across it are its chords. Each
-//       (  o---o---o---o  120    gets a point in its middle, and these form the terrace's axis. A
-//        \__/__|__\__/           point's height lies between that of its contour, half a chord
-//        away,
-//                                and that of the nearest other contour along the axis, by distance.
+//     110 ___________          Where a contour bends, triangles have all three corners on it, and
+//        /  \  |  /  \         form a level terrace. The edges across it are its chords. Each gets
+//       (  o---o---o---o  120  a point in its middle, and these form the terrace's axis. A point's
+//        \__/__|__\__/         height lies between that of its contour, half a chord away, and that
+//                              of the nearest other contour along the axis, by distance.
 //
 // A point on a chord is in the circles of both its triangles, so none of them is left. A terrace
 // with no way to another contour, as on a summit, continues the slope around it.
@@ -9560,10 +9564,11 @@ int gcdt_set_bounds(gcdt_context* context, const gcdt_bounds* bounds) {
                            given.max_area,
                            nullptr,
                            0,
-                           points.empty() ? SizeField() : SizeField::at_points(points, sizes),
+                           {},
                            given.conforming != 0,
                            Splits(given.whole_segments),
                            given.max_steiner_points > 0 ? given.max_steiner_points : SIZE_MAX};
+        if (!points.empty()) options.quality.size_field = SizeField::at_points(points, sizes);
         if (given.heights != nullptr) options.max_error = given.max_error;
         detail::refuse_bad_options(options);
         geo::required(context, "context").bounds = options;

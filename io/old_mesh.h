@@ -43,16 +43,13 @@ private:
                      nodes = in.fields_left() > 0 ? in.count("the number of nodes", 1024) : 3,
                      width = in.fields_left() > 0 ? in.count("the number of attributes", 1024) : 0;
         if (count == 0 || nodes < 3) throw in.error("it has no triangles");
-        const int64_t base = drawing_.base, last = int64_t(drawing_.points.size()) + base - 1;
         std::map<std::vector<double>, uint32_t> polygon_with;
         std::vector<double> attributes(width);
         TriangleReader::read_last_rows(in, count, "triangles", [&] {
             const int64_t triangle = in.integer("the triangle's number");
             const auto read_node = [&] {
-                const int64_t number = in.integer("the triangle's node");
-                if (number >= base && number <= last) return uint32_t(number - base);
-                throw in.error(join("triangle ", triangle, " names point ", number,
-                                    "; the points are ", base, " to ", last));
+                return TriangleReader::read_point_number(in, drawing_, "the triangle's node",
+                                                         "triangle", triangle);
             };
             auto [a, b, c] = gcdt::Triangle{read_node(), read_node(), read_node()};
             const int turn =

@@ -65,7 +65,7 @@ private:
         const bool starts =
             !word.empty() &&
             (word[0] == '.' || std::isdigit(static_cast<unsigned char>(word[0])) != 0);
-        const std::string number(
+        std::string number(
             word.data(), starts ? std::from_chars(word.data(), word.data() + word.size(), value).ptr
                                 : word.data());
         word.remove_prefix(number.size());

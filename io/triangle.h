@@ -81,6 +81,16 @@ public:
         if (next_row(in)) throw in.error(join("there are more ", kind, " than their number says"));
     }
 
+    // One of those in a row that describes the `kind` with the number `row`.
+    static uint32_t read_point_number(Scanner& in, const Drawing& drawing, const char* name,
+                                      const char* kind, int64_t row) {
+        const int64_t number = in.integer(name), base = drawing.base,
+                      last = int64_t(drawing.points.size()) + base - 1;
+        if (number >= base && number <= last) return uint32_t(number - base);
+        throw in.error(
+            join(kind, ' ', row, " names point ", number, "; the points are ", base, " to ", last));
+    }
+
     // The file with another extension, in the case of the one that it has.
     static std::string sibling(const std::string& path, std::string extension) {
         const bool is_upper =
@@ -119,14 +129,10 @@ private:
         if (!next_counts(in_)) throw in_.error("the file ends before the number of segments");
         const size_t count = in_.count("the number of segments", gcdt::detail::max_segments);
         const bool has_markers = in_.fields_left() > 0 && in_.count("the number of markers", 1) > 0;
-        const int64_t base = drawing_.base, last = int64_t(drawing_.points.size()) + base - 1;
         read_rows(in_, count, "segments", [&] {
             const int64_t segment = in_.integer("the segment's number");
             const auto read_end = [&] {
-                const int64_t number = in_.integer("the segment's end");
-                if (number >= base && number <= last) return uint32_t(number - base);
-                throw in_.error(join("segment ", segment, " names point ", number,
-                                     "; the points are ", base, " to ", last));
+                return read_point_number(in_, drawing_, "the segment's end", "segment", segment);
             };
             drawing_.segments.push_back({read_end(), read_end()});
             drawing_.segment_places.push_back(in_.place());

@@ -17,7 +17,7 @@ struct Answer {
 
 inline Answer ask(const char* peer, const std::string& setting, const fs::path& input) {
     Answer answer;
-    std::istringstream(output_of(join("timeout -s KILL 60 env SETTING=", setting, ' ',
+    std::istringstream(output_of(join("timeout -s KILL 90 env SETTING=", setting, ' ',
                                       python_peer(peer), ' ', quoted(input)))
                            .value_or("")) >>
         answer.triangles >> answer.ms;
