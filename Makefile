@@ -137,8 +137,8 @@ pictures: $(PROGRAMS)
 	$(BUILD)/gcdt data/gear.poly -o $(PICTURES)/gear.png
 	$(BUILD)/gcdt data/gear.poly -q33 --colour angle -o $(PICTURES)/gear-refined.png
 	$(BUILD)/gcdt data/chords.poly --trace $(BUILD)/frames
-	for frame in 004-flip:seed 005-insert:insert 006-flip:flip 007-strips:strips 008-refill:refill \
-		009-flip:final; do cp $(BUILD)/frames/$${frame%:*}.svg $(PICTURES)/gcdt-$${frame#*:}.svg; done
+	for frame in 002-flip:seed 003-insert:insert 004-flip:flip 005-strips:strips 006-refill:refill \
+		007-flip:final; do cp $(BUILD)/frames/$${frame%:*}.svg $(PICTURES)/gcdt-$${frame#*:}.svg; done
 	$(BUILD)/cuacd data/goblet.obj -o $(PICTURES)/goblet.png --trace $(BUILD)/frames
 	cp $(BUILD)/frames/002-pieces.png $(PICTURES)/cuacd-round-1.png
 	cp $(BUILD)/frames/004-pieces.png $(PICTURES)/cuacd-round-3.png
