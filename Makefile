@@ -155,7 +155,7 @@ examples: all lib
 	$(PYTHON) dev/examples.py $(BUILD)
 
 # ThreadSanitizer is slow. These tests are large enough to use threads, and reach every stage.
-TESTS_thread := family|fans that|large side|many at|seeded polygons|two threads|in blocks|heap:|cuacd: seeded|cuacd limits: hulls|tiles|directories
+TESTS_thread := family|random points take|hills stay|fans that|large side|many at|seeded polygons|two threads|in blocks|heap:|cuacd: seeded|cuacd limits: hulls|tiles|directories
 sanitize: sanitize-address sanitize-thread
 sanitize-%: $(BUILD)/%/file-tests
 	$< $(<D) '$(or $(ONLY),$(TESTS_$*))'

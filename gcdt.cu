@@ -7727,10 +7727,21 @@ struct TallyAngles {
     Span<const HalfEdge> firsts;
     double cots[bins]; // of the angle at which each bin starts
 
+    // Scaled if need be, so that products stay within the range of doubles.
+    GEO_HD Vector direction(HalfEdge from, HalfEdge to) const {
+        const Point a = geometry.world[mesh.origin(from)], b = geometry.world[mesh.origin(to)];
+        if (max_distance(a, b) < 0x1p-300) return between(a, b) * 0x1p700;
+        if (max_distance(a, b) < 0x1p300) return between(a, b);
+        return Vector{b.x, b.y} * 0x1p-700 - Vector{a.x, a.y} * 0x1p-700;
+    }
     GEO_HD AngleTally operator()(uint32_t i) const {
-        const Shape s(mesh, geometry.world, triangle_of(firsts[i]));
-        const Real cot = s.apex_dot() / s.twice_area();
-        AngleTally tally{cot > 0 ? cot.value : HUGE_VAL, s.c, {}};
+        AngleTally tally{};
+        for (const HalfEdge h : {firsts[i], next(firsts[i]), prev(firsts[i])}) {
+            const Vector u = direction(h, next(h)), v = direction(h, prev(h));
+            if (!(dot(u, v) > 0)) continue;
+            const double cot = cross(u, v) > 0 ? (dot(u, v) / cross(u, v)).value : HUGE_VAL;
+            if (cot > tally.greatest_cot) tally = {cot, geometry.world[mesh.origin(h)], {}};
+        }
         for (uint32_t k = 0; k < bins; ++k)
             tally.histogram[k] = uint32_t(tally.greatest_cot <= cots[k] &&
                                           (k + 1 == bins || tally.greatest_cot > cots[k + 1]));

@@ -1684,6 +1684,18 @@ const Group refinement_tests([] {
         }
         EXPECT(finished > 40);
     });
+    add_on_every_back_end("gcdt refinement: angles are measured at any scale", [](auto& backend) {
+        gcdt::Options options;
+        options.angles = true;
+        for (const double s : {1.0, 5e-324, 1e-200, 1e200, 4e307}) {
+            const gcdt::Angles angles =
+                triangulated(backend, drawing_of({{-4 * s, 0}, {4 * s, 0}, {4 * s, s}}), options)
+                    .angles;
+            EXPECT(is_near(angles.least, std::atan(1.0 / 8) * 180 / M_PI, 1e-12));
+            EXPECT(angles.at.x == -4 * s);
+            EXPECT(angles.histogram[1] == 1);
+        }
+    });
     add("gcdt refinement: the checker rejects what misses a bound", [] {
         const Drawing drawing = features({{rectangle(0, 0, 10, 1)}});
         gcdt::Options options = with_everything(gcdt::Domain::polygons);
