@@ -6,6 +6,7 @@
 # make examples   runs the manual's examples outside this directory
 # make bench      times both programs beside their peers; SIZES=, DRAWINGS=, MESHES= pick inputs
 # make growth     times the inputs that could be quadratic, at one size and at ten times that
+# make heap       times MuJoCo on 50 bodies in a heap, with each tool's hulls of each of BODIES=
 # make engines    uses the outputs in MuJoCo, trimesh and scikit-fem, which PYTHON= must have
 # make fuzz       runs libFuzzer on each of TARGETS= for SECONDS=; it needs clang
 # make pictures   draws the pictures of docs/ again
@@ -52,9 +53,10 @@ BENCH := $(BUILD)/bench/bench
 SIZES ?= 1e4 1e5 1e6 1e7
 MESHES ?= data
 DRAWINGS ?= data/gear.poly
+BODIES ?= data/goblet.obj
 PYTHON ?= python3
 
-.PHONY: all lib install demo pictures test examples bench growth fuzz engines lint format sanitize clean FORCE
+.PHONY: all lib install demo pictures test examples bench growth heap fuzz engines lint format sanitize clean FORCE
 all: $(PROGRAMS)
 
 # Holds the compiler's command line, so that a change of ARCH or of flags builds again.
@@ -155,7 +157,7 @@ examples: all lib
 	$(PYTHON) dev/examples.py $(BUILD)
 
 # ThreadSanitizer is slow. These tests are large enough to use threads, and reach every stage.
-TESTS_thread := family|random points take|hills stay|fans that|large side|many at|seeded polygons|two threads|in blocks|heap:|cuacd: seeded|cuacd limits: hulls|tiles|directories
+TESTS_thread := family|random points take|hills stay|fans that|large side|many at|seeded polygons|two threads|in blocks|heap:|cuacd: seeded|cuacd limits: hulls|is dropped|a dome|a rod|jar is solid|tiles|directories
 sanitize: sanitize-address sanitize-thread
 sanitize-%: $(BUILD)/%/file-tests
 	$< $(<D) '$(or $(ONLY),$(TESTS_$*))'
@@ -171,6 +173,9 @@ bench: $(BENCH) $(BUILD)/bench/cgal
 
 growth: $(BENCH)
 	$(BENCH) growth
+
+heap: $(BUILD)/cuacd
+	$(PYTHON) dev/bench/heap.py $< $(BODIES)
 
 # A finding is saved in $(BUILD)/fuzz/. Moved to dev/fuzz/inputs/, it becomes a test.
 TARGETS ?= plane solid node poly ele csv geojson wkt shp dbf las asc svg png stdin obj stl ply off gltf

@@ -27,7 +27,8 @@
 //
 // The method is that of the CuACD paper, called "the paper" below, which moves the search of CoACD
 // (Wei et al. 2022) onto the GPU: a warp does a whole job, and takes its memory from a heap on
-// the device. The host only launches the rounds. docs/cuacd-algorithm.md walks through it.
+// the device. We then let the hulls overlap, and drop those that their neighbours can stand in for.
+// The host only launches the rounds. docs/cuacd-algorithm.md walks through it.
 //
 // Contents
 //   Public interface
@@ -45,11 +46,17 @@
 //   Preparing the mesh
 //   Openings
 //   Bodies
+//   Filling what a ball cannot reach
 //   Witnesses
 //   Hulls that engines accept
 //   Look-ahead search
 //   Merge
 //   Ways out
+//   Regions
+//   Relax and drop
+//   From regions to hulls
+//   Fewer vertices
+//   Primitives
 //   Measuring the result
 //   Output
 //   The pipeline
@@ -77,6 +84,9 @@ constexpr double least_threshold = 0.001, greatest_threshold = 1;
 
 // 129 vertices make at most 254 triangles, which suits PhysX and Unity.
 constexpr uint32_t default_max_vertices = 129, least_max_vertices = 8;
+constexpr uint32_t max_primitive_vertices = 288; // of any hull if primitives are asked for
+constexpr double greatest_effort = 100;
+constexpr double least_min_radius = 0.01; // as a share of the longest side
 
 enum class Remesh { if_needed, always, never }; // only `never` matters: it refuses an open mesh
 
@@ -116,6 +126,30 @@ struct Options {
     std::function<void(const Shapes&)> trace = nullptr;
     Reading reading = Reading::likeliest;
     Up up = Up::unknown;
+    // Let hulls overlap, so that fewer do, and give them fewer vertices. It takes `merge`, and no
+    // `keep_pieces`.
+    bool overlap = true;
+    double effort = 1; // in looking for hulls to drop; the time goes with it, and 0 drops none
+    // With `max_hulls`: go below the threshold, to an eighth of it, if that many hulls allow.
+    bool use_all_hulls = false;
+    bool primitives = false; // a hull gives way to a box, sphere, capsule or cylinder that fits
+    // If positive, only space that a ball of this radius can reach from outside is kept free. It is
+    // a length in the mesh's units.
+    double min_radius = 0;
+    bool keep_solid = false; // also return the solid, which check() needs
+};
+
+enum class Shape : uint32_t { hull, box, sphere, capsule, cylinder };
+
+// What a hull stands for. The hull is a polytope whose faces touch it.
+struct Primitive {
+    Shape shape;
+    uint32_t unused;
+    Vertex centre;
+    Vertex axes[3]; // its own x, y and z, which are right-handed; a round shape turns about z
+    // Of a box, along its axes. Otherwise the radius, the same again, and half the length between
+    // the ends of a cylinder or the centres of a capsule's caps.
+    Vertex half_size;
 };
 
 // At a density of 1, in the mesh's units. Where bodies overlap they count once, and a skin counts
@@ -139,6 +173,7 @@ struct Result {
     // How the mesh was read: its closed shells with their caps, facing out of the solid, in the
     // input's vertex numbers. Its other triangles are skins.
     geo::Output<Triangle> solid;
+    geo::Output<Primitive> primitives; // by hull, if they were asked for
 };
 
 // When an error blames a triangle, Error::item() is its number.
@@ -196,7 +231,9 @@ struct Tolerances {
     int64_t thickening;      // what a flat hull gains on each side
     int64_t least_half_side; // a hull has at least the volume of such a cube
     int64_t quantum;         // a power of two; hull vertices are multiples of it, and so fit floats
+    uint32_t most_vertices;  // of a hull as it is judged
     bool has_own_limits;
+    bool has_filler; // see "Filling what a ball cannot reach"
 };
 
 // ---- Integer geometry --------------------------------------------------------------------------
@@ -277,6 +314,39 @@ template <class V>
 GEO_HD uint32_t longest_axis(V v) {
     const uint32_t axis = geo::magnitude(v.y) > geo::magnitude(v.x) ? 1 : 0;
     return geo::magnitude(v.z) > geo::magnitude(v[axis]) ? 2 : axis;
+}
+
+// In cells, where the grid is not enough. No product can be fused into a sum.
+struct Vec3d {
+    double x, y, z;
+
+    template <class V>
+    GEO_HD static Vec3d of(V v) {
+        return {double(v.x), double(v.y), double(v.z)};
+    }
+    GEO_HD Point rounded() const {
+        return {int32_t(rint(x)), int32_t(rint(y)), int32_t(rint(z)), 0};
+    }
+    GEO_HD Vec3d operator+(Vec3d b) const { return {x + b.x, y + b.y, z + b.z}; }
+    GEO_HD Vec3d operator-(Vec3d b) const { return {x - b.x, y - b.y, z - b.z}; }
+    GEO_HD Vec3d operator*(double f) const {
+        return {geo::multiply(x, f), geo::multiply(y, f), geo::multiply(z, f)};
+    }
+    GEO_HD double dot(Vec3d b) const {
+        return geo::multiply(x, b.x) + geo::multiply(y, b.y) + geo::multiply(z, b.z);
+    }
+    GEO_HD Vec3d cross(Vec3d b) const {
+        using geo::multiply;
+        return {multiply(y, b.z) - multiply(z, b.y), multiply(z, b.x) - multiply(x, b.z),
+                multiply(x, b.y) - multiply(y, b.x)};
+    }
+    GEO_HD Vec3d unit() const { return *this * (1 / sqrt(dot(*this) + 1e-200)); }
+};
+
+// The point whose dot products with a, b and c are those of `levels`, by Cramer's rule.
+GEO_HD Vec3d solve(Vec3d a, Vec3d b, Vec3d c, Vec3d levels) {
+    return (b.cross(c) * levels.x + c.cross(a) * levels.y + a.cross(b) * levels.z) *
+           (1 / a.dot(b.cross(c)));
 }
 
 // Six times a volume, in units of 2^32 cubic cells.
@@ -627,6 +697,13 @@ struct BlockContext {
         return block.warp_count() == 1 ? block.ballot(flag) != 0 : block.barrier(flag);
     }
 
+    // For one thread: adds to a sum that only this block uses. A CPU's block has no need of an
+    // atomic.
+    template <class T>
+    GEO_HD void add(T& sum, T value) const {
+        Block::width == 1 ? void(sum += value) : void(geo::atomic_add(sum, value));
+    }
+
     // The thread's item, of no more items than threads, or none. They are spread over the warps,
     // since lanes of one warp that go different ways wait for each other.
     GEO_HD uint32_t assign(uint32_t count) const {
@@ -841,8 +918,17 @@ public:
         is_on_heap_ = false;
         return span();
     }
+    // The same, where a later job will find it.
+    GEO_HD void release_to(Span<T>& place) {
+        if (!ctx_.failed) ctx_.on_leader([&, items = release()] { place = items; });
+    }
     GEO_HD bool reserve(uint32_t count) {
         if (count > capacity_ || this->data == nullptr) grow(count);
+        return !ctx_.failed;
+    }
+    // New items are not yet written.
+    GEO_HD bool resize(uint32_t count) {
+        if (reserve(count)) this->size = count;
         return !ctx_.failed;
     }
     // Each thread asks for a count of its own, and gets its place; null if the heap is full.
@@ -2022,6 +2108,23 @@ GEO_HD double squared_distance(Point p, const GridTriangle& t, double cap = DBL_
     return nearest < DBL_MAX ? nearest : to_plane;
 }
 
+// The point of the triangle that is nearest to p.
+GEO_HD Point foot_on(GridTriangle t, Point p) {
+    const Vec3l normal = t.normal();
+    const Vec3i up = direction_of(normal);
+    Point foot = moved(p, up, dot(up, t.a - p) >> unit_bits);
+    int64_t least = INT64_MAX;
+    for (int k = 0; k < 3; ++k, t = {t.b, t.c, t.a}) {
+        const Vec3i edge = t.b - t.a;
+        if (rounded_dot(cross(edge, p - t.a), normal) > 0) continue;
+        const double share = double(dot(edge, p - t.a)) / double(dot(edge, edge) + 1);
+        const Point on_edge = between(t.a, t.b, geo::lesser(geo::greater(share, 0.0), 1.0));
+        if (dot(p - on_edge, p - on_edge) < least)
+            foot = on_edge, least = dot(p - on_edge, p - on_edge);
+    }
+    return foot;
+}
+
 // The best triangle so far in a search from a point. Without one, `squared` is the search's limit.
 struct Nearest {
     double squared;
@@ -2145,6 +2248,15 @@ struct Bvh {
                        return nearest.squared <= enough;
                    });
         return nearest;
+    }
+
+    // For one thread: the nearest point to p. The search starts at `triangle`, if there is one, and
+    // leaves there the triangle that the point is on.
+    GEO_HD Point foot_of(Point p, const GridTriangle*& triangle) const {
+        Nearest nearest{DBL_MAX};
+        if (triangle != nullptr) nearest.consider(p, *triangle);
+        triangle = approach(p, nearest, 0).triangle;
+        return foot_on(*triangle, p);
     }
 
     // For one thread: visit(triangle, sign) for each that a ray from p along x crosses.
@@ -2551,8 +2663,7 @@ inline double threshold_for(const Frame& frame, const Options& options) {
                                least_threshold * half_side));
 }
 
-inline Tolerances tolerances_for(const Frame& frame, const Options& options) {
-    const double threshold = threshold_for(frame, options);
+inline Tolerances tolerances_for(const Frame& frame, double threshold, const Options& options) {
     const auto scaled = [&](double length) { return int64_t(length * frame.unit); };
     Tolerances t{};
     t.threshold = scaled(threshold);
@@ -2566,6 +2677,10 @@ inline Tolerances tolerances_for(const Frame& frame, const Options& options) {
                                            std::min(0.0024, threshold / 4) * frame.unit));
     t.quantum = int64_t(1) << (std::ilogb(frame.unit) - 21);
     t.has_own_limits = options.max_vertices > 0 || options.max_slenderness > 0;
+    t.most_vertices = t.has_own_limits
+                          ? max_hull_vertices
+                          : (options.primitives ? max_primitive_vertices : default_max_vertices);
+    t.has_filler = options.min_radius > 0;
     return t;
 }
 
@@ -4045,18 +4160,64 @@ struct LocateBodies {
 };
 
 // A small or flat part of the surface, and a point near it that should stay outside the hulls.
+//
+//        . . o         The part lies in a disc around the sample. Beside a wall, the ball that
+//       . . o o        defines burial can touch only some of it. So the disc has 19 spots, which
+//      . . s o o       leave no point farther than 0.277 of its radius from one, and the sample's
+//       . . o o        tag has a bit for each spot that is exposed.
+//        . . o
 struct Witness {
+    static constexpr uint32_t spot_count = 19, all_spots = (1U << spot_count) - 1;
     Point at, sample;
     Vec3i normal;
-    int32_t radius; // of the part around the sample
+    int32_t radius;
 
-    // How far from the sample, in that direction, a point is still within `limit` of all the part.
+    struct Tangents {
+        Vec3i u, v;
+    };
+    GEO_HD Tangents tangents() const {
+        const Vec3i u = direction_of(
+            cross(normal, longest_axis(normal) == 0 ? Vec3i{0, 1, 0} : Vec3i{1, 0, 0}));
+        return {u, direction_of(cross(normal, u))};
+    }
+    // Spot 0 is the sample, and rings of six follow. `u` and `v` are some measure of the tangents.
+    GEO_HD static double spot_measure(uint32_t k, double u, double v) {
+        const uint32_t ring = (k + 5) / 6, turn = k % 3;
+        const double far = ring == 0 ? 0 : (ring == 1 ? 0.48 : (ring == 2 ? 0.83 : 0.96)),
+                     x = turn == 0 ? 1 : (turn == 1 ? 0.5 : -0.5), y = turn == 0 ? 0 : 0.866;
+        return (k % 6 < 3 ? far : -far) *
+               (geo::multiply(ring == 2 ? y : x, u) + geo::multiply(ring == 2 ? x : y, v));
+    }
+    GEO_HD Point spot(uint32_t k, const Tangents& tangents) const {
+        return moved(moved(sample, tangents.u, int64_t(spot_measure(k, radius, 0))), tangents.v,
+                     int64_t(spot_measure(k, 0, radius)));
+    }
+    GEO_HD Point exposed_spot() const { return spot(geo::lowest_bit(sample.tag), tangents()); }
+
+    // How far from the sample, in that direction, a point is still within `limit` of all that is
+    // exposed. The point that decides is on the disc's rim, and as far behind as any can be.
     GEO_HD int32_t reach(Vec3i direction, int64_t limit) const {
-        const double up = cosine(normal, direction), r = radius,
-                     sine = up > 0 ? sqrt(geo::greater(1 - geo::multiply(up, up), 0.0)) : 1,
-                     rise = geo::multiply(r, geo::greater(up, 0.0));
-        return int32_t(sqrt(double(limit * limit) - geo::multiply(rise, rise)) -
-                       geo::multiply(r, sine));
+        const double up = cosine(normal, direction), r = radius;
+        double behind = up > 0 ? sqrt(geo::greater(1 - geo::multiply(up, up), 0.0)) : 1;
+        if (sample.tag != all_spots && up > 0)
+            behind = geo::lesser(behind, spots_behind(direction));
+        behind = geo::multiply(behind, r);
+        return int32_t(
+            sqrt(double(limit * limit) - geo::multiply(r, r) + geo::multiply(behind, behind)) -
+            behind);
+    }
+
+private:
+    // As a share of the radius, with all that the spots stand for.
+    GEO_OUT_OF_LINE double spots_behind(Vec3i direction) const {
+        const Tangents frame = tangents();
+        const double u = cosine(frame.u, direction), v = cosine(frame.v, direction);
+        double least = 1;
+        GEO_UNROLL
+        for (uint32_t k = 0; k < spot_count; ++k) {
+            if ((sample.tag >> k & 1) != 0) least = geo::lesser(least, spot_measure(k, u, v));
+        }
+        return geo::multiply(0.277, sqrt(geo::multiply(u, u) + geo::multiply(v, v))) - least;
     }
 };
 
@@ -4070,10 +4231,12 @@ struct Model {
     Buffer<Body> bodies;
     LargeBvh solid; // all faces
     Buffer<Witness> witnesses;
+    double witness_margin;          // that hulls keep from them, in thresholds
     LargeBvh witness_bvh;           // a point's tag is its number
     LargeBvh ceilings;              // just over the large flat faces
     Buffer<Triangle> closed_shells; // for Result::solid
     uint32_t openings_closed, openings_kept;
+    Inertia inertia;
 };
 
 // Adds the caps and the strays to the soup, and returns its triangles' keys, sorted by body.
@@ -4193,6 +4356,207 @@ void make_bodies(Backend& backend, Model& model, Soup soup, const Openings& open
                      LocateBodies{distinct, layers, model.faces, is_skin, model.bodies});
 }
 
+// ---- Filling what a ball cannot reach ----------------------------------------------------------
+//
+// With a least radius, all that a ball of it cannot sweep from outside counts as solid: the
+// morphological closing. Its surface, the filler, joins the solid's BVH as one more body. So the
+// errors are measured against it, but it is not cut and need not be covered.
+//
+// The ball rolls on a lattice, through the nodes that are connected to a corner. It is a little
+// smaller than asked, so that it finds every passage between the nodes.
+
+struct Lattice {
+    static constexpr uint32_t most_nodes = 256; // along an axis
+    static constexpr uint32_t coarse = 4;       // nodes along a side of a coarse cell
+    Point origin;
+    int32_t step;
+    uint32_t sides[3];
+
+    GEO_HD uint32_t size() const { return sides[0] * sides[1] * sides[2]; }
+    GEO_HD uint32_t stride(uint32_t axis) const {
+        return (axis > 0 ? sides[0] : 1) * (axis > 1 ? sides[1] : 1);
+    }
+    GEO_HD uint32_t place(uint32_t node, uint32_t axis) const {
+        return node / stride(axis) % sides[axis];
+    }
+    GEO_HD Point point(uint32_t node) const {
+        const auto at = [&](uint32_t axis) {
+            return origin[axis] + int32_t(place(node, axis)) * step;
+        };
+        return {at(0), at(1), at(2), 0};
+    }
+    // The same space, with a node in the middle of each coarse cell.
+    GEO_HD Lattice coarser() const {
+        const int32_t inset = step / 2 * (coarse - 1);
+        return {{origin.x + inset, origin.y + inset, origin.z + inset, 0},
+                step * int32_t(coarse),
+                {sides[0] / coarse, sides[1] / coarse, sides[2] / coarse}};
+    }
+    GEO_HD uint32_t coarse_node(uint32_t node) const {
+        const Lattice cells = coarser();
+        return place(node, 0) / coarse + place(node, 1) / coarse * cells.stride(1) +
+               place(node, 2) / coarse * cells.stride(2);
+    }
+};
+
+// One thread per node. It finds the distance to the solid in steps, or 0 if that is not over
+// `least`, and no more than `most`. That of the coarse cell spares most nodes the search.
+struct MeasureClearance {
+    Lattice lattice;
+    Bvh solid;
+    double least, most;
+    Span<const float> coarse; // empty for the coarse lattice itself
+    Span<float> clearances;
+
+    GEO_HD void operator()(uint32_t node) const {
+        constexpr double spread = 2.7; // derived: from the middle of a coarse cell to its nodes
+        const double known = coarse.size > 0
+                                 ? coarse[lattice.coarse_node(node)] * double(Lattice::coarse)
+                                 : 0,
+                     near = least * lattice.step, far = most * lattice.step;
+        if (coarse.size > 0 && (known + spread <= least || known - spread >= most)) {
+            clearances[node] = known > most ? float(most) : 0;
+            return;
+        }
+        const double squared =
+            solid.approach(lattice.point(node), {far * far}, near * near).squared;
+        clearances[node] = squared > near * near ? float(rint(sqrt(squared)) / lattice.step) : 0;
+    }
+};
+
+// One thread per node.
+struct UniteClearNodes {
+    Lattice lattice;
+    Span<const float> clearances;
+    geo::DisjointSets sets;
+
+    GEO_HD void operator()(uint32_t node) const {
+        for (uint32_t axis = 0; axis < 3 && clearances[node] > 0; ++axis) {
+            const uint32_t before = node - lattice.stride(axis);
+            if (lattice.place(node, axis) > 0 && clearances[before] > 0) sets.unite(node, before);
+        }
+    }
+};
+
+// One thread per node. A node's power is its least squared distance from the centre of a ball, less
+// that ball's squared radius, and so is negative where a ball sweeps.
+struct StartPowers {
+    geo::DisjointSets sets;
+    float widening, greatest;
+    Span<float> values; // clearances, which become powers
+
+    GEO_HD void operator()(uint32_t node) const {
+        const float radius = values[node] + widening;
+        values[node] =
+            values[node] > 0 && sets.find(node) == 0 ? -geo::multiply(radius, radius) : greatest;
+    }
+};
+
+// One thread per node. The minimum can be taken one axis at a time (Saito and Toriwaki 1994).
+struct SpreadPowers {
+    Lattice lattice;
+    uint32_t axis;
+    int32_t window;
+    Span<const float> before;
+    Span<float> after;
+
+    GEO_HD void operator()(uint32_t node) const {
+        const auto place = int32_t(lattice.place(node, axis)),
+                   stride = int32_t(lattice.stride(axis));
+        const int32_t end = geo::lesser(window, int32_t(lattice.sides[axis]) - 1 - place);
+        float least = before[node];
+        for (int32_t k = -geo::lesser(window, place); k <= end; ++k)
+            least = geo::lesser(least, before[node + k * stride] + float(k * k));
+        after[node] = least;
+    }
+};
+
+// One thread per node. By surface nets (Gibson 1998): an edge whose ends differ in sign gives a
+// quad, whose corners are in the four cubes around it.
+struct ListFillerFaces {
+    Lattice lattice;
+    Span<const float> powers;
+
+    // The mean of the places where the surface crosses the cube's edges.
+    GEO_HD Point vertex_in(uint32_t cube) const {
+        Vec3d sum{};
+        double count = 0;
+        for (uint32_t edge = 0; edge < 12; ++edge) {
+            const uint32_t axis = edge / 4,
+                           from = cube + edge % 2 * lattice.stride((axis + 1) % 3) +
+                                  edge / 2 % 2 * lattice.stride((axis + 2) % 3),
+                           to = from + lattice.stride(axis);
+            const double a = powers[from], b = powers[to];
+            if ((a > 0) != (b > 0))
+                sum = sum + Vec3d::of(between(lattice.point(from), lattice.point(to), a / (a - b))),
+                ++count;
+        }
+        return (sum * (1 / count)).rounded();
+    }
+    GEO_HD void operator()(uint32_t node, geo::Emitter<GridTriangle>& emit) const {
+        for (uint32_t axis = 0; axis < 3 && powers[node] > 0; ++axis) {
+            const uint32_t u = lattice.stride((axis + 1) % 3), v = lattice.stride((axis + 2) % 3);
+            for (const uint32_t low : {node, node - lattice.stride(axis)}) {
+                if (powers[low == node ? node + lattice.stride(axis) : low] > 0) continue;
+                Point a = vertex_in(low - u - v), b = vertex_in(low - v), c = vertex_in(low),
+                      d = vertex_in(low - u);
+                if (low != node) geo::swap_values(b, d);
+                c.tag = d.tag = none; // the filler's body
+                emit({a, b, c}), emit({a, c, d});
+            }
+        }
+    }
+};
+
+template <class Backend>
+void add_filler(Backend& backend, Model& model, double min_radius) {
+    const Frame& frame = model.frame;
+    const double side = 2 * frame.unit, radius = std::min(min_radius / frame.cell, side);
+    if (radius < least_min_radius * side * (1 - 1e-9)) {
+        throw geo::Error(geo::join("the least radius is ", min_radius,
+                                   "; for a mesh of this size it must be at least ",
+                                   least_min_radius * side * frame.cell));
+    }
+    constexpr uint32_t border = 5; // nodes beyond the ball, on each side
+    const auto threshold = double(model.tolerances.threshold);
+    const double step =
+        std::max(std::min(radius / 8, threshold / 2),
+                 (side + 2 * radius) / (Lattice::most_nodes - 2 * border - Lattice::coarse));
+    const auto margin = int32_t(radius + border * step);
+    const Box box = frame.box;
+    Lattice lattice{
+        {box.low.x - margin, box.low.y - margin, box.low.z - margin, 0}, int32_t(step), {}};
+    for (uint32_t axis = 0; axis < 3; ++axis)
+        lattice.sides[axis] = (uint32_t(box.high[axis] - box.low[axis] + 2 * margin) /
+                                   lattice.step / Lattice::coarse +
+                               1) *
+                              Lattice::coarse;
+
+    // In steps. No point is farther than 0.87 from a node. The balls are then widened, which keeps
+    // the filler under the surface wherever they touch that.
+    const double least = radius / step - 0.87, most = least + 2,
+                 widening = std::max(threshold / step / 10, 1.0 / 3);
+    Buffer<float> coarse(backend, lattice.coarser().size()), values(backend, lattice.size()),
+        spare(backend, lattice.size());
+    backend.for_each(
+        coarse.size(),
+        MeasureClearance{
+            lattice.coarser(), model.solid.view(), 0, most / Lattice::coarse + 1, {}, coarse});
+    backend.for_each(values.size(),
+                     MeasureClearance{lattice, model.solid.view(), least, most, coarse, values});
+    Buffer<uint32_t> sets = geo::indices(backend, lattice.size());
+    backend.for_each(values.size(), UniteClearNodes{lattice, values, {sets}});
+    backend.for_each(values.size(),
+                     StartPowers{{sets}, float(widening), float(6 * (most + widening)), values});
+    for (uint32_t axis = 0; axis < 3; ++axis, std::swap(values, spare))
+        backend.for_each(values.size(),
+                         SpreadPowers{lattice, axis, int32_t(most + widening) + 3, values, spare});
+    const Buffer<GridTriangle> faces =
+        geo::collect<GridTriangle>(backend, lattice.size(), ListFillerFaces{lattice, values});
+    model.solid = {backend, joined(backend, model.solid.triangles, faces), true};
+    model.solid.body_mask = UINT32_MAX;
+}
+
 // ---- Witnesses ---------------------------------------------------------------------------------
 //
 //      w   w   w          Burial belongs to all hulls together: it is not enough that each has a
@@ -4209,11 +4573,12 @@ void make_bodies(Backend& backend, Model& model, Soup soup, const Openings& open
 // touch.
 
 // Lengths in units of the threshold.
-constexpr double sample_radius = 0.25;  // every point of the surface has a sample this near
-constexpr double witness_margin = 0.03; // hulls keep this far from a witness
-constexpr double witness_height = 0.93; // derived: with those two, its ball is within the threshold
+constexpr double sample_radius = 0.25;   // every point of the surface has a sample this near
+constexpr double first_margin = 0.03;    // hulls keep this far from a witness, while they are cut
+constexpr double witness_height = 0.968; // derived: so high, it is within reach of all that
 constexpr double least_clearance = 0.2; // a little under the radius of the ball that defines burial
 constexpr double moved_clearance = 0.08; // derived: a thickened hull of the solid keeps its margin
+constexpr int climbing_steps = 6;        // measured
 constexpr double ceiling_height = 0.05, ceiling_margin = 0.003;
 
 // For one thread.
@@ -4258,48 +4623,80 @@ struct WitnessFinder {
         });
     }
 
-    // The distance from p to the solid, up to `most`. Any under `least` may come out as 0. The
-    // triangle that was in the way last time is tried first, and most often is in the way again.
-    GEO_HD double clearance(Point p, double least, double most, const GridTriangle*& in_way) const {
-        Nearest nearest{most * most};
-        if (in_way != nullptr) nearest.consider(p, *in_way);
-        nearest = solid.approach(p, nearest, least * least);
-        if (nearest.squared > least * least) return rint(sqrt(nearest.squared));
-        in_way = nearest.triangle;
-        return 0;
+    // The tag of a witness's place says what was found.
+    enum Found : uint32_t { nothing, narrow, wide };
+    GEO_OUT_OF_LINE Witness find(Witness witness) const {
+        const double height = scaled(witness_height), room = 0.95 * height * height * 0.95;
+        witness.sample.tag = Witness::all_spots;
+        witness.at = moved(witness.sample, witness.normal, int64_t(height));
+        if (solid.approach(witness.at, {room}, just_under(room)).triangle == nullptr) {
+            witness.at.tag = solid.encloses(witness.at) ? nothing : wide;
+            return witness;
+        }
+        Point start{};
+        witness.sample.tag = exposed_spots(witness, start);
+        if (witness.sample.tag == 0) return witness;
+        witness.at = climb(witness, start);
+        witness.at.tag = narrow;
+        return witness;
     }
 
-    // The tag of the point says what was found.
-    enum Found : uint32_t { nothing, narrow, wide };
-    GEO_OUT_OF_LINE Point find(Point sample, Vec3i normal) const {
-        const double height = scaled(witness_height);
-        Point best = moved(sample, normal, int64_t(height));
+private:
+    // Those over which the ball fits, or fits a little higher, as over a dent. `start` becomes the
+    // centre of a ball that is outside the solid. The triangle that was in the way last time is
+    // tried first, and most often is in the way again.
+    GEO_HD uint32_t exposed_spots(const Witness& witness, Point& start) const {
         const GridTriangle* in_way = nullptr;
-        double room = clearance(best, height / 2, 0.96 * height, in_way);
-        if (room >= 0.95 * height)
-            return {best.x, best.y, best.z, solid.encloses(best) ? nothing : wide};
-        if (solid.encloses(moved(sample, normal, tolerances.on_plane / 4))) return {};
-        if (room > 0 && !solid.encloses(best)) return {best.x, best.y, best.z, narrow};
-        room = scaled(least_clearance);
-        const Vec3i u = direction_of(
-                        cross(normal, longest_axis(normal) == 0 ? Vec3i{0, 1, 0} : Vec3i{1, 0, 0})),
-                    v = direction_of(cross(normal, u));
-        // Six ways at 45 degrees, six nearly along the surface, and then lower points straight up.
-        // A way sideways is shorter, since the sample stands for points behind it too.
-        for (int k = 0; k < 15 && room < height / 2; ++k) {
-            const int turn = k % 6;
-            const double up = k < 6 ? 0.56
-                                    : (k < 12 ? 0.25 : (k == 12 ? 0.6 : (k == 13 ? 0.42 : 0.27))),
-                         side = k < 6 ? 0.53 : (k < 12 ? 0.68 : 0);
-            const double x = turn % 3 == 0 ? 1 : (turn % 3 == 1 ? 0.5 : -0.5),
-                         y = turn % 3 == 0 ? 0 : 0.866, way = turn < 3 ? side : -side;
-            const Point p = moved(
-                moved(moved(sample, normal, int64_t(scaled(up))), u, int64_t(scaled(way * x))), v,
-                int64_t(scaled(way * y)));
-            const double distance = length(p - sample);
-            if (distance <= room) continue;
-            const double found = clearance(p, geo::greater(room, distance / 2), distance, in_way);
-            if (found > room && !solid.encloses(p)) best = {p.x, p.y, p.z, narrow}, room = found;
+        const auto is_clear = [&](Point p, double radius) {
+            Nearest nearest{geo::multiply(scaled(radius), scaled(radius))};
+            const double enough = just_under(nearest.squared);
+            if (in_way != nullptr) nearest.consider(p, *in_way);
+            nearest = solid.approach(p, nearest, enough);
+            if (nearest.triangle != nullptr) in_way = nearest.triangle;
+            return nearest.triangle == nullptr;
+        };
+        start = moved(witness.sample, witness.normal, int64_t(scaled(0.42)));
+        if (is_clear(start, 0.38)) return solid.encloses(start) ? 0 : Witness::all_spots;
+        const Witness::Tangents tangents = witness.tangents();
+        uint32_t exposed = 0;
+        // Of a sample inside another body, only the rim can be exposed.
+        const bool is_covered =
+            solid.encloses(moved(witness.sample, witness.normal, tolerances.on_plane / 4));
+        for (uint32_t k = is_covered ? 26 : 0; k < 2 * Witness::spot_count;
+             k += is_covered ? 2 : 1) {
+            const Point centre = moved(witness.spot(k / 2, tangents), witness.normal,
+                                       int64_t(scaled(k % 2 == 0 ? 0.25 : 0.42)));
+            if ((exposed >> k / 2 & 1) != 0 || !is_clear(centre, least_clearance)) continue;
+            if (exposed == 0 && solid.encloses(centre)) {
+                if (k == 0) return 0; // the other balls overlap this one
+                continue;
+            }
+            if (exposed == 0) start = centre;
+            exposed |= 1U << k / 2;
+        }
+        return exposed;
+    }
+
+    // Climbs away from the solid, within reach of the sample. A step is shorter than the clearance,
+    // and so stays in free space. Between two walls, the sum of the ways from each leads along the
+    // ridge that they form.
+    GEO_HD Point climb(const Witness& witness, Point at) const {
+        Point best = at;
+        Vec3i before{};
+        const GridTriangle* nearest = nullptr;
+        double most = 0;
+        for (int step = 0; step < climbing_steps; ++step) {
+            const Point foot = solid.foot_of(at, nearest);
+            const double clearance = length(at - foot);
+            if (clearance > most) best = at, most = clearance;
+            const Vec3i away = direction_of(widened(at - foot));
+            const Vec3i way = direction_of({int64_t(away.x) + before.x, int64_t(away.y) + before.y,
+                                            int64_t(away.z) + before.z});
+            const Vec3i offset = moved(at, way, int64_t(0.9 * clearance)) - witness.sample,
+                        direction = direction_of(widened(offset));
+            const int64_t reach = witness.reach(direction, tolerances.threshold);
+            at = moved(witness.sample, direction, geo::lesser(int64_t(length(offset)), reach));
+            before = away;
         }
         return best;
     }
@@ -4417,7 +4814,7 @@ struct FindWitnesses {
     Span<Witness> samples;
 
     GEO_HD bool operator()(uint32_t i) const {
-        samples[i].at = finder.find(samples[i].sample, samples[i].normal);
+        samples[i] = finder.find(samples[i]);
         return samples[i].at.tag != WitnessFinder::nothing;
     }
 };
@@ -4487,6 +4884,7 @@ void find_witnesses(JobLauncher<Backend>& launcher, Model& model, double coarses
     model.witnesses = geo::pick(
         backend, model.witnesses,
         geo::select(backend, model.witnesses.size(), FindWitnesses{finder, model.witnesses}));
+    model.witness_margin = first_margin;
     model.ceilings = {backend, gather(launcher, ceilings), false};
     index_witnesses(backend, model);
 }
@@ -4496,16 +4894,17 @@ struct Promise {
     Bvh solid, witness_bvh, ceilings;
     Span<const Witness> witnesses;
     Tolerances tolerances;
+    double witness_margin;
     bool is_strict; // no witness may be held, and the stand-off is proved and not only sampled
 
     template <class Context>
     GEO_HD bool is_kept_by(Context& ctx, const Solid& hull) const {
-        return hull.faces.size > 0 && leaves_room(ctx, hull) &&
+        const auto as_it_is = [](const SurfaceCell&, Verdict verdict) { return verdict; };
+        return hull.faces.size > 0 && leaves_room(ctx, hull, as_it_is) &&
                (is_strict ? is_within(ctx, hull, {solid, true}, double(tolerances.threshold))
                           : samples_are_near(ctx, hull));
     }
 
-private:
     // A proof takes a dozen turns of BVH queries, and seldom fails once the witnesses are clear.
     // These points, spread evenly over the hull's area, take one.
     template <class Context>
@@ -4534,9 +4933,10 @@ private:
                    !solid.encloses(p);
         });
     }
-    // Whether the hull keeps clear of the ceilings and the witnesses.
-    template <class Context>
-    GEO_OUT_OF_LINE bool leaves_room(Context& ctx, const Solid& hull) const {
+    // Whether the hull keeps clear of the ceilings and the witnesses. All threads pass each verdict
+    // on a ceiling's cell through review(cell, verdict).
+    template <class Context, class Review>
+    GEO_OUT_OF_LINE bool leaves_room(Context& ctx, const Solid& hull, const Review& review) const {
         List<FacetPlane, Context> list(ctx, InShared{}, hull.faces.size);
         const Span<FacetPlane> planes = list.span();
         const Box box = box_of(ctx, hull.points);
@@ -4550,7 +4950,9 @@ private:
             if (per_node == 0) continue;
             const auto node = [&](uint32_t k) { return SurfaceCell{{}, row + k, none}; };
             const auto judge = [&](const SurfaceCell& cell, bool live) {
-                return live ? verdict_on(cell, bvh, is_ceiling, planes, box) : Verdict::settled;
+                const Verdict verdict =
+                    live ? verdict_on(cell, bvh, is_ceiling, planes, box) : Verdict::settled;
+                return is_ceiling ? review(cell, verdict) : verdict;
             };
             if (!subdivide(ctx, bvh, (bvh.triangles.size - 1) / per_node + 1, node, judge))
                 return false;
@@ -4602,7 +5004,8 @@ private:
 
 inline Promise promise_of(Model& model, bool is_strict) {
     return {model.solid.view(), model.witness_bvh.view(), model.ceilings.view(),
-            model.witnesses,    model.tolerances,         is_strict};
+            model.witnesses,    model.tolerances,         model.witness_margin,
+            is_strict};
 }
 
 // ---- Hulls that engines accept -----------------------------------------------------------------
@@ -4807,7 +5210,8 @@ GEO_OUT_OF_LINE Group finish_hull(Context& ctx, const Group& rough, const Tolera
 // Free space in a hull that keeps the promise is within the threshold of its surface. So this quick
 // test refuses most that do not.
 GEO_HD bool may_fit(Volume excess, double hull_area, const Tolerances& tolerances) {
-    return double(excess) * (0x1p32 / 6) <= hull_area * double(tolerances.threshold) * 0.75;
+    return tolerances.has_filler ||
+           double(excess) * (0x1p32 / 6) <= hull_area * double(tolerances.threshold) * 0.75;
 }
 
 // The hull by which the search and the merge judge: as it goes out, unless the caller's own limits,
@@ -4815,8 +5219,7 @@ GEO_HD bool may_fit(Volume excess, double hull_area, const Tolerances& tolerance
 template <class Context>
 GEO_OUT_OF_LINE Group group_around(Context& ctx, Span<const Point> first, Span<const Point> second,
                                    Volume volume, bool is_forced, const Tolerances& tolerances) {
-    const Limits limits{tolerances.has_own_limits ? max_hull_vertices : default_max_vertices,
-                        HUGE_VAL};
+    const Limits limits{tolerances.most_vertices, HUGE_VAL};
     Group group = rough_hull(ctx, first, second, goal_for(tolerances, limits.vertices));
     group.volume = volume;
     if (!ctx.failed &&
@@ -6034,18 +6437,25 @@ inline Groups groups_of(Decomposition& done, const Tolerances& tolerances) {
     return {done.pieces, done.settled, done.leader, done.next_member, tolerances};
 }
 
+template <class Backend>
+void move_witnesses(JobLauncher<Backend>& launcher, Model& model, const Groups& groups,
+                    const Buffer<uint32_t>& leaders) {
+    Backend& backend = launcher.backend;
+    HullFaces faces(launcher, groups, leaders);
+    backend.for_each(model.witnesses.size(),
+                     MoveWitnesses{faces.as_union(model.tolerances, model.witness_margin),
+                                   faces.as_union(model.tolerances, 0), model.solid.view(),
+                                   model.tolerances.threshold, model.witnesses});
+    index_witnesses(backend, model);
+}
+
 // Returns the pieces of the groups that it has broken up.
 template <class Backend>
 Buffer<Piece> settle_ways_out(JobLauncher<Backend>& launcher, Model& model, Decomposition& done) {
     Backend& backend = launcher.backend;
     const Groups groups = groups_of(done, model.tolerances);
     const Buffer<uint32_t> leaders = leaders_of(backend, groups);
-    HullFaces faces(launcher, groups, leaders);
-    backend.for_each(model.witnesses.size(),
-                     MoveWitnesses{faces.as_union(model.tolerances, witness_margin),
-                                   faces.as_union(model.tolerances, 0), model.solid.view(),
-                                   model.tolerances.threshold, model.witnesses});
-    index_witnesses(backend, model);
+    move_witnesses(launcher, model, groups, leaders);
     launcher.run(leaders.size(), BreakUpGroups{groups, leaders, promise_of(model, true)});
     const Buffer<uint32_t> loose =
         geo::collect<uint32_t>(backend, groups.pieces.size, ListLoosePieces{groups});
@@ -6053,6 +6463,2554 @@ Buffer<Piece> settle_ways_out(JobLauncher<Backend>& launcher, Model& model, Deco
     backend.for_each(loose.size(), EmptyPlaces{loose, done.pieces, done.leader});
     return pieces;
 }
+
+// ---- Regions -----------------------------------------------------------------------------------
+//
+// From here to "Primitives" the stages are ours. A cut runs through a whole piece and never moves
+// again, but hulls may overlap, and a face may lie anywhere between the solid and the witnesses.
+//
+//       o   o   o   o       So each hull is given a region: a convex polytope whose planes can
+//       move.
+//     o  __________  o      The promise becomes two sets of points. Some region must hold each
+//       / x x x x /\  o     sample x of the solid, and none may touch a keep-out ball o. Those are
+//     o \ x x x x \/\       the witnesses, points of the ceilings, and balls that stand off too
+//     far.
+//
+// Before: hulls that keep the promise.
+// After:  each has a region that holds its samples and is clear of all balls, or it has no samples
+//         and will stay as it is.
+//
+// Regions only guide the search, so floats will do. Each operation rounds once, and all sums over
+// threads are of whole numbers, so every back end takes the same steps.
+
+constexpr uint32_t region_planes = 32; // measured: 56 save no hulls
+constexpr uint32_t box_planes = 6;     // the first planes are a box around the rest, and never turn
+
+// Lengths are in thresholds. All are measured.
+constexpr double sample_spacing = 0.7;    // or wider, if a hull would get more samples than
+constexpr double samples_per_hull = 4000; // this
+constexpr double cap_spacing = 1.5;       // of the samples on cuts, as a multiple of that
+constexpr double ball_spacing = 1.4;      // likewise, of the balls that stand off too far
+constexpr uint32_t inner_samples = 512;   // that are drawn inside each hull
+constexpr double ceiling_radius = 0.02;   // of the balls on a ceiling
+constexpr double witness_radius = 0.037;  // of which
+constexpr float reserve = 0.009F;         // this much may be given up to mend a hull
+constexpr double last_margin = 0.012;     // that the finished hulls keep from a witness
+
+// In cells. A sample of the solid is a ball with no radius.
+struct alignas(16) Ball {
+    float x, y, z, radius;
+
+    GEO_HD static Ball at(Point p, float radius = 0) {
+        return {float(p.x), float(p.y), float(p.z), radius};
+    }
+    // Its place to 256 cells, in 21 bits an axis.
+    GEO_HD uint64_t key() const {
+        const auto bits = [](float at) { return uint64_t(int32_t(at) + (1 << grid_bits)) >> 8; };
+        return bits(x) << 42 | bits(y) << 21 | bits(z);
+    }
+    GEO_HD static Ball of_key(uint64_t key) {
+        const auto at = [&](int shift) {
+            return float(int32_t((key >> shift & 0x1fffff) << 8) - (1 << grid_bits));
+        };
+        return {at(42), at(21), at(0), 0};
+    }
+};
+
+// The points below all its planes. Their normals have length 1.
+struct alignas(16) Region {
+    float x[region_planes], y[region_planes], z[region_planes], level[region_planes];
+
+    GEO_HD Vec3d normal(uint32_t f) const { return {x[f], y[f], z[f]}; }
+    GEO_HD void turn(uint32_t f, Vec3d to) {
+        x[f] = float(to.x), y[f] = float(to.y), z[f] = float(to.z);
+    }
+    GEO_HD float along(uint32_t f, Ball p) const {
+        return geo::multiply(x[f], p.x) + geo::multiply(y[f], p.y) + geo::multiply(z[f], p.z);
+    }
+    GEO_HD float height(uint32_t f, Ball p) const { return along(f, p) - level[f]; }
+    GEO_HD double height(uint32_t f, Vec3d p) const { return normal(f).dot(p) - level[f]; }
+    // The greatest height of p. Any value from `enough` on may stand for a greater one.
+    GEO_HD float excess(Ball p, float enough = FLT_MAX) const {
+        using geo::greater;
+        float top = greater(greater(greater(-p.x - level[0], p.x - level[3]),
+                                    greater(-p.y - level[1], p.y - level[4])),
+                            greater(-p.z - level[2], p.z - level[5]));
+        for (uint32_t f = 0; f < region_planes && top < enough; f += 16) {
+            float tops[4]; // side by side, which a CPU does in one instruction
+            for (uint32_t k = 0; k < 4; ++k) {
+                tops[k] = greater(greater(height(f + k, p), height(f + 4 + k, p)),
+                                  greater(height(f + 8 + k, p), height(f + 12 + k, p)));
+            }
+            top = greater(top, greater(greater(tops[0], tops[1]), greater(tops[2], tops[3])));
+        }
+        return top;
+    }
+    // A bit for each plane over which p is at least that high.
+    GEO_HD uint32_t planes_under(Ball p, float least) const {
+        uint32_t planes = 0;
+        GEO_UNROLL
+        for (uint32_t f = 0; f < region_planes; ++f) planes |= uint32_t(height(f, p) >= least) << f;
+        return planes;
+    }
+    // The free plane over which p is highest, but for one that is left out.
+    GEO_HD uint32_t highest_plane(Ball p, uint32_t left_out = none) const {
+        uint32_t best = box_planes;
+        float top = -FLT_MAX;
+        GEO_UNROLL
+        for (uint32_t f = box_planes; f < region_planes; ++f) {
+            if (const float own = height(f, p); own > top && f != left_out) top = own, best = f;
+        }
+        return best;
+    }
+    GEO_HD Box box() const {
+        const auto side = [&](uint32_t f) { return int32_t(level[f]) + 1; };
+        return {{-side(0), -side(1), -side(2), 0}, {side(3), side(4), side(5), 0}};
+    }
+};
+
+// The normals of a box's faces, the low ones first, and then those of its edges and corners.
+constexpr uint32_t lattice_directions = 26;
+GEO_HD Vec3i lattice_direction(uint32_t k) {
+    const int64_t a = k % 2 == 0 ? -1 : 1, b = k / 2 % 2 == 0 ? -1 : 1, side = k < 3 ? -1 : 1;
+    if (k < 6)
+        return direction_of({k % 3 == 0 ? side : 0, k % 3 == 1 ? side : 0, k % 3 == 2 ? side : 0});
+    if (k >= 18) return direction_of({a, b, k < 22 ? -1 : 1});
+    return direction_of(k < 10 ? Vec3l{0, a, b} : (k < 14 ? Vec3l{a, 0, b} : Vec3l{a, b, 0}));
+}
+
+GEO_HD Box grown(const Box& box, double by) {
+    const auto wider = [&](Point p, int32_t d) {
+        const auto at = [&](int32_t x) {
+            return geo::lesser(geo::greater(x + d, -greatest_coordinate * 2),
+                               greatest_coordinate * 2);
+        };
+        return Point{at(p.x), at(p.y), at(p.z), 0};
+    };
+    return {wider(box.low, -int32_t(by)), wider(box.high, int32_t(by))};
+}
+
+// The boxed items of a BVH that meet a box, and some more that are near it, in the BVH's order.
+template <class Context>
+class NearItems {
+public:
+    GEO_HD NearItems(Context& ctx, const Bvh& bvh, const Box& box)
+        : bvh_(bvh), firsts_(ctx, InShared{}, 0, 512) {
+        const uint32_t row = geo::greater(bvh.boxes.size / 128, 1U);
+        per_node_ = bvh.under(row).count;
+        ctx.for_each_together(row, [&](uint32_t k, bool live) {
+            const Run run = live ? bvh.under(row + k) : Run{0, 0};
+            firsts_.push_if(run.count > 0 && bvh.boxes[row + k].squared_gap(box) == 0, run.first);
+        });
+        const uint32_t end =
+            firsts_.size > 0 && !ctx.failed ? firsts_[firsts_.size - 1] + per_node_ : 0;
+        size =
+            end == 0 ? 0 : firsts_.size * per_node_ - (end - geo::lesser(end, bvh.triangles.size));
+    }
+    uint32_t size;
+    // For one thread.
+    GEO_HD const GridTriangle& operator[](uint32_t k) const {
+        return bvh_.triangles[firsts_[k / per_node_] + k % per_node_];
+    }
+
+private:
+    Bvh bvh_;
+    List<uint32_t, Context> firsts_; // the first item of each node of some row
+    uint32_t per_node_;
+};
+
+// Calls work(number, live) together, where `live` says that the item meets the box.
+template <class Context, class Work>
+GEO_HD void for_each_near(Context& ctx, const Bvh& bvh, const Box& box, const Work& work) {
+    const NearItems<Context> near(ctx, bvh, box);
+    ctx.for_each_fetched(
+        near.size, [&](uint32_t k) { return near[k]; },
+        [&](const GridTriangle& item, bool live) {
+            work(number_of(item), live && item.box().squared_gap(box) == 0);
+        });
+}
+
+// A point of a lattice on a triangle.
+struct Site {
+    Point at;      // it has the tag of the triangle's first corner
+    Vec3i normal;  // of the triangle
+    uint32_t rank; // 0 at a corner, 1 on an edge, 2 inside
+    Vec3i outward; // on an edge: the direction that leaves the triangle in its plane
+    uint32_t unused = 0;
+};
+
+// One thread per triangle. Of those far narrower than the spacing, a hash picks enough.
+struct ListSites {
+    Span<const GridTriangle> triangles;
+    double finest; // the spacing, but on a cut
+
+    GEO_HD void operator()(uint32_t i, geo::Emitter<Site>& emit) const {
+        GridTriangle t = triangles[i];
+        const uint32_t tag = t.a.tag;
+        const double spacing = t.b.tag == Face::in_cut ? cap_spacing * finest : finest;
+        const auto steps = [&](Point a, Point b) { return uint32_t(length(b - a) / spacing) + 1; };
+        const Vec3i normal = direction_of(t.normal());
+        while (length(t.c - t.b) > geo::lesser(length(t.b - t.a), length(t.c - t.a)))
+            t = {t.b, t.c, t.a};
+        const Point corner = t.a;
+        const uint32_t hash = geo::scramble(corner.x + geo::scramble(t.b.y + geo::scramble(t.c.z)));
+        const double width = length(t.c - t.b) / spacing, height = length(t.b - t.a) / spacing;
+        if (hash * 0x1p-32 > 16 * width * geo::lesser(height, 2.0)) return;
+        const auto put_row = [&](Point from, Point to, uint32_t rank, Vec3i outward) {
+            for (uint32_t k = rank - 1, count = steps(from, to); k < count; ++k) {
+                const Point p = between(from, to, double(k) / count);
+                emit({{p.x, p.y, p.z, tag}, normal, k == 0 ? 0 : rank, outward});
+            }
+        };
+        for (int k = 0; k < 3; ++k, t = {t.b, t.c, t.a})
+            put_row(t.a, t.b, 1, direction_of(cross(t.b - t.a, normal)));
+        for (uint32_t row = 1, rows = steps(t.a, t.b); row < rows; ++row) {
+            const double share = double(row) / rows;
+            put_row(between(t.a, t.b, share), between(t.a, t.c, share), 2, {});
+        }
+    }
+};
+
+// One thread per site. The key is its tag, its voxel, the side that it faces, and its rank.
+struct KeySites {
+    static constexpr int voxel_bits = 12, rank_bits = 2;
+    Span<const Site> sites;
+    int32_t spacing;
+    Span<uint64_t> keys;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const Site site = sites[i];
+        uint64_t key = site.at.tag;
+        for (uint32_t axis = 0; axis < 3; ++axis)
+            key = key << voxel_bits | uint64_t((site.at[axis] + greatest_coordinate) / spacing);
+        const uint32_t axis = longest_axis(site.normal),
+                       side = 2 * axis + uint32_t(site.normal[axis] > 0);
+        keys[i] = (key << 3 | side) << rank_bits | site.rank;
+    }
+};
+
+struct StartsVoxel {
+    Span<const uint64_t> keys;
+
+    GEO_HD bool operator()(uint32_t i) const {
+        return i == 0 || (keys[i] ^ keys[i - 1]) >> KeySites::rank_bits != 0;
+    }
+};
+
+// Sorted by tag, and about `spacing` apart. Corners and edges go before the inside of a face.
+template <class Backend>
+Buffer<Site> sites_on(Backend& backend, const Buffer<GridTriangle>& triangles, double spacing) {
+    spacing = std::max(spacing, double(greatest_coordinate >> (KeySites::voxel_bits - 1)) + 1);
+    const Buffer<Site> all =
+        geo::collect<Site>(backend, triangles.size(), ListSites{triangles, spacing});
+    Buffer<uint64_t> keys(backend, all.size());
+    Buffer<uint32_t> order = geo::indices(backend, all.size());
+    backend.for_each(all.size(), KeySites{all, int32_t(spacing), keys});
+    backend.sort_by_key(keys, order, 64);
+    const Buffer<uint32_t> firsts = geo::select(backend, all.size(), StartsVoxel{keys});
+    return geo::pick(backend, all, geo::pick(backend, order, firsts));
+}
+
+// The items that have the tag, among `count` that are sorted by theirs.
+template <class TagOf>
+GEO_HD Run run_tagged(uint32_t count, uint32_t tag, const TagOf& tag_of) {
+    const uint32_t first = geo::partition_point(count, [&](uint32_t i) { return tag_of(i) < tag; });
+    return {first,
+            geo::partition_point(count, [&](uint32_t i) { return tag_of(i) <= tag; }) - first};
+}
+
+// The number of a piece's hull, among sorted leaders.
+GEO_HD uint32_t hull_of(Span<const uint32_t> leaders, uint32_t leader) {
+    return geo::partition_point(leaders.size, [&](uint32_t k) { return leaders[k] < leader; });
+}
+
+// One block per piece. A face's tags become the number of its hull, and its creases.
+struct ListPieceFaces {
+    Groups groups;
+    Span<const uint32_t> leaders;
+    Span<Span<GridTriangle>> lists;
+
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t i) const {
+        const Solid solid = groups.pieces[i].solid;
+        const Span<GridTriangle> list = ctx.template allocate<GridTriangle>(solid.faces.size);
+        const uint32_t h = hull_of(leaders, groups.leader[i]);
+        ctx.for_each(list.size, [&](uint32_t f) {
+            list[f] = corners_of(solid, f);
+            list[f].a.tag = h, list[f].b.tag = solid.faces[f].creases;
+        });
+        if (ctx.leads()) lists[i] = list;
+    }
+};
+
+// In units of 2^20 square cells.
+struct SumAreas {
+    Span<const GridTriangle> triangles;
+
+    GEO_HD uint64_t operator()(uint32_t t) const {
+        return uint64_t(length(triangles[t].normal()) * 0x1p-21);
+    }
+    GEO_HD static uint64_t combine(uint64_t a, uint64_t b) { return a + b; }
+};
+
+struct KeepOut {
+    Point at;         // its tag is the radius that is wanted
+    uint32_t radius;  // what the hulls at the start leave of that; with 0 the ball does not count
+    uint32_t witness; // that it stands for, or none
+    uint64_t key;     // a hash of its place, which orders the balls alike on every back end
+
+    GEO_HD static KeepOut of(Point p, uint32_t witness = none, Point sample = {}) {
+        uint64_t key = p.tag;
+        for (const int32_t x : {p.x, p.y, p.z, sample.x, sample.y, sample.z})
+            key = (key ^ key >> 29 ^ uint32_t(x)) * 0x9e3779b97f4a7c15U;
+        return {p, p.tag, witness, key};
+    }
+};
+
+// The balls, and what it takes to move those of the witnesses.
+struct KeepOuts {
+    Bvh index; // of their first places; a ball stays within two thresholds of that
+    Span<KeepOut> balls;
+    Span<const Witness> witnesses;
+    Bvh solid;
+    int64_t threshold;
+
+    GEO_HD float scaled(float share) const { return geo::multiply(share, float(threshold)); }
+    GEO_HD float least_radius(const KeepOut& ball) const {
+        const auto radius = float(ball.radius);
+        return geo::greater(radius - scaled(reserve),
+                            geo::lesser(radius, scaled(witness_radius - reserve)));
+    }
+    template <class Context, class Work>
+    GEO_HD void for_each_in(Context& ctx, const Box& box, const Work& work) const {
+        const Box reach = grown(box, double(threshold));
+        for_each_near(ctx, index, grown(box, 2.0 * double(threshold)), [&](uint32_t i, bool live) {
+            work(i, live && reach.holds({balls[i].at, balls[i].at}));
+        });
+    }
+};
+
+// One thread per witness, per site on a ceiling, and per direction from a site on the solid. The
+// last get the largest ball there that is wholly too far from the solid. It says if there is a
+// ball.
+struct PlaceKeepOuts {
+    static constexpr double height = 1.5;                    // of those, in thresholds
+    static constexpr double allowed = 0.98 - witness_radius; // the stand-off, likewise
+    Span<const Witness> witnesses;
+    Span<const Site> on_ceilings, on_solid;
+    Bvh solid;
+    double threshold;
+    Span<KeepOut> balls;
+
+    GEO_HD Point beyond(const Site& site, Vec3i direction) const {
+        const double far = height * threshold, near = threshold * threshold;
+        Point p = moved(site.at, direction, int64_t(far));
+        const double squared = solid.approach(p, {far * far}, near).squared;
+        if (squared > near && !solid.encloses(p))
+            p.tag = uint32_t(sqrt(squared)) - uint32_t(allowed * threshold);
+        return p;
+    }
+    GEO_HD bool operator()(uint32_t i) const {
+        const uint32_t c = i - witnesses.size, s = c - on_ceilings.size;
+        Point p{}, sample{};
+        if (i < witnesses.size) {
+            p = witnesses[i].at, sample = witnesses[i].sample;
+            p.tag = uint32_t(witness_radius * threshold);
+        } else if (c < on_ceilings.size) {
+            p = on_ceilings[c].at, p.tag = uint32_t(ceiling_radius * threshold);
+        } else {
+            p = beyond(on_solid[s / 2],
+                       s % 2 == 0 ? on_solid[s / 2].normal : on_solid[s / 2].outward);
+        }
+        balls[i] = KeepOut::of(p, i < witnesses.size ? i : none, sample);
+        return p.tag > 0;
+    }
+};
+
+// Orders what threads have found in any order.
+struct IsBefore {
+    GEO_HD bool operator()(const KeepOut& a, const KeepOut& b) const { return a.key < b.key; }
+    GEO_HD bool operator()(Point a, Point b) const {
+        const uint64_t first = geo::pack(a.tag, a.x), second = geo::pack(b.tag, b.x);
+        return first != second ? first < second : geo::pack(a.y, a.z) < geo::pack(b.y, b.z);
+    }
+};
+
+// One thread per ball.
+struct BoxKeepOuts {
+    Span<const KeepOut> balls;
+    Span<GridTriangle> boxed;
+
+    GEO_HD void operator()(uint32_t i) const {
+        boxed[i] = boxed_item({balls[i].at, balls[i].at}, i);
+    }
+};
+
+// One thread per ball. It gives the ball's place to its witness, or the other way round.
+struct CopyPlaces {
+    Span<KeepOut> balls;
+    Span<Witness> witnesses;
+    bool to_witnesses;
+
+    GEO_HD void operator()(uint32_t i) const {
+        if (balls[i].witness == none) return;
+        Point &ball = balls[i].at, &witness = witnesses[balls[i].witness].at;
+        const Point from = to_witnesses ? ball : witness;
+        Point& to = to_witnesses ? witness : ball;
+        to = {from.x, from.y, from.z, to.tag};
+    }
+};
+
+// Owns the balls, and the sites that become samples.
+template <class Backend>
+class Constraints {
+public:
+    Buffer<Site> sites; // tagged with the numbers of their hulls
+
+    Constraints(JobLauncher<Backend>& launcher, Model& model, const Groups& groups)
+        : backend_(launcher.backend), model_(model) {
+        const Buffer<uint32_t> leaders = leaders_of(backend_, groups);
+        Buffer<Span<GridTriangle>> lists(backend_, groups.pieces.size, 0);
+        launcher.run(lists.size(), ListPieceFaces{groups, leaders, lists});
+        const Buffer<GridTriangle> faces = gather(launcher, lists);
+        const auto threshold = double(model.tolerances.threshold);
+        const double area = double(backend_.reduce(faces.size(), SumAreas{faces}, uint64_t(0))) *
+                            0x1p20,
+                     spacing = std::max(sample_spacing * threshold,
+                                        std::sqrt(area / leaders.size() / samples_per_hull));
+        model.witness_margin = last_margin;
+        sites = sites_on(backend_, faces, spacing);
+        const Buffer<Site> coarse = sites_on(backend_, faces, ball_spacing * spacing),
+                           on_ceilings = sites_on(backend_, model.ceilings.triangles, spacing);
+        Buffer<KeepOut> balls(
+            backend_, model.witnesses.size() + on_ceilings.size() + 2 * size_t(coarse.size()));
+        const PlaceKeepOuts place{model.witnesses,    on_ceilings, coarse,
+                                  model.solid.view(), threshold,   balls};
+        add(geo::pick(backend_, balls, geo::select(backend_, balls.size(), place)));
+    }
+
+    KeepOuts keep_outs() {
+        return {index_.view(), balls_, model_.witnesses, model_.solid.view(),
+                model_.tolerances.threshold};
+    }
+    void add(Buffer<KeepOut> more) {
+        if (more.size() == 0 && index_.boxes.size() > 0) return;
+        backend_.sort(more, IsBefore{});
+        balls_.append(backend_, more);
+        Buffer<GridTriangle> boxed(backend_, balls_.size());
+        backend_.for_each(boxed.size(), BoxKeepOuts{balls_, boxed});
+        index_ = {backend_, boxed, false};
+    }
+    // The witnesses go to their balls, or the balls to their witnesses.
+    void lead_witnesses() {
+        backend_.for_each(balls_.size(), CopyPlaces{balls_, model_.witnesses, true});
+    }
+    void follow_witnesses() {
+        backend_.for_each(balls_.size(), CopyPlaces{balls_, model_.witnesses, false});
+    }
+
+private:
+    Backend& backend_;
+    Model& model_;
+    Buffer<KeepOut> balls_;
+    LargeBvh index_;
+};
+
+// The planes that touch a hull: those in the lattice's directions, and then those of its facets.
+template <class Context>
+GEO_HD void find_tangents(Context& ctx, const Solid& hull, Span<FacetPlane> planes) {
+    ctx.for_each(planes.size, [&](uint32_t f) {
+        if (f >= lattice_directions) {
+            planes[f] = FacetPlane::of(corners_of(hull, f - lattice_directions));
+            return;
+        }
+        const FacetPlane through_origin{lattice_direction(f), 0};
+        int32_t top = INT32_MIN;
+        for (const Point p : hull.points) top = geo::greater(top, through_origin.height(p));
+        planes[f] = {through_origin.normal, top};
+    });
+}
+
+// For one thread: the plane that p is highest over.
+struct Separation {
+    int32_t height;
+    uint32_t plane;
+
+    GEO_HD static Separation of(Span<const FacetPlane> tangents, Point p) {
+        Separation best{INT32_MIN, 0};
+        for (uint32_t f = 0; f < tangents.size; ++f) {
+            if (const int32_t height = tangents[f].height(p); height > best.height)
+                best = {height, f};
+        }
+        return best;
+    }
+};
+
+// A hull while the search is on.
+struct Draft {
+    Region region;
+    Span<Ball> samples;   // that it must hold
+    uint64_t has_changed; // or has been dropped
+    uint64_t unused;
+};
+
+// One block per hull. After the box, each plane is the tangent that best parts the hull from the
+// nearest ball that the region still touches, as in IRIS (Deits and Tedrake 2014). So a face that
+// was exact stays exact. Planes that are left over go where there are fewest.
+struct StartRegions {
+    Groups groups;
+    Span<const uint32_t> leaders;
+    Span<const Site> sites;
+    Span<const uint8_t> is_fixed; // by hull, or empty
+    KeepOuts keep_outs;           // their radii are written
+    Span<Draft> drafts;
+
+    struct Touched {
+        Point at; // its tag is the radius
+        Separation best;
+    };
+
+    template <class Context>
+    GEO_HD bool choose_planes(Context& ctx, Span<const FacetPlane> tangents, Span<Touched> touched,
+                              Region& region) const {
+        const List<int32_t, Context> likeness(ctx, InShared{}, tangents.size); // to a chosen one
+        ctx.for_each(likeness.size, [&](uint32_t k) { likeness[k] = INT32_MIN; });
+        for (uint32_t f = 0; f < region_planes && !ctx.failed; ++f) {
+            const uint32_t nearest = ctx.argmax(touched.size, [&](uint32_t i) {
+                const Separation best = touched[i].best;
+                return best.plane == none ? -1
+                                          : int64_t(INT32_MAX) - best.height + touched[i].at.tag;
+            });
+            const uint32_t lonely = ctx.argmax(
+                likeness.size, [&](uint32_t k) { return int64_t(INT32_MAX) - likeness[k]; });
+            const FacetPlane plane =
+                tangents[f < box_planes ? f
+                                        : (nearest != none ? touched[nearest].best.plane : lonely)];
+            ctx.on_leader([&] {
+                region.turn(f, Vec3d::of(plane.normal) * 0x1p-30);
+                region.level[f] =
+                    float(plane.level) + (f < box_planes ? keep_outs.scaled(0.3F) : 0);
+            });
+            if (f < box_planes) continue;
+            ctx.for_each(touched.size, [&](uint32_t i) {
+                if (plane.height(touched[i].at) >= int32_t(touched[i].at.tag))
+                    touched[i].best.plane = none;
+            });
+            ctx.for_each(likeness.size, [&](uint32_t k) {
+                likeness[k] = geo::greater(
+                    likeness[k], int32_t(dot(tangents[k].normal, plane.normal) >> unit_bits));
+            });
+        }
+        return !ctx.any_of(touched.size, [&](uint32_t i) { return touched[i].best.plane != none; });
+    }
+
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t h) const {
+        const Solid hull = groups.group(leaders[h]).hull;
+        const List<FacetPlane, Context> tangents(ctx, InShared{},
+                                                 lattice_directions + hull.faces.size);
+        List<Touched, Context> touched(ctx, 0, 1024);
+        find_tangents(ctx, hull, tangents.span());
+        keep_outs.for_each_in(ctx, box_of(ctx, hull.points), [&](uint32_t i, bool live) {
+            Touched ball{keep_outs.balls[i].at, {}};
+            if (live) ball.best = Separation::of(tangents, ball.at);
+            if (live && ball.best.height < int32_t(ball.at.tag)) {
+                ball.at.tag = uint32_t(geo::greater(ball.best.height, 0));
+                geo::atomic_min(keep_outs.balls[i].radius, ball.at.tag); // others lower it too
+            }
+            touched.push_if(ball.best.height > 0, ball);
+        });
+        const bool is_clear = choose_planes(ctx, tangents, touched.span(), drafts[h].region);
+        if (!is_clear || (is_fixed.size > 0 && is_fixed[h] != 0)) return;
+        list_samples(ctx, h, hull);
+    }
+
+    // The hull's sites, its vertices, and points between the sites that are in the solid.
+    template <class Context>
+    GEO_HD void list_samples(Context& ctx, uint32_t h, const Solid& hull) const {
+        const Run own = run_tagged(sites.size, h, [&](uint32_t i) { return sites[i].at.tag; });
+        List<Ball, Context> samples(ctx, own.count + hull.points.size, inner_samples);
+        ctx.for_each(samples.size, [&](uint32_t i) {
+            samples[i] =
+                Ball::at(i < own.count ? sites[own.first + i].at : hull.points[i - own.count]);
+        });
+        ctx.for_each_together(own.count > 0 ? inner_samples : 0, [&](uint32_t k, bool live) {
+            const auto drawn = [&](uint32_t j) {
+                return sites[own.first + geo::scramble(3 * k + j) % own.count].at;
+            };
+            const Point p = random_point_in({drawn(1), drawn(2), drawn(3)}, k);
+            samples.push_if(live && keep_outs.solid.encloses(p), Ball::at(p));
+        });
+        samples.release_to(drafts[h].samples);
+    }
+};
+
+// Samples leave gaps, which only the faces themselves show. A cell of a face goes to the region
+// that it is least outside of, once halving it would gain little.
+struct Covering {
+    Span<const Region* const> regions;
+    float tolerance;
+
+    struct Choice {
+        Verdict verdict;
+        uint32_t region; // among those
+        float excess;
+        Ball corner; // that is so far outside
+    };
+    // For one thread.
+    GEO_HD Choice choose(const Quad& quad) const {
+        const Ball corners[] = {Ball::at(quad.a), Ball::at(quad.b), Ball::at(quad.c),
+                                Ball::at(quad.d)},
+                   centre = Ball::at(quad.centre());
+        Choice best{Verdict::settled, none, FLT_MAX, {}};
+        for (int pass = 0; pass < 2; ++pass) {
+            const float bar =
+                pass == 0 ? tolerance : FLT_MAX; // most cells pass the low one, and quickly
+            for (uint32_t k = 0; k < regions.size && best.excess > 0; ++k) {
+                const float enough = geo::lesser(bar, best.excess);
+                Choice own{Verdict::settled, k, -FLT_MAX, {}};
+                for (int j = 0; j < 4 && own.excess < enough; ++j) {
+                    if (const float excess = regions[k]->excess(corners[j], enough);
+                        excess > own.excess)
+                        own.excess = excess, own.corner = corners[j];
+                }
+                if (own.excess < enough) best = own;
+            }
+            if (best.excess < tolerance) return best;
+        }
+        const float needless = geo::multiply(best.excess - tolerance, 0.75F);
+        for (uint32_t k = 0; k < regions.size; ++k) {
+            if (regions[k]->excess(centre, needless) < needless) best.verdict = Verdict::split;
+        }
+        return best;
+    }
+    // Calls visit(quad, choice) together for the cells of every `stride`th face that meets the box.
+    // A thread that has no such cell brings no region.
+    template <class Context, class Visit>
+    GEO_HD void for_each_cell(Context& ctx, const Solid& solid, uint32_t first, uint32_t stride,
+                              const Box& box, const Visit& visit) const {
+        subdivide(
+            ctx, {}, (solid.faces.size + stride - 1 - first) / stride,
+            [&](uint32_t k) { return SurfaceCell::of(corners_of(solid, k * stride + first), 0); },
+            [&](const SurfaceCell& cell, bool live) {
+                const Quad& q = cell.quad;
+                Choice choice{Verdict::settled, none, 0, {}};
+                if (live && GridTriangle{q.a, q.b, q.c}.box().with(q.d).squared_gap(box) == 0)
+                    choice = choose(q);
+                if (choice.verdict == Verdict::split) choice.region = none;
+                visit(q, choice);
+                return choice.verdict;
+            });
+    }
+};
+
+// ---- Relax and drop ----------------------------------------------------------------------------
+//
+// A trial drops one region, and lets its neighbours, the members, take over its samples:
+//
+//   a sample in no member pulls out the planes of the nearest;
+//   a ball in a member pushes in the nearest plane, unless it is a witness and can step aside;
+//   a plane moves to the least squares fit of all that pull and push it.
+//
+// A point that stays wrong asks for more and more room, as in an augmented Lagrangian. That
+// pressure also hands a sample on to a member that is farther off, which is what lets a whole row
+// of hulls slide.
+//
+// Only points that have been found wrong, the contacts, take part in a step. A turn is a few steps,
+// and a look for new contacts in a slice of the points. Once no contact is wrong the look goes to
+// the points that have been near to it, and then to all.
+//
+// One block runs a whole trial. Those of a round that succeed and change different regions are
+// kept.
+
+constexpr uint32_t trial_members = 16; // with the one that is dropped
+constexpr uint32_t spare_members = 3;  // that a trial may add to mend a region
+constexpr uint32_t most_members = trial_members + spare_members;
+
+// Lengths are in thresholds. All are measured, and the count of hulls depends little on any.
+constexpr float contact_slack = 0.002F;  // a point that is less wrong is right
+constexpr float contact_margin = 0.016F; // a contact aims that far beyond, so that the steps end,
+constexpr float ceiling_aim = 0.005F;    // but a ceiling leaves less room
+constexpr float watched_within = 0.04F;
+constexpr float longest_move = 0.5F; // of a plane in a step
+constexpr float pressure_rate = 0.085F, most_pressure = 0.62F;
+constexpr float hand_on_rate =
+    2.5F; // a sample goes to a member that is this many pressures farther off
+constexpr float idle_room = 0.2F;    // of a plane that nothing pushes, around its region's samples
+constexpr float useful_room = 0.33F; // to a witness that steps aside, and for a second plane
+constexpr double tilt_damping = 0.5; // a squared length
+constexpr uint32_t steps_per_turn = 5, idle_steps = 9;
+constexpr uint32_t slice_count = 64, slices_per_turn = 3, slices_at_rest = 16;
+constexpr uint32_t usual_patience =
+    56; // turns without progress; a trial has eight times that in all
+constexpr uint32_t gap_looks = 3, most_gaps = 2048,
+                   most_faces_looked_at = 8192; // the last of a piece
+
+struct Contact {
+    Ball ball;
+    float pressure;  // the room that it asks for beyond what it needs
+    uint32_t point;  // its number in the trial
+    uint32_t member; // that it pulls or pushes
+    uint32_t idle;   // steps since it last did
+};
+
+// Over the contacts of a plane: the normal equations for its move as a linear function of the
+// place. Places are in 64ths of a threshold from the region's centre, and moves in 4096ths.
+struct PlaneSums {
+    uint64_t places[3], squares[3], products[3], moves, moments[3]; // products are yz, zx, xy
+};
+
+// A region and those nearest to it.
+struct Trial {
+    uint32_t members[most_members]; // the region itself is the first
+    uint32_t count;
+    uint32_t loss;     // the mean distance of its samples from the others
+    uint32_t drops;    // 1, or 0 if the trial only mends the first region
+    uint32_t patience; // turns that may pass without progress
+};
+
+template <class Context>
+class Relaxation {
+public:
+    // `index` has the boxes of all regions.
+    GEO_HD Relaxation(Context& ctx, const Trial& trial, Span<const Draft> drafts, const Bvh& index,
+                      const KeepOuts& keep_outs)
+        : ctx_(ctx),
+          trial_(trial),
+          keep_outs_(keep_outs),
+          drafts_(drafts),
+          first_(trial.drops),
+          slack_(scaled(contact_slack)),
+          regions_(ctx, InShared{}, trial.count, spare_members),
+          members_(ctx, InShared{}, trial.count, spare_members),
+          weights_(ctx, InShared{}, (trial.count + spare_members) * region_planes),
+          obstacles_(ctx, InShared{}, 0, 64),
+          contacts_(ctx, InShared{2048}, 0, 1024),
+          sums_(ctx, (trial.count + spare_members) * region_planes),
+          points_(ctx, 0),
+          states_(ctx, 0),
+          numbers_(ctx, 0),
+          stepped_(ctx, 0, 1024),
+          watched_(ctx, 0, 8192) {
+        if (ctx.failed) return;
+        const Box box = gather_points();
+        for_each_near(ctx, index, grown(box, scaled(3)), [&](uint32_t h, bool live) {
+            for (uint32_t m = first_; m < trial.count; ++m) live = live && trial.members[m] != h;
+            obstacles_.push_if(live, h);
+        });
+    }
+
+    // Returns whether no point is wrong any more. The nearer it has come, the longer it tries.
+    GEO_HD bool run() {
+        constexpr uint32_t period = 8; // turns between looks at the progress
+        const uint32_t end = (first_ > 0 ? 0 : turn_) + 8 * trial_.patience;
+        double least = DBL_MAX;
+        bool is_wrong = first_ > 0, has_moved = false;
+        for (uint32_t least_turn = turn_; turn_ < end && !ctx_.failed;) {
+            uint32_t recent = 0;
+            for (uint32_t m = first_; m < members_.size; ++m)
+                recent |= uint32_t(members_[m].moved_at > cursor_ - int(slice_count)) << m;
+            if (recent == 0 && cursor_ >= int(slice_count) && !is_wrong && !recall_strays())
+                return true;
+            if (is_wrong || !has_moved) {
+                look_at_slices(is_wrong ? slices_per_turn : slices_at_rest, recent);
+            } else {
+                find_contacts(watched_.size, recent, [&](uint32_t k) { return watched_[k]; });
+            }
+            review_contacts();
+            has_moved = is_wrong = step();
+            for (uint32_t k = 1; k < steps_per_turn && is_wrong; ++k) is_wrong = step();
+            if (!has_moved || ++turn_ % period != 0) continue;
+            if (turn_ % (2 * period) == 0) recall_strays();
+            const double wrong = double(ctx_.sum(wrong_) + 1) / (period * steps_per_turn);
+            wrong_ = 0;
+            if (wrong < 0.78 * least) least = wrong, least_turn = turn_;
+            const double nearness =
+                geo::lesser(geo::greater(sqrt(scaled(0.26F) / least), 0.25), 4.0);
+            if (turn_ - least_turn >= trial_.patience * nearness) break;
+        }
+        return false;
+    }
+
+    // Samples leave gaps, which a tight trial would make use of. This adds samples in them, and
+    // returns whether there were any. A fine piece shows other faces at each `look`.
+    GEO_HD bool sample_gaps(Span<const Piece> pieces, Span<const uint32_t> hull_of, uint32_t look) {
+        List<uint64_t, Context> found(ctx_, 0, most_gaps);
+        find_gaps(pieces, hull_of, look, found);
+        if (found.size == 0 || ctx_.failed) return false;
+        warp_sort(ctx_, found.span()); // their order was that of the threads
+        const uint32_t count = geo::lesser(found.size, (most_gaps - gaps_.count + 1) / 2),
+                       first = gaps_.first + gaps_.count;
+        ctx_.for_each(count, [&](uint32_t k) {
+            points_[first + k] = Ball::of_key(found[uint32_t(uint64_t(found.size) * k / count)]);
+            float least = FLT_MAX;
+            states_[first + k] = hand_on(points_[first + k], none, least);
+        });
+        gaps_.count += count;
+        ctx_.for_each(members_.size, [&](uint32_t m) {
+            if (has_changed(m))
+                members_[m].moved_at = cursor_; // so its samples are looked at again
+        });
+        return true;
+    }
+
+    // Adds a small member around the sample that is under most pressure.
+    GEO_HD bool add_member() {
+        const uint32_t worst = ctx_.argmax(contacts_.size, [&](uint32_t k) {
+            const Contact c = contacts_[k];
+            return c.point < sample_count_
+                       ? int64_t(c.pressure + geo::greater(regions_[c.member].excess(c.ball), 0.0F))
+                       : -1;
+        });
+        if (worst == none || ctx_.failed) return false;
+        const uint32_t m = regions_.size++;
+        ++members_.size;
+        const Ball centre = contacts_[worst].ball;
+        ctx_.on_leader([&] { members_[m] = {centre, {0, 0}, cursor_, 1}; });
+        ctx_.for_each(region_planes, [&](uint32_t f) {
+            regions_[m].turn(f, Vec3d::of(lattice_direction(f % lattice_directions)) * 0x1p-30);
+            regions_[m].level[f] =
+                regions_[m].along(f, centre) + scaled(f < lattice_directions ? 0.5F : 1);
+        });
+        return true;
+    }
+
+    // Writes the members that have changed, and returns a bit for each.
+    GEO_HD uint32_t write_members(Draft* outcomes) const {
+        List<uint32_t, Context> handed_on(ctx_, 0, 8192);
+        for (uint32_t m = 0; m < members_.size; ++m) {
+            const Run run = members_[m].samples;
+            ctx_.for_each_fetched(
+                m < first_ || has_changed(m) ? run.count : 0,
+                [&](uint32_t k) {
+                    return geo::pack(states_[run.first + k] & member_bits, run.first + k);
+                },
+                [&](uint64_t sample, bool live) {
+                    handed_on.push_if(live && geo::high_half(sample) != m, geo::low_half(sample));
+                });
+        }
+        ctx_.for_each_together(
+            gaps_.count, [&](uint32_t k, bool live) { handed_on.push_if(live, gaps_.first + k); });
+        uint32_t changed = 1;
+        if (ctx_.leads()) outcomes[0].has_changed = 1;
+        for (uint32_t m = first_; m < members_.size; ++m) {
+            if (!has_changed(m)) continue;
+            write_member(m, handed_on, outcomes[m]);
+            changed |= 1U << m;
+        }
+        return changed;
+    }
+    // Its planes are drawn in around its samples, so that they are at hand for the next trial.
+    GEO_HD void write_member(uint32_t m, Span<const uint32_t> handed_on, Draft& outcome) const {
+        const Run run = members_[m].samples;
+        List<Ball, Context> own(ctx_, 0, run.count + run.count / 2);
+        const auto fetch = [&](uint32_t k) {
+            const uint32_t i = k < run.count ? run.first + k : handed_on[k - run.count];
+            return Contact{points_[i], 0, i, states_[i] & member_bits, 0};
+        };
+        ctx_.for_each_fetched(run.count + handed_on.size, fetch, [&](const Contact& c, bool live) {
+            own.push_if(live && c.member == m, c.ball);
+        });
+        const Region& region = regions_[m];
+        ctx_.on_leader([&] { outcome.region = region, outcome.has_changed = 1; });
+        const auto warp = ctx_.block; // a warp per plane
+        for (uint32_t f = warp.warp_index(); f < region_planes && own.size > 0;
+             f += warp.warp_count()) {
+            float top = -FLT_MAX;
+            for (uint32_t i = warp.lane(); i < own.size; i += warp.width)
+                top = geo::greater(top, region.along(f, own[i]));
+            top = geo::reduce(warp, top, [](float a, float b) { return geo::greater(a, b); });
+            if (warp.lane() == 0)
+                outcome.region.level[f] = geo::lesser(region.level[f], top + scaled(idle_room));
+        }
+        own.release_to(outcome.samples);
+    }
+    // The new places of the balls that have stepped aside. A tag is the ball's number.
+    GEO_HD Span<Point> moved_balls() const {
+        List<Point, Context> moves(ctx_, stepped_.size);
+        ctx_.for_each(moves.size, [&](uint32_t k) {
+            moves[k] = Vec3d::of(points_[stepped_[k]]).rounded();
+            moves[k].tag = numbers_[stepped_[k] - sample_count_];
+        });
+        return moves.release();
+    }
+
+private:
+    // A sample's state is its member. A ball's has a bit for each member with which it is a
+    // contact.
+    static constexpr uint32_t member_bits = (1U << most_members) - 1;
+    static constexpr uint32_t listed = 1U << 31;    // a sample that is a contact
+    static constexpr uint32_t watched = 1U << 30;   // see watched_
+    static constexpr uint32_t stepped = 1U << 29;   // see stepped_
+    static constexpr uint32_t unchecked = 1U << 28; // it has stepped since recall_strays()
+    static constexpr uint32_t pinned = 1U << 27;    // it has been recalled
+    static constexpr int never = INT32_MIN;
+
+    struct Member {
+        Ball centre;
+        Run samples;  // that it started with
+        int moved_at; // how many slices had been looked at when a plane last moved
+        uint32_t has_gained;
+    };
+
+    GEO_HD float scaled(float share) const { return keep_outs_.scaled(share); }
+    GEO_HD bool has_changed(uint32_t m) const {
+        return members_[m].moved_at != never || members_[m].has_gained != 0;
+    }
+
+    // Returns the members' box. The first counts as just moved, and so is looked at. Room is kept
+    // for samples in gaps.
+    GEO_HD Box gather_points() {
+        Box box = Box::empty();
+        for (uint32_t m = 0; m < trial_.count; ++m) {
+            const Draft& draft = drafts_[trial_.members[m]];
+            const Box own = draft.region.box();
+            if (ctx_.leads())
+                members_[m] = {Ball::at(midpoint(own.low, own.high)),
+                               {sample_count_, draft.samples.size},
+                               m == 0 ? 0 : never,
+                               0};
+            box = box.with(own), sample_count_ += draft.samples.size;
+        }
+        gaps_ = {sample_count_, 0}, sample_count_ += most_gaps;
+        const NearItems<Context> near(ctx_, keep_outs_.index, grown(box, scaled(2.5F)));
+        if (!points_.resize(sample_count_ + near.size) || !states_.resize(points_.size) ||
+            !numbers_.resize(near.size))
+            return box;
+        ctx_.for_each(trial_.count,
+                      [&](uint32_t m) { regions_[m] = drafts_[trial_.members[m]].region; });
+        ctx_.for_each(sums_.size, [&](uint32_t k) { sums_[k] = {}, weights_[k] = 0; });
+        const Span<Ball> points = points_.span();
+        const Span<uint32_t> states = states_.span(), numbers = numbers_.span();
+        for (uint32_t m = 0; m < trial_.count; ++m) {
+            const Span<Ball> samples = drafts_[trial_.members[m]].samples;
+            ctx_.for_each(samples.size, [&, first = members_[m].samples.first](uint32_t i) {
+                points[first + i] = samples[i], states[first + i] = m;
+            });
+        }
+        ctx_.for_each(most_gaps, [&, first = gaps_.first](uint32_t k) {
+            points[first + k] = {}, states[first + k] = listed;
+        });
+        ctx_.for_each(near.size, [&, first = sample_count_](uint32_t k) {
+            numbers[k] = number_of(near[k]);
+            const KeepOut ball = keep_outs_.balls[number_of(near[k])];
+            const float radius =
+                trial_.drops != 0 ? float(ball.radius) : keep_outs_.least_radius(ball);
+            points[first + k] = Ball::at(ball.at, ball.radius > 0 ? radius : -FLT_MAX),
+                           states[first + k] = 0;
+        });
+        return box;
+    }
+
+    // The regions that have changed, in this trial or before, must hold the pieces of those that
+    // have changed or gone. Lists the corners of cells that they miss, and that a member is
+    // nearest.
+    GEO_HD void find_gaps(Span<const Piece> pieces, Span<const uint32_t> hull_of, uint32_t look,
+                          List<uint64_t, Context>& found) const {
+        List<const Region*, Context> regions(ctx_, 0, members_.size + obstacles_.size);
+        Box box = drafts_[trial_.members[0]].region.box();
+        for (uint32_t m = first_; m < members_.size; ++m) {
+            if (has_changed(m)) regions.push(&regions_[m]), box = box.with(regions_[m].box());
+        }
+        const uint32_t own_count = regions.size;
+        const auto changes_now = [&](uint32_t h) {
+            uint32_t m = 0;
+            while (m < trial_.count && trial_.members[m] != h) ++m;
+            return m < trial_.count && has_changed(m);
+        };
+        ctx_.for_each_together(trial_.count + obstacles_.size, [&](uint32_t k, bool live) {
+            const uint32_t h = live && k >= trial_.count ? obstacles_[k - trial_.count]
+                                                         : trial_.members[live ? k : 0];
+            regions.push_if(live && drafts_[h].has_changed != 0 && !changes_now(h),
+                            &drafts_[h].region);
+        });
+        List<uint32_t, Context> near(ctx_, 0, 64);
+        ctx_.for_each_together(own_count > 0 ? pieces.size : 0, [&](uint32_t i, bool live) {
+            near.push_if(live && hull_of[i] != none && pieces[i].box.squared_gap(box) == 0 &&
+                             (drafts_[hull_of[i]].has_changed != 0 || changes_now(hull_of[i])),
+                         i);
+        });
+        const Covering covering{{regions.data, regions.size}, scaled(contact_margin)};
+        for (const uint32_t i : near) {
+            const uint32_t stride = pieces[i].solid.faces.size / most_faces_looked_at + 1;
+            covering.for_each_cell(
+                ctx_, pieces[i].solid, look % stride, stride, box,
+                [&](const Quad&, const Covering::Choice& choice) {
+                    found.push_if(choice.region < own_count && choice.excess > scaled(0.025F),
+                                  choice.corner.key());
+                });
+        }
+    }
+
+    // For one thread: gives a sample to the first member that holds it, or else to the nearest if
+    // that is nearer than `least`, which follows. Returns its member.
+    GEO_HD uint32_t hand_on(Ball p, uint32_t owner, float& least) const {
+        uint32_t best = owner;
+        for (uint32_t m = first_; m < regions_.size && least > slack_; ++m) {
+            const float excess = m == owner ? least : regions_[m].excess(p, least);
+            if (excess < least) least = excess, best = m;
+        }
+        if (best != owner) geo::store(members_[best].has_gained, 1U);
+        return best;
+    }
+
+    // For one thread: how wrong a point is that is no contact yet. Only members that have moved of
+    // late can have wronged it. Any value up to -`near` may stand for a lower one.
+    GEO_HD float error_of(Contact& c, uint32_t state, uint32_t recent, float near) const {
+        if (c.point < sample_count_) {
+            c.member = state & member_bits;
+            if ((state & listed) != 0 || (c.member >= first_ && (recent >> c.member & 1) == 0))
+                return -FLT_MAX;
+            float least = c.member < first_ ? FLT_MAX : regions_[c.member].excess(c.ball);
+            c.member = hand_on(c.ball, c.member, least);
+            return least;
+        }
+        const uint32_t all = ((1U << regions_.size) - 1) >> first_ << first_;
+        float error = -FLT_MAX;
+        for (uint32_t left = ((state & (member_bits | pinned)) != 0 ? all : recent) & ~state;
+             left != 0 && error <= slack_; left &= left - 1) {
+            c.member = geo::lowest_bit(left);
+            error = geo::greater(
+                error, c.ball.radius - regions_[c.member].excess(c.ball, c.ball.radius + near));
+        }
+        return error;
+    }
+
+    // Looks at point_at(k) for k < count. Those that are wrong become contacts, and those that
+    // nearly are will be watched.
+    template <class PointAt>
+    GEO_HD void find_contacts(uint32_t count, uint32_t recent, const PointAt& point_at) {
+        const auto fetch = [&](uint32_t k) {
+            const uint32_t i = point_at(k), at = geo::lesser(i, points_.size - 1);
+            return Contact{points_[at], 0, i, i == at ? states_[at] : 0, 0};
+        };
+        const float near = scaled(watched_within);
+        ctx_.for_each_fetched(count, fetch, [&](Contact c, bool live) {
+            const uint32_t before = c.member;
+            const float error =
+                live && c.point < points_.size ? error_of(c, before, recent, near) : -FLT_MAX;
+            const bool is_wrong = error > slack_, is_sample = c.point < sample_count_;
+            uint32_t state = error > -near ? before | watched : before;
+            if (is_sample && error > -FLT_MAX) state = (state & watched) | c.member;
+            if (is_wrong) state |= is_sample ? listed : 1U << c.member;
+            if (state != before) states_[c.point] = state;
+            if (!ctx_.any(state != before)) return;
+            contacts_.push_if(is_wrong, c);
+            watched_.push_if((state & ~before & watched) != 0, c.point);
+        });
+    }
+    // The slices take every so many points, and are visited out of order.
+    GEO_HD void look_at_slices(uint32_t width, uint32_t recent) {
+        const uint32_t rows = (points_.size + slice_count - 1) / slice_count, first = cursor_;
+        cursor_ += int(width);
+        find_contacts(rows * width, recent, [&](uint32_t k) {
+            return k / width * slice_count + (first + k % width) * 37 % slice_count;
+        });
+    }
+
+    // For one thread: how far p is from the nearest member, which becomes `nearest`. Any value up
+    // to `least` may stand for a lower one, and room beyond some is no better.
+    GEO_HD float room_at(Ball p, float least, uint32_t& nearest) const {
+        float room = p.radius + scaled(useful_room);
+        for (uint32_t m = first_; m < regions_.size && room > least; ++m) {
+            const float excess = regions_[m].excess(p, room);
+            if (excess < room) room = excess, nearest = m;
+        }
+        return room;
+    }
+
+    // For one thread: a witness may be the end of any way out of its sample. It tries the shortest
+    // way out of the nearest member, and two turns of its own way, and takes the one with most
+    // room.
+    GEO_HD Ball step_aside(Ball ball, const Witness& witness) const {
+        uint32_t nearest = none;
+        float most = room_at(ball, -FLT_MAX, nearest);
+        Ball best = ball;
+        if (nearest == none) return ball;
+        const Region& region = regions_[nearest];
+        const Vec3d way = Vec3d::of(ball) - Vec3d::of(witness.sample),
+                    shortest =
+                        region.normal(region.highest_plane(Ball::at(witness.sample))) * scaled(1),
+                    away = region.normal(region.highest_plane(ball)) * scaled(1);
+        for (int k = 0; k < 3; ++k) {
+            const Vec3i direction =
+                ((k == 0 ? shortest : way + away * (k == 1 ? 1 : 0.25)).unit() * 0x1p30).rounded() -
+                Point{};
+            const Ball end = Ball::at(
+                moved(witness.sample, direction, witness.reach(direction, keep_outs_.threshold)),
+                ball.radius);
+            const float room = room_at(end, most, nearest);
+            bool is_better = room > most;
+            for (uint32_t j = 0; j < obstacles_.size && is_better; ++j)
+                is_better = drafts_[obstacles_[j]].region.excess(end, end.radius) >= end.radius;
+            if (is_better) best = end, most = room;
+        }
+        return best;
+    }
+
+    // A gap between members may lead a witness into the solid. Testing each step would be slow, so
+    // from time to time such strays go back to where they started, and stay there. Returns whether
+    // there were any.
+    GEO_HD bool recall_strays() {
+        const double clearance = geo::multiply(scaled(moved_clearance), scaled(moved_clearance));
+        const Bvh& solid = keep_outs_.solid;
+        bool any = false;
+        ctx_.for_each(stepped_.size, [&](uint32_t k) {
+            const uint32_t i = stepped_[k];
+            const Point p = Vec3d::of(points_[i]).rounded();
+            if ((states_[i] & (pinned | unchecked)) != unchecked) return;
+            states_[i] &= ~unchecked;
+            if (solid.approach(p, {clearance}, just_under(clearance)).triangle == nullptr &&
+                !solid.encloses(p))
+                return;
+            points_[i] =
+                Ball::at(keep_outs_.balls[numbers_[i - sample_count_]].at, points_[i].radius);
+            states_[i] |= pinned, any = true;
+        });
+        if (!ctx_.any(any)) return false;
+        ctx_.on_leader([&] { members_[first_].moved_at = cursor_; }); // so all are looked at again
+        return true;
+    }
+
+    // For one thread. A ball's first contact speaks for it. Returns the ball if it has stepped
+    // aside for the first time.
+    GEO_HD uint32_t review(Contact& c) const {
+        if (c.point < sample_count_) {
+            float least =
+                regions_[c.member].excess(c.ball) + geo::multiply(c.pressure, hand_on_rate);
+            const uint32_t m = hand_on(c.ball, c.member, least);
+            if (m != c.member)
+                c.pressure = 0, c.member = m, states_[c.point] = m | listed | watched;
+            return none;
+        }
+        const uint32_t state = geo::load(states_[c.point]);
+        if (c.idle > 0 || (state & pinned) != 0 || uint32_t(geo::lowest_bit(state)) != c.member)
+            return none;
+        const uint32_t witness = keep_outs_.balls[numbers_[c.point - sample_count_]].witness;
+        if (witness == none || keep_outs_.witnesses[witness].at.tag == WitnessFinder::wide)
+            return none;
+        const Ball to = step_aside(c.ball, keep_outs_.witnesses[witness]);
+        if (to.x == c.ball.x && to.y == c.ball.y && to.z == c.ball.z) return none;
+        points_[c.point] = to;
+        geo::store(states_[c.point], state | stepped | unchecked);
+        return (state & stepped) == 0 ? c.point : none;
+    }
+
+    // Witnesses step aside, samples change their members, and contacts that are idle go.
+    GEO_HD void review_contacts() {
+        for (uint32_t base = 0; base < contacts_.size; base += ctx_.thread_count()) {
+            const uint32_t k = ctx_.assign(geo::lesser(contacts_.size - base, ctx_.thread_count())),
+                           first_step = k != none ? review(contacts_[base + k]) : none;
+            stepped_.push_if(first_step != none, first_step);
+        }
+        ctx_.sync();
+        uint32_t kept = 0;
+        ctx_.for_each_together(contacts_.size, [&](uint32_t k, bool live) {
+            Contact c = live ? contacts_[k] : Contact{};
+            const bool stays = live && c.idle < idle_steps;
+            if (stays) c.ball = points_[c.point];
+            if (live && !stays) // a ball's other contacts may go at the same time
+                geo::atomic_and(states_[c.point],
+                                c.point < sample_count_ ? ~listed : ~(1U << c.member));
+            ctx_.sync(); // the contacts are packed in place, behind the reads
+            const Sums<uint32_t> ranks = ctx_.rank(stays);
+            if (stays) contacts_[kept + ranks.before] = c;
+            kept += ranks.total;
+        });
+        contacts_.size = kept;
+    }
+
+    // For one thread: asks plane f of member m to pass that far beyond p.
+    GEO_HD void press(uint32_t m, uint32_t f, Ball p, float beyond) const {
+        using geo::multiply;
+        const Region& region = regions_[m];
+        const Ball centre = members_[m].centre;
+        const float scale = geo::divide(64.0F, scaled(1)), height = region.height(f, p),
+                    limit = scaled(longest_move);
+        const auto in_plane = [&](float offset, float normal) {
+            return int32_t(multiply(offset - multiply(normal, height), scale));
+        };
+        const int32_t place[3] = {in_plane(p.x - centre.x, region.x[f]),
+                                  in_plane(p.y - centre.y, region.y[f]),
+                                  in_plane(p.z - centre.z, region.z[f])};
+        const auto move = int32_t(
+            multiply(geo::lesser(geo::greater(height + beyond, -limit), limit), scale * 64));
+        PlaneSums& sum = sums_[m * region_planes + f];
+        ctx_.add(weights_[m * region_planes + f], 1U);
+        ctx_.add(sum.moves, uint64_t(move));
+        GEO_UNROLL
+        for (uint32_t k = 0; k < 3; ++k) {
+            ctx_.add(sum.places[k], uint64_t(place[k]));
+            ctx_.add(sum.squares[k], uint64_t(wide_product(place[k], place[k])));
+            ctx_.add(sum.products[k],
+                     uint64_t(wide_product(place[(k + 1) % 3], place[(k + 2) % 3])));
+            ctx_.add(sum.moments[k], uint64_t(wide_product(move, place[k])));
+        }
+    }
+
+    // For one thread. Returns how wrong the contact is. A ball does not push the box, which could
+    // not tilt to make room. Under full pressure it pushes the second nearest plane as well.
+    GEO_HD float pull_or_push(Contact& c) const {
+        const Region& region = regions_[c.member];
+        const bool is_sample = c.point < sample_count_,
+                   is_ceiling = !is_sample && c.ball.radius < scaled(1.1 * ceiling_radius);
+        const float top = region.excess(c.ball), error = is_sample ? top : c.ball.radius - top,
+                    margin = scaled(is_ceiling ? ceiling_aim : contact_margin),
+                    aim = margin + c.pressure;
+        c.pressure = geo::lesser(
+            geo::greater(c.pressure + geo::multiply(pressure_rate, error + margin), 0.0F),
+            scaled(most_pressure));
+        c.idle = error + aim > 0 ? 0 : c.idle + 1;
+        if (c.idle > 0) return 0;
+        uint32_t planes =
+            is_sample ? region.planes_under(c.ball, -aim) : 1U << region.highest_plane(c.ball);
+        if (!is_sample && error > 0 && c.pressure == scaled(most_pressure)) {
+            const uint32_t second = region.highest_plane(c.ball, geo::lowest_bit(planes));
+            planes |= uint32_t(region.height(second, c.ball) > top - scaled(useful_room)) << second;
+        }
+        for (; planes != 0; planes &= planes - 1) {
+            const uint32_t f = geo::lowest_bit(planes);
+            press(
+                c.member, f, c.ball,
+                is_sample ? aim + (f < box_planes ? scaled(idle_room) : 0) : -aim - c.ball.radius);
+        }
+        return error;
+    }
+
+    // For one thread. The tilt is damped, or contacts that lie close together would spin the plane.
+    GEO_HD void move_plane(uint32_t m, uint32_t f, uint32_t weight, const PlaneSums& sum) const {
+        const double share = 1.0 / weight, move = geo::multiply(double(int64_t(sum.moves)), share),
+                     damping = 64 * 64 * tilt_damping, cell = scaled(1) / 64.0;
+        const auto mean = [&](const uint64_t* s) {
+            return Vec3d{double(int64_t(s[0])), double(int64_t(s[1])), double(int64_t(s[2]))} *
+                   share;
+        };
+        const Vec3d place = mean(sum.places), square = mean(sum.squares),
+                    product = mean(sum.products);
+        const Vec3d tilt = solve(Vec3d{square.x + damping, product.z, product.y} - place * place.x,
+                                 Vec3d{product.z, square.y + damping, product.x} - place * place.y,
+                                 Vec3d{product.y, product.x, square.z + damping} - place * place.z,
+                                 mean(sum.moments) - place * move);
+        Region& region = regions_[m];
+        const Vec3d pivot = Vec3d::of(members_[m].centre) + place * cell;
+        const double height = region.height(f, pivot) - geo::multiply(move, cell / 64);
+        if (f >= box_planes) region.turn(f, (region.normal(f) - tilt * (1.0 / 64)).unit());
+        region.level[f] = float(region.normal(f).dot(pivot) - height);
+        geo::store(members_[m].moved_at, cursor_); // all that write it write the same
+    }
+
+    // Returns whether a contact was wrong. If none was, nothing moves.
+    GEO_HD bool step() {
+        bool is_wrong = false;
+        ctx_.for_each(contacts_.size, [&](uint32_t k) {
+            const float error = pull_or_push(contacts_[k]);
+            if (error > slack_) wrong_ += int64_t(error), is_wrong = true;
+        });
+        is_wrong = ctx_.any(is_wrong);
+        ctx_.for_each(weights_.size, [&](uint32_t k) {
+            if (weights_[k] == 0) return;
+            if (is_wrong) move_plane(k / region_planes, k % region_planes, weights_[k], sums_[k]);
+            weights_[k] = 0, sums_[k] = {};
+        });
+        return is_wrong;
+    }
+
+    Context& ctx_;
+    const Trial& trial_;
+    const KeepOuts& keep_outs_;
+    Span<const Draft> drafts_;
+    uint32_t first_; // of the members that stay
+    float slack_;
+    uint32_t turn_ = 0;
+    int cursor_ = 0; // the slices that have been looked at
+    Run gaps_{};     // the samples that the trial has added
+    uint32_t sample_count_ = 0;
+    int64_t wrong_ = 0; // the errors that this thread has seen since the last look at the progress
+    List<Region, Context> regions_;     // by member
+    List<Member, Context> members_;     // likewise
+    List<uint32_t, Context> weights_;   // by member and plane: the number of its contacts
+    List<uint32_t, Context> obstacles_; // other regions nearby, which no witness may step into
+    List<Contact, Context> contacts_;
+    List<PlaneSums, Context> sums_;   // by member and plane
+    List<Ball, Context> points_;      // the samples, and then the balls
+    List<uint32_t, Context> states_;  // by point
+    List<uint32_t, Context> numbers_; // by ball: its number among all
+    List<uint32_t, Context> stepped_; // the points that have stepped aside
+    List<uint32_t, Context> watched_; // those that have been wrong, or nearly
+};
+
+// One thread per region.
+struct BoxRegions {
+    Span<const Draft> drafts;
+    Span<const uint32_t> chosen;
+    Span<GridTriangle> boxed;
+
+    GEO_HD void operator()(uint32_t i) const {
+        boxed[i] = boxed_item(drafts[chosen[i]].region.box(), chosen[i]);
+    }
+};
+
+// One block per region. Its neighbours are ranked by their distance from some of its samples. With
+// none within a few thresholds, no hull could reach across, and it is the only member.
+struct PlanTrials {
+    static constexpr uint32_t draws = 64;
+    Span<const Draft> drafts;
+    Span<const uint32_t> subjects;
+    Bvh index;
+    float threshold;
+    Span<Trial> trials;
+
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t i) const {
+        const Draft& own = drafts[subjects[i]];
+        const Box box = own.region.box();
+        const Vec3i extent = box.high - box.low;
+        const List<Ball, Context> drawn(ctx, InShared{}, own.samples.size > 0 ? draws : 0);
+        ctx.for_each(drawn.size, [&](uint32_t k) {
+            drawn[k] = own.samples[uint32_t(uint64_t(own.samples.size) * k / draws)];
+        });
+        List<uint64_t, Context> others(ctx, InShared{}, 0, 128); // distances and regions
+        for_each_near(
+            ctx, index, grown(box, extent[longest_axis(extent)] / 2.0 + 2 * threshold),
+            [&](uint32_t h, bool live) {
+                float least = drawn.size > 0 ? FLT_MAX : 0, sum = 0;
+                live = live && h != subjects[i] && drafts[h].samples.data != nullptr;
+                for (uint32_t k = 0; k < drawn.size && live; ++k) {
+                    const float excess = geo::greater(drafts[h].region.excess(drawn[k]), 0.0F);
+                    least = geo::lesser(least, excess), sum += excess;
+                }
+                others.push_if(live, geo::pack(live ? uint32_t(least + sum / (4 * draws)) : 0, h));
+            });
+        warp_sort(ctx, others.span());
+        const uint32_t count = ctx.failed ? 0 : geo::lesser(others.size, trial_members - 1);
+        int64_t loss = 0;
+        bool is_near = false;
+        ctx.for_each(count > 0 ? drawn.size : 0, [&](uint32_t k) {
+            float least = FLT_MAX;
+            for (uint32_t m = 0; m < count; ++m)
+                least = geo::lesser(
+                    least, drafts[geo::low_half(others[m])].region.excess(drawn[k], least));
+            loss += int64_t(geo::greater(least, 0.0F)),
+                is_near = is_near || least < 2.5F * threshold;
+        });
+        loss = ctx.sum(loss), is_near = ctx.any(is_near) || drawn.size == 0;
+        ctx.on_leader([&] {
+            trials[i].members[0] = subjects[i];
+            trials[i].count = is_near ? count + 1 : 1, trials[i].loss = uint32_t(loss / draws);
+            for (uint32_t m = 0; m < count; ++m)
+                trials[i].members[m + 1] = geo::low_half(others[m]);
+        });
+    }
+};
+
+struct Outcome {
+    Draft members[most_members];
+    Span<Point> moved_balls;
+};
+
+// One block per trial. If it succeeds, it sets a bit for each member that has changed.
+struct RunTrials {
+    Span<const Trial> trials;
+    Span<const Piece> pieces;
+    Span<const uint32_t> hull_of; // by piece
+    Span<const Draft> drafts;
+    Bvh index;
+    KeepOuts keep_outs;
+    Span<Outcome> outcomes;
+    Span<uint32_t> changes;
+
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t i) const {
+        Relaxation<Context> relaxation(ctx, trials[i], drafts, index, keep_outs);
+        for (uint32_t looks = 0, spares = trials[i].drops == 0 ? spare_members : 0;;) {
+            if (relaxation.run()) {
+                if (looks == gap_looks || !relaxation.sample_gaps(pieces, hull_of, looks++)) break;
+            } else if (spares-- == 0 || !relaxation.add_member()) {
+                return;
+            }
+        }
+        const uint32_t changed = relaxation.write_members(outcomes[i].members);
+        const Span<Point> moves = relaxation.moved_balls();
+        if (ctx.leads() && !ctx.failed) changes[i] = changed, outcomes[i].moved_balls = moves;
+    }
+};
+
+// One block per trial, and one more that moves the balls in order, since trials may share some.
+struct KeepTrials {
+    Span<const Trial> trials;
+    Span<const uint32_t> changes; // 0 for a trial that is not kept
+    Span<const Outcome> outcomes;
+    Span<Draft> drafts;
+    Span<KeepOut> balls;
+
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t i) const {
+        for (uint32_t t = 0; i == trials.size && t < trials.size; ++t) {
+            const Span<Point> moves = outcomes[t].moved_balls;
+            ctx.for_each(changes[t] != 0 ? moves.size : 0, [&](uint32_t k) {
+                Point& at = balls[moves[k].tag].at;
+                at = {moves[k].x, moves[k].y, moves[k].z, at.tag};
+            });
+            ctx.free(moves);
+        }
+        ctx.for_each(i < trials.size ? most_members : 0, [&](uint32_t m) {
+            Draft unused = outcomes[i].members[m];
+            if ((changes[i] >> m & 1) != 0) geo::swap_values(unused, drafts[trials[i].members[m]]);
+            if (unused.samples.data != nullptr) ctx.heap.free(unused.samples.data);
+        });
+    }
+};
+
+// ---- From regions to hulls ---------------------------------------------------------------------
+//
+// Before: the regions that have changed hold the samples of their own pieces and of those whose
+//         hulls were dropped. These are the loose pieces.
+// After:  they hold all of those pieces, and each has the hull of what it holds.
+//
+// Samples leave gaps, so planes are first moved out until every face is covered. What could still
+// be left is a void inside a piece, and a void has a corner where three regions meet. The hulls are
+// then proved like any others. One that fails is mended by a trial, with samples in the gaps and
+// balls at its faults. If that fails, or after some passes, its region is halved, and so the passes
+// end.
+
+constexpr uint32_t mending_passes = 8;
+constexpr int32_t region_margin = 256; // in cells; derived: more than floats and halving round by
+
+// How far out each plane must go. Threads meet only at a maximum, which ignores their order.
+struct Levels {
+    static constexpr int32_t bias = 1 << 30;
+    Span<uint32_t> biased; // by region and plane
+
+    GEO_HD void raise(uint32_t h, uint32_t f, float level) const {
+        const auto wanted = uint32_t(int32_t(level) + region_margin + bias);
+        uint32_t& known = biased[h * region_planes + f];
+        if (wanted > geo::load(known)) geo::atomic_max(known, wanted);
+    }
+};
+
+// One thread per plane.
+struct RaisePlanes {
+    Levels levels;
+    Span<Draft> drafts;
+
+    GEO_HD void operator()(uint32_t k) const {
+        float& level = drafts[k / region_planes].region.level[k % region_planes];
+        level = geo::greater(level, float(int32_t(levels.biased[k]) - Levels::bias));
+    }
+};
+
+// Some blocks per loose piece.
+struct CoverFaces {
+    static constexpr uint32_t blocks_per_piece = 4;
+    Span<const Piece> loose;
+    Span<const Draft> drafts;
+    Bvh index;
+    float threshold;
+    Levels levels;
+    Span<Span<Point>> gaps; // by block: corners that were in no region, tagged with the nearest
+
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t i) const {
+        const Piece piece = loose[i / blocks_per_piece];
+        List<const Region*, Context> regions(ctx, InShared{}, 0, 64);
+        List<uint32_t, Context> numbers(ctx, InShared{}, 0, 64);
+        for (double reach = threshold; regions.size == 0 && !ctx.failed; reach *= 2) {
+            for_each_near(ctx, index, grown(piece.box, reach), [&](uint32_t h, bool live) {
+                regions.push_if(live, &drafts[h].region), numbers.push_if(live, h);
+            });
+        }
+        List<Point, Context> found(ctx, 0, 64);
+        const Covering covering{{regions.data, regions.size}, threshold / 128};
+        covering.for_each_cell(
+            ctx, piece.solid, i % blocks_per_piece, blocks_per_piece, piece.box,
+            [&](const Quad& q, const Covering::Choice& choice) {
+                const bool is_near = choice.region != none && choice.excess > -region_margin;
+                Point corner = Vec3d::of(choice.corner).rounded();
+                corner.tag = is_near ? numbers[choice.region] : none;
+                found.push_if(is_near && choice.excess > threshold / 100, corner);
+                if (!is_near) return;
+                const Region& region = *regions[choice.region];
+                for (const Ball p : {Ball::at(q.a), Ball::at(q.b), Ball::at(q.c), Ball::at(q.d)}) {
+                    for (uint32_t near = region.planes_under(p, -region_margin); near != 0;
+                         near &= near - 1)
+                        levels.raise(corner.tag, geo::lowest_bit(near),
+                                     region.along(geo::lowest_bit(near), p));
+                }
+            });
+        found.release_to(gaps[i]);
+    }
+};
+
+// A stretch of the line in which two planes meet.
+struct Stretch {
+    Vec3d origin, direction;
+    double from, to;
+
+    // Where plane f of a meets plane g of b, within both regions.
+    GEO_HD static Stretch shared(const Region& a, uint32_t f, const Region& b, uint32_t g) {
+        const Vec3d along = a.normal(f).cross(b.normal(g));
+        if (along.dot(along) < 1e-14) return {};
+        const Stretch line{solve(a.normal(f), b.normal(g), along, {a.level[f], b.level[g], 0}),
+                           along.unit(), -DBL_MAX, DBL_MAX};
+        return line.within(a, 1).within(b, 1);
+    }
+    GEO_HD bool exists() const { return from < to; }
+    GEO_HD Vec3d at(double t) const { return origin + direction * t; }
+    GEO_HD Stretch within(const Region& region, double margin) const {
+        Stretch part = *this;
+        for (uint32_t f = 0; f < region_planes && part.exists(); ++f) {
+            const double slope = region.normal(f).dot(direction),
+                         depth = margin - region.height(f, origin);
+            if (slope > 0) part.to = geo::lesser(part.to, depth / slope);
+            if (slope < 0) part.from = geo::greater(part.from, depth / slope);
+            if (slope == 0 && depth < 0) return {};
+        }
+        return part;
+    }
+};
+
+// One thread per pair of regions, and plane of each. Where their common edge leaves a third region
+// it must be in a fourth, or outside the pieces. If not, it emits that corner, and both planes go
+// out.
+struct CloseVoids {
+    Span<const uint64_t> pairs;
+    Span<const Draft> drafts;
+    Bvh index, solid;
+    Span<const Piece> loose;
+    float step;
+    Levels levels;
+
+    template <class Test>
+    GEO_HD bool any_other(uint64_t pair, const Box& box, const Test& test) const {
+        return index.any_of([&](uint32_t node) { return index.boxes[node].squared_gap(box) == 0; },
+                            [&](const GridTriangle& boxed) {
+                                const uint32_t h = number_of(boxed);
+                                return h != geo::high_half(pair) && h != geo::low_half(pair) &&
+                                       boxed.box().squared_gap(box) == 0 && test(drafts[h].region);
+                            });
+    }
+    GEO_OUT_OF_LINE bool is_in_void(uint64_t pair, Vec3d exact) const {
+        const Point p = exact.rounded();
+        const auto holds = [&](const Region& region) {
+            uint32_t f = 0;
+            while (f < region_planes && region.height(f, exact) < -0.01) ++f;
+            return f == region_planes;
+        };
+        if (any_other(pair, {p, p}, holds) || !solid.encloses(p)) return false;
+        for (const Piece& piece : loose) {
+            int winding = 0;
+            for (uint32_t f =
+                     piece.box.holds({p, p}) && !piece.solid.is_sheet ? piece.solid.faces.size : 0;
+                 f-- > 0;) {
+                const GridTriangle t = corners_of(piece.solid, f);
+                winding += ray_crossing(p, t.a, t.b, t.c);
+            }
+            if (winding != 0) return true;
+        }
+        return false;
+    }
+    GEO_HD void operator()(uint32_t i, geo::Emitter<Point>& emit) const {
+        const uint64_t pair = pairs[i / region_planes / region_planes];
+        const uint32_t f = i / region_planes % region_planes, g = i % region_planes;
+        const Region &a = drafts[geo::high_half(pair)].region,
+                     &b = drafts[geo::low_half(pair)].region;
+        const Stretch edge = Stretch::shared(a, f, b, g);
+        if (!edge.exists()) return;
+        const Point start = edge.at(edge.from).rounded();
+        any_other(pair, Box{start, start}.with(edge.at(edge.to).rounded()),
+                  [&](const Region& third) {
+                      const Stretch inside = edge.within(third, 0);
+                      for (int k = 0; k < 2 && inside.exists(); ++k) {
+                          const double t = k == 0 ? inside.from - 1 : inside.to + 1;
+                          if (t <= edge.from || t >= edge.to || !is_in_void(pair, edge.at(t)))
+                              continue;
+                          levels.raise(geo::high_half(pair), f, a.level[f] + step);
+                          levels.raise(geo::low_half(pair), g, b.level[g] + step);
+                          Point corner = edge.at(t).rounded();
+                          corner.tag = geo::high_half(pair);
+                          emit(corner);
+                      }
+                      return false;
+                  });
+    }
+};
+
+// The part of a triangle in a region, by Sutherland and Hodgman's clipping. For one thread.
+struct ClippedFace {
+    static constexpr uint32_t most_corners = 3 + region_planes;
+    Vec3d corners[most_corners];
+    uint32_t count = 0;
+
+    GEO_HD void clip(const GridTriangle& t, const Region& region, uint32_t planes) {
+        corners[0] = Vec3d::of(t.a), corners[1] = Vec3d::of(t.b), corners[2] = Vec3d::of(t.c);
+        for (count = 3; planes != 0 && count > 0; planes &= planes - 1) {
+            const uint32_t f = geo::lowest_bit(planes);
+            Vec3d kept[most_corners], before = corners[count - 1];
+            uint32_t size = 0;
+            for (uint32_t k = 0; k < count; before = corners[k++]) {
+                const double from = region.height(f, before), to = region.height(f, corners[k]);
+                if ((from > 0) != (to > 0) && size < most_corners)
+                    kept[size++] = before + (corners[k] - before) * (from / (from - to));
+                if (to <= 0 && size < most_corners) kept[size++] = corners[k];
+            }
+            for (count = 0; count < size; ++count) corners[count] = kept[count];
+        }
+    }
+};
+
+// One block per region. The hull of what it holds has as its vertices those of the clipped faces,
+// and those of the region that are in the solid.
+struct WrapRegions {
+    Span<const uint32_t> chosen;
+    Span<const Draft> drafts;
+    Span<const Piece> loose;
+    Bvh solid;
+    Tolerances tolerances;
+    Span<Settled> hulls; // by region; one that holds nothing gets no hull
+
+    template <class Context>
+    GEO_HD static void add_piece(Context& ctx, const Solid& piece, const Region& region,
+                                 List<Point, Context>& points) {
+        const List<uint32_t, Context> over(ctx, piece.points.size); // by vertex: the planes
+        ctx.for_each_together(over.size, [&](uint32_t v, bool live) {
+            const Point p = piece.points[live ? v : 0];
+            if (live) over[v] = region.planes_under(Ball::at(p), 0);
+            points.push_if(live && over[v] == 0, p);
+        });
+        List<uint32_t, Context> crossing(ctx, 0, 512);
+        ctx.for_each_together(piece.faces.size, [&](uint32_t f, bool live) {
+            const Face face = piece.faces[live ? f : 0];
+            const uint32_t a = over[face.v[0]], b = over[face.v[1]], c = over[face.v[2]];
+            crossing.push_if(live && (a | b | c) != 0 && (a & b & c) == 0, f);
+        });
+        ctx.for_each_together(crossing.size, [&](uint32_t k, bool live) {
+            const Face face = piece.faces[crossing[live ? k : 0]];
+            ClippedFace part;
+            if (live)
+                part.clip(corners_of(piece, crossing[k]), region,
+                          over[face.v[0]] | over[face.v[1]] | over[face.v[2]]);
+            Point* corners = points.append(part.count);
+            for (uint32_t j = 0; j < part.count && !ctx.failed; ++j)
+                corners[j] = part.corners[j].rounded();
+        });
+    }
+    // Each edge comes up twice, once with each of its ends.
+    template <class Context, class IsInside>
+    GEO_HD static void add_vertices(Context& ctx, const Region& region, const IsInside& is_inside,
+                                    List<Point, Context>& points) {
+        ctx.for_each_together(region_planes * region_planes, [&](uint32_t k, bool live) {
+            const Stretch edge =
+                live ? Stretch::shared(region, k / region_planes, region, k % region_planes)
+                     : Stretch{};
+            const Point end = edge.exists() ? edge.at(edge.to).rounded() : Point{};
+            points.push_if(edge.exists() && is_inside(end), end);
+        });
+    }
+    // A hull with too many vertices is enclosed in one with fewer, which must stay in the region.
+    template <class Context>
+    GEO_HD Group fewer_vertices(Context& ctx, const Group& rough, const Region& region) const {
+        for (uint32_t limit = 96; !ctx.failed; limit /= 2) {
+            List<Point, Context> points(ctx, 0, 512);
+            if (!enclose(ctx, rough, limit, points))
+                append_box(ctx, points, box_of(ctx, rough.extremes));
+            const Group outer = rough_hull(ctx, points, goal_for(tolerances, default_max_vertices));
+            const Solid hull = outer.hull;
+            points.size = 0;
+            add_piece(ctx, hull, region, points);
+            add_vertices(
+                ctx, region,
+                [&](Point p) {
+                    uint32_t f = 0;
+                    while (f < hull.faces.size &&
+                           dot(corners_of(hull, f).normal(), p - corners_of(hull, f).a) <= 0)
+                        ++f;
+                    return f == hull.faces.size;
+                },
+                points);
+            free_group(ctx, outer);
+            const Group clipped =
+                rough_hull(ctx, points, goal_for(tolerances, default_max_vertices));
+            if (is_whole(clipped) || limit < 2 * least_max_vertices) return clipped;
+            free_group(ctx, clipped);
+        }
+        return {};
+    }
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t i) const {
+        const Region& region = drafts[chosen[i]].region;
+        List<Point, Context> points(ctx, 0, 4096);
+        List<uint32_t, Context> near(ctx, 0, 64);
+        ctx.for_each_together(loose.size, [&](uint32_t k, bool live) {
+            near.push_if(live && loose[k].box.squared_gap(region.box()) == 0, k);
+        });
+        for (const uint32_t k : near) add_piece(ctx, loose[k].solid, region, points);
+        add_vertices(
+            ctx, region, [&](Point p) { return solid.encloses(p); }, points);
+        Group group{};
+        if (points.size > 0) {
+            group = rough_hull(ctx, points, goal_for(tolerances, default_max_vertices));
+            if (const Group rough = group; !ctx.failed && !is_whole(rough))
+                group = fewer_vertices(ctx, rough, region), free_group(ctx, rough);
+            group = finish_hull(ctx, group, tolerances, {});
+        }
+        if (ctx.failed) return;
+        free_group(ctx, hulls[chosen[i]].group);
+        ctx.on_leader([&] { hulls[chosen[i]].group = group; });
+    }
+};
+
+// One block per hull. It is the proof of the promise, but where that fails it lists the places, as
+// new balls. Witnesses have theirs already.
+struct FindFaults {
+    Span<const uint32_t> chosen;
+    Span<const Settled> hulls;
+    Promise promise;
+    Span<Span<KeepOut>> faults;
+    Span<uint8_t> fails;
+
+    template <class Context>
+    GEO_HD void find_stand_off(Context& ctx, const Solid& hull,
+                               List<KeepOut, Context>& found) const {
+        const auto threshold = double(promise.tolerances.threshold);
+        const auto face = [&](uint32_t f) { return SurfaceCell::of(corners_of(hull, f), f); };
+        subdivide(ctx, {}, hull.faces.size, face, [&](SurfaceCell& cell, bool live) {
+            Sample sample{cell, cell.quad.radius()};
+            const bool settles = sample.settles(ctx.block, live, {promise.solid, true},
+                                                room_left(threshold, threshold / 64),
+                                                room_left(threshold, sample.radius), DBL_MAX);
+            const bool is_fault = sample.excess > 0 && sample.radius < threshold / 4;
+            Point p = cell.quad.centre();
+            p.tag =
+                is_fault ? uint32_t(sqrt(sample.excess) - PlaceKeepOuts::allowed * threshold) : 0;
+            found.push_if(is_fault, KeepOut::of(p));
+            return is_fault || (settles && sample.excess == 0) ? Verdict::settled : Verdict::split;
+        });
+    }
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t i) const {
+        const Solid hull = hulls[chosen[i]].group.hull;
+        const auto threshold = double(promise.tolerances.threshold);
+        List<KeepOut, Context> found(ctx, 0, 16);
+        find_stand_off(ctx, hull, found);
+        const bool is_clear =
+            hull.faces.size == 0 ||
+            promise.leaves_room(ctx, hull, [&](const SurfaceCell& cell, Verdict verdict) {
+                const bool is_fault = verdict == Verdict::stop && !cell.is_node() &&
+                                      cell.quad.radius() < threshold / 4;
+                Point p = cell.quad.centre();
+                p.tag = uint32_t(ceiling_radius * threshold);
+                found.push_if(is_fault, KeepOut::of(p));
+                return verdict != Verdict::stop ? verdict
+                                                : (is_fault ? Verdict::settled : Verdict::split);
+            });
+        if (ctx.leads()) fails[i] = uint8_t(!is_clear || found.size > 0);
+        found.release_to(faults[i]);
+    }
+};
+
+// One block per region. It takes the gaps beside it as new samples.
+struct AddSamples {
+    Span<const uint32_t> chosen;
+    Span<const Point> gaps; // sorted by their tags
+    Span<Draft> drafts;
+
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t i) const {
+        const Run own = run_tagged(gaps.size, chosen[i], [&](uint32_t k) { return gaps[k].tag; });
+        if (own.count == 0) return;
+        const Span<Ball> old = drafts[chosen[i]].samples;
+        List<Ball, Context> samples(ctx, old.size + own.count);
+        ctx.for_each(samples.size, [&](uint32_t k) {
+            samples[k] = k < old.size ? old[k] : Ball::at(gaps[own.first + k - old.size]);
+        });
+        if (ctx.failed) return;
+        ctx.free(old);
+        samples.release_to(drafts[chosen[i]].samples);
+    }
+};
+
+// One block per region. Its box is halved, and the upper half becomes a new region.
+struct SplitRegions {
+    Span<const uint32_t> chosen;
+    uint32_t first_new;
+    Span<Draft> drafts;
+
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t i) const {
+        Draft &lower = drafts[chosen[i]], &upper = drafts[first_new + i];
+        const Box box = lower.region.box();
+        const uint32_t axis = longest_axis(box.high - box.low);
+        const auto middle = float(midpoint(box.low, box.high)[axis]);
+        const Span<Ball> old = lower.samples;
+        List<Ball, Context> below(ctx, 0, old.size), above(ctx, 0, old.size);
+        ctx.for_each_together(old.size, [&](uint32_t k, bool live) {
+            const Ball p = old[live ? k : 0];
+            const bool is_above = lower.region.along(axis + 3, p) > middle;
+            below.push_if(live && !is_above, p), above.push_if(live && is_above, p);
+        });
+        if (ctx.failed) return;
+        ctx.free(old);
+        ctx.on_leader([&] {
+            upper.region = lower.region, upper.has_changed = 1;
+            lower.region.level[axis + 3] = middle + 2 * region_margin;
+            upper.region.level[axis] = 2 * region_margin - middle;
+        });
+        below.release_to(lower.samples), above.release_to(upper.samples);
+    }
+};
+
+// One block per region.
+struct FreeDrafts {
+    Span<const Draft> drafts;
+
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t i) const {
+        ctx.free(drafts[i].samples);
+    }
+};
+
+// One block per group.
+struct FreeGroups {
+    Span<const Settled> groups;
+
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t i) const {
+        free_group(ctx, groups[i].group);
+    }
+};
+
+// The host's part. It keeps track of the regions, and picks the trials.
+template <class Backend>
+class Overlapper {
+public:
+    Overlapper(JobLauncher<Backend>& launcher, Model& model, Decomposition& done,
+               Constraints<Backend>& constraints, geo::Stopwatch<Backend>& stopwatch)
+        : launcher_(launcher),
+          backend_(launcher.backend),
+          model_(model),
+          done_(done),
+          constraints_(constraints),
+          stopwatch_(stopwatch),
+          threshold_(float(model.tolerances.threshold)),
+          leaders_(leaders_of(backend_, groups_of(done, model.tolerances))),
+          drafts_(backend_, leaders_.size(), 0),
+          hulls_(backend_, leaders_.size(), 0),
+          states_(leaders_.size()) {}
+
+    // Leaves the decomposition as it is unless it finds fewer hulls. `is_fixed` may name some that
+    // are to stay.
+    void run(double effort, const Buffer<uint8_t>& is_fixed) {
+        start(is_fixed);
+        drop_regions(effort);
+        stopwatch_.record("drop");
+        Buffer<Witness> first_witnesses = joined(backend_, model_.witnesses, {});
+        const auto has_gained = [&] { return live().size() < leaders_.size(); };
+        for (uint32_t pass = 0; has_gained(); ++pass) {
+            const std::vector<uint32_t> faulty = wrap_and_prove();
+            if (faulty.empty()) break;
+            pass < mending_passes ? mend(faulty) : split(faulty);
+        }
+        stopwatch_.record("mend");
+        launcher_.run(drafts_.size(), FreeDrafts{drafts_});
+        if (has_gained()) return replace_groups();
+        launcher_.run(hulls_.size(), FreeGroups{hulls_});
+        model_.witnesses = std::move(first_witnesses);
+        index_witnesses(backend_, model_);
+        constraints_.follow_witnesses();
+    }
+
+private:
+    enum class Fate { fixed, as_it_was, changed, dropped }; // the pieces of the last two are loose
+    struct State {
+        Fate fate = Fate::as_it_was;
+        uint32_t failures = 0; // of trials to drop it
+    };
+
+    template <class Test>
+    std::vector<uint32_t> those(const Test& test) const {
+        std::vector<uint32_t> chosen;
+        for (uint32_t h = 0; h < states_.size(); ++h) {
+            if (test(states_[h])) chosen.push_back(h);
+        }
+        return chosen;
+    }
+    std::vector<uint32_t> live() const {
+        return those([](const State& s) { return s.fate != Fate::dropped; });
+    }
+    LargeBvh index_regions(const Buffer<Draft>& drafts, const Buffer<uint32_t>& chosen) {
+        Buffer<GridTriangle> boxed(backend_, chosen.size());
+        backend_.for_each(chosen.size(), BoxRegions{drafts, chosen, boxed});
+        return {backend_, boxed, false};
+    }
+    void make_room() {
+        const size_t added = states_.size() - drafts_.size();
+        if (added == 0) return;
+        drafts_.append(backend_, Buffer<Draft>(backend_, added, 0));
+        hulls_.append(backend_, Buffer<Settled>(backend_, added, 0));
+    }
+
+    void start(const Buffer<uint8_t>& is_fixed) {
+        const std::vector<uint32_t> leaders = download(backend_, leaders_);
+        std::vector<uint32_t> hulls = download(backend_, done_.leader);
+        for (uint32_t& h : hulls)
+            h = h == none ? none : hull_of({leaders.data(), leaders_.size()}, h);
+        hull_of_ = upload(backend_, hulls);
+        launcher_.run(leaders_.size(), StartRegions{groups_of(done_, model_.tolerances), leaders_,
+                                                    constraints_.sites, is_fixed,
+                                                    constraints_.keep_outs(), drafts_});
+        uint32_t h = 0;
+        for (const Draft& draft : download(backend_, drafts_))
+            states_[h++].fate = draft.samples.data == nullptr ? Fate::fixed : Fate::as_it_was;
+    }
+
+    // The subjects of the trials that were not kept.
+    struct Unkept {
+        std::vector<uint32_t> failed, put_off; // the latter gave way to another
+    };
+    // pick(trials) may leave some out, and orders the rest by their right of way.
+    template <class Pick>
+    Unkept run_trials(const std::vector<uint32_t>& subjects, const Pick& pick) {
+        LargeBvh index = index_regions(drafts_, upload(backend_, live()));
+        Buffer<Trial> batch(backend_, subjects.size(), 0);
+        launcher_.run(batch.size(), PlanTrials{drafts_, upload(backend_, subjects), index.view(),
+                                               threshold_, batch});
+        std::vector<Trial> trials = download(backend_, batch);
+        pick(trials);
+        batch = upload(backend_, trials);
+        Buffer<Outcome> outcomes(backend_, trials.size(), 0);
+        Buffer<uint32_t> found(backend_, trials.size(), 0);
+        launcher_.run(batch.size(), RunTrials{batch, done_.pieces, hull_of_, drafts_, index.view(),
+                                              constraints_.keep_outs(), outcomes, found});
+        std::vector<uint32_t> changes = download(backend_, found);
+        Unkept unkept = choose_trials(trials, changes);
+        make_room();
+        launcher_.run(batch.size() + 1,
+                      KeepTrials{upload(backend_, trials), upload(backend_, changes), outcomes,
+                                 drafts_, constraints_.keep_outs().balls});
+        return unkept;
+    }
+    // Clears the changes of those that are not kept, and numbers the members that were added.
+    Unkept choose_trials(std::vector<Trial>& trials, std::vector<uint32_t>& changes) {
+        Unkept unkept;
+        std::vector<bool> is_taken(states_.size());
+        for (size_t i = 0; i < trials.size(); ++i) {
+            uint32_t* members = trials[i].members;
+            bool clashes = false;
+            for (uint32_t left = changes[i] & ((1U << trials[i].count) - 1); left != 0;
+                 left &= left - 1)
+                clashes = clashes || is_taken[members[geo::lowest_bit(left)]];
+            if (changes[i] == 0 || clashes)
+                (clashes ? unkept.put_off : unkept.failed).push_back(members[0]), changes[i] = 0;
+            for (uint32_t left = changes[i]; left != 0; left &= left - 1) {
+                const uint32_t m = geo::lowest_bit(left);
+                if (m >= trials[i].count)
+                    members[m] = uint32_t(states_.size()), states_.emplace_back(),
+                    is_taken.push_back(true);
+                is_taken[members[m]] = true;
+                states_[members[m]].fate = m < trials[i].drops ? Fate::dropped : Fate::changed;
+            }
+        }
+        return unkept;
+    }
+
+    // Each round tries the quarter of the regions that seem least needed. The effort goes half into
+    // longer trials, and half into more of them.
+    void drop_regions(double effort) {
+        const auto is_untried = [&](const State& s) {
+            return (s.fate == Fate::as_it_was || s.fate == Fate::changed) &&
+                   s.failures < std::sqrt(effort);
+        };
+        const auto pick = [&](std::vector<Trial>& trials) {
+            const auto rank = [&](const Trial& t) {
+                return std::tuple(t.count < 2, states_[t.members[0]].failures, t.loss);
+            };
+            std::stable_sort(trials.begin(), trials.end(),
+                             [&](const Trial& a, const Trial& b) { return rank(a) < rank(b); });
+            for (; !trials.empty() && trials.back().count < 2; trials.pop_back())
+                states_[trials.back().members[0]].failures = none;
+            trials.resize(std::min(trials.size(), 2 + live().size() / 4));
+            for (Trial& trial : trials)
+                trial.drops = 1, trial.patience = uint32_t(usual_patience * std::sqrt(effort)) + 1;
+        };
+        for (std::vector<uint32_t> subjects; !(subjects = those(is_untried)).empty();) {
+            for (const uint32_t h : run_trials(subjects, pick).failed) ++states_[h].failures;
+        }
+    }
+
+    void mend(std::vector<uint32_t> subjects) {
+        while (!subjects.empty()) {
+            const auto [failed, put_off] = run_trials(subjects, [&](std::vector<Trial>& trials) {
+                for (Trial& trial : trials) trial.patience = usual_patience;
+            });
+            split(failed);
+            subjects = put_off;
+        }
+    }
+
+    void split(const std::vector<uint32_t>& chosen) {
+        const uint32_t first_new = drafts_.size();
+        states_.resize(first_new + chosen.size(), {Fate::changed});
+        make_room();
+        launcher_.run(uint32_t(chosen.size()),
+                      SplitRegions{upload(backend_, chosen), first_new, drafts_});
+    }
+
+    Buffer<Piece> loose_pieces() {
+        const std::vector<uint32_t> hulls = download(backend_, hull_of_);
+        std::vector<uint32_t> loose;
+        for (uint32_t i = 0; i < hulls.size(); ++i) {
+            if (hulls[i] != none && states_[hulls[i]].fate >= Fate::changed) loose.push_back(i);
+        }
+        return geo::pick(backend_, done_.pieces, upload(backend_, loose));
+    }
+
+    // Returns the regions with their planes moved out until they hold the pieces. What they did not
+    // hold joins their samples.
+    Buffer<Draft> cover(const Buffer<uint32_t>& changed, const Buffer<Piece>& loose) {
+        Buffer<Draft> wider = joined(backend_, drafts_, {});
+        Buffer<uint32_t> levels(backend_, size_t(drafts_.size()) * region_planes, 0);
+        Buffer<Span<Point>> lists(backend_, size_t(loose.size()) * CoverFaces::blocks_per_piece, 0);
+        LargeBvh index = index_regions(wider, changed);
+        launcher_.run(lists.size(),
+                      CoverFaces{loose, wider, index.view(), threshold_, {levels}, lists});
+        Buffer<Point> gaps = gather(launcher_, lists);
+        for (float step = threshold_ / 64;; step *= 2) {
+            backend_.for_each(levels.size(), RaisePlanes{{levels}, wider});
+            index = index_regions(wider, changed);
+            const Buffer<uint64_t> pairs = geo::collect<uint64_t>(
+                backend_, changed.size(), FindNeighbours{index.view(), 0, 0});
+            const Buffer<Point> corners = geo::collect<Point>(
+                backend_, pairs.size() * region_planes * region_planes,
+                CloseVoids{pairs, wider, index.view(), model_.solid.view(), loose, step, {levels}});
+            if (corners.size() == 0) break;
+            gaps.append(backend_, corners);
+        }
+        backend_.sort(gaps, IsBefore{});
+        launcher_.run(changed.size(), AddSamples{changed, gaps, drafts_});
+        return wider;
+    }
+
+    // The hulls of the regions that have changed, and the old hulls of the others.
+    Buffer<Settled> all_hulls() {
+        std::vector<Settled> all = download(backend_, hulls_);
+        const std::vector<Settled> old =
+            download(backend_, geo::pick(backend_, done_.settled, leaders_));
+        for (size_t h = 0; h < old.size(); ++h) {
+            if (states_[h].fate < Fate::changed) all[h] = old[h];
+        }
+        all.erase(std::remove_if(all.begin(), all.end(),
+                                 [](const Settled& s) { return s.group.hull.faces.size == 0; }),
+                  all.end());
+        return upload(backend_, all);
+    }
+
+    // The pieces go, since a hull no longer stands for whole ones.
+    void replace_groups() {
+        Buffer<Settled> hulls = all_hulls();
+        std::vector<uint32_t> replaced =
+            those([](const State& s) { return s.fate >= Fate::changed; });
+        replaced.erase(std::lower_bound(replaced.begin(), replaced.end(), leaders_.size()),
+                       replaced.end());
+        launcher_.run(
+            uint32_t(replaced.size()),
+            FreeGroups{geo::pick(backend_, done_.settled,
+                                 geo::pick(backend_, leaders_, upload(backend_, replaced)))});
+        launcher_.run(done_.pieces.size(), FreeSolids{done_.pieces});
+        const uint32_t count = hulls.size();
+        done_ = {{backend_, count, 0},
+                 std::move(hulls),
+                 geo::indices(backend_, count),
+                 geo::indices(backend_, count)};
+    }
+
+    // Returns the regions whose hulls break the promise.
+    std::vector<uint32_t> wrap_and_prove() {
+        const Buffer<uint32_t> changed =
+            upload(backend_, those([](const State& s) { return s.fate == Fate::changed; }));
+        const Buffer<Piece> loose = loose_pieces();
+        const Buffer<Draft> wider = cover(changed, loose);
+        launcher_.run(changed.size(), WrapRegions{changed, wider, loose, model_.solid.view(),
+                                                  model_.tolerances, hulls_});
+        Decomposition next;
+        next.settled = all_hulls();
+        constraints_.lead_witnesses();
+        move_witnesses(launcher_, model_, groups_of(next, model_.tolerances),
+                       geo::indices(backend_, next.settled.size()));
+        constraints_.follow_witnesses();
+        Buffer<Span<KeepOut>> faults(backend_, changed.size(), 0);
+        Buffer<uint8_t> fails(backend_, changed.size(), 0);
+        launcher_.run(changed.size(),
+                      FindFaults{changed, hulls_, promise_of(model_, true), faults, fails});
+        constraints_.add(gather(launcher_, faults));
+        return download(backend_, geo::pick(backend_, changed, backend_.select_flagged(fails)));
+    }
+
+    JobLauncher<Backend>& launcher_;
+    Backend& backend_;
+    Model& model_;
+    Decomposition& done_;
+    Constraints<Backend>& constraints_;
+    geo::Stopwatch<Backend>& stopwatch_;
+    float threshold_;
+    Buffer<uint32_t> leaders_; // of the groups at the start
+    Buffer<uint32_t> hull_of_; // by piece: its group among those, or none
+    Buffer<Draft> drafts_;
+    Buffer<Settled> hulls_; // of the regions that have changed
+    std::vector<State> states_;
+};
+
+// ---- Fewer vertices ----------------------------------------------------------------------------
+//
+//            w             A simulator pays for every vertex. An edge uv can give way to one vertex
+//          /   \           w that is above all the facets around it, and the hull only grows
+//       u +-----+ v        (Sander et al. 2000). The w that adds the least volume is the solution
+//       of
+//        /       \         a linear program. Each round collapses the cheapest edges that share no
+//        end.
+//
+// A new vertex must stay behind a fence: the hull's tangents, each moved out as far as the balls
+// allow, and the mesh's box, so that an object rests on its base as before.
+
+constexpr uint32_t wanted_vertices =
+    28; // measured: some hulls need more, and the mean stays under 32
+
+struct Collapse {
+    Point at;
+    uint32_t cost; // the bits of a float, or none
+    uint32_t u, v;
+    uint32_t is_chosen = 0;
+
+    GEO_HD uint64_t rank() const { return geo::pack(cost, u << 16 | v); }
+};
+
+// For one thread. It tries the points where three of the facets around the edge meet.
+struct EdgeCollapser {
+    static constexpr uint32_t most_facets = 32, most_tried = 12;
+    Solid hull;
+    Span<const FacetPlane> planes, fence;
+    double lift; // over each facet, so that rounding leaves the vertex above it
+
+    GEO_HD static double height(const FacetPlane& plane, Vec3d p) {
+        return geo::multiply(Vec3d::of(plane.normal).dot(p), 0x1p-30) - plane.level;
+    }
+    GEO_HD bool is_behind_fence(Vec3d p) const {
+        uint32_t k = 0;
+        while (k < fence.size && height(fence[k], p) <= 0) ++k;
+        return k == fence.size;
+    }
+    GEO_OUT_OF_LINE Collapse collapse(uint32_t u, uint32_t v) const {
+        FacetPlane star[most_facets];
+        uint32_t count = 0, distinct = 0; // those come first that differ from all before them
+        Vec3d slope{};                    // of six times the added volume
+        for (uint32_t f = 0; f < hull.faces.size; ++f) {
+            const Face face = hull.faces[f];
+            if (face.v[0] != u && face.v[1] != u && face.v[2] != u && face.v[0] != v &&
+                face.v[1] != v && face.v[2] != v)
+                continue;
+            if (count == most_facets) return {{}, none, u, v};
+            star[count++] = planes[f];
+            slope = slope + Vec3d::of(corners_of(hull, f).normal());
+            uint32_t k = 0;
+            while (k < distinct && cosine(star[k].normal, planes[f].normal) < 1 - 1e-7) ++k;
+            if (k == distinct && distinct < most_tried)
+                geo::swap_values(star[distinct++], star[count - 1]);
+        }
+        const auto normal = [&](uint32_t k) { return Vec3d::of(star[k].normal) * 0x1p-30; };
+        Vec3d best{};
+        double least = DBL_MAX;
+        const auto consider = [&](Vec3d w) {
+            uint32_t k = 0;
+            if (!(slope.dot(w) < least)) return;
+            while (k < count && height(star[k], w) >= 0.75 * lift) ++k;
+            if (k == count && is_behind_fence(w)) best = w, least = slope.dot(w);
+        };
+        for (uint32_t c = 2; c < distinct; ++c) {
+            for (uint32_t b = 1; b < c; ++b) {
+                for (uint32_t a = 0; a < b; ++a)
+                    consider(
+                        solve(normal(a), normal(b), normal(c),
+                              {star[a].level + lift, star[b].level + lift, star[c].level + lift}));
+            }
+        }
+        if (least == DBL_MAX) return {{}, none, u, v};
+        const double added = geo::greater(
+            slope.dot(best - Vec3d::of(midpoint(hull.points[u], hull.points[v]))), 0.0);
+        return {best.rounded(), geo::bit_cast<uint32_t>(float(added * 0x1p-32)), u, v};
+    }
+};
+
+// One block per hull. The result is proved like any other, and if that fails the fence comes
+// nearer.
+struct ReduceHulls {
+    Groups groups; // their hulls are written
+    Span<const uint32_t> leaders;
+    Span<const Primitive> primitives; // by hull, or empty
+    KeepOuts keep_outs;
+    Promise promise;
+    Box bounds;
+    uint32_t wanted;
+
+    template <class Context>
+    GEO_HD void build_fence(Context& ctx, const Solid& hull, double share,
+                            List<FacetPlane, Context>& fence) const {
+        const List<FacetPlane, Context> tangents(ctx, InShared{},
+                                                 lattice_directions + hull.faces.size);
+        const List<uint32_t, Context> room(ctx, InShared{}, tangents.size);
+        find_tangents(ctx, hull, tangents.span());
+        ctx.for_each(room.size, [&](uint32_t f) {
+            room[f] = f < box_planes ? uint32_t(keep_outs.threshold) : none;
+        });
+        keep_outs.for_each_in(ctx, box_of(ctx, hull.points), [&](uint32_t i, bool live) {
+            const KeepOut ball = keep_outs.balls[i];
+            if (!live || ball.radius == 0) return;
+            const Separation best = Separation::of(tangents, ball.at);
+            const int32_t free = best.height - int32_t(keep_outs.least_radius(ball));
+            if (best.height > 0 && free < keep_outs.threshold)
+                geo::atomic_min(room[best.plane], uint32_t(geo::greater(free, 0)));
+        });
+        const auto rounding = int32_t(32 * promise.tolerances.quantum);
+        ctx.for_each_together(tangents.size, [&](uint32_t f, bool live) {
+            FacetPlane plane = tangents[live ? f : 0];
+            int32_t free = live && room[f] != none ? int32_t(room[f] * share) : 0;
+            if (f < box_planes)
+                free = geo::lesser(
+                    free,
+                    geo::greater((f < 3 ? -bounds.low[f] : bounds.high[f - 3]) - plane.level, 0));
+            plane.level += geo::greater(free, rounding);
+            fence.push_if(live && room[f] != none, plane);
+        });
+    }
+
+    // Lists the vertices that a round leaves, and says whether they are fewer. Down to the wanted
+    // number any collapse will do, and below it one that adds almost nothing.
+    template <class Context>
+    GEO_HD bool collapse_edges(Context& ctx, const Group& group, Span<const FacetPlane> fence,
+                               List<Point, Context>& points) const {
+        const Solid hull = group.hull;
+        const List<FacetPlane, Context> planes(ctx, InShared{}, hull.faces.size);
+        const List<uint64_t, Context> cheapest(ctx, InShared{}, hull.points.size); // by vertex
+        List<Collapse, Context> edges(ctx, InShared{}, 0, 3 * hull.faces.size / 2);
+        if (ctx.failed) return false;
+        ctx.for_each(planes.size,
+                     [&](uint32_t f) { planes[f] = FacetPlane::of(corners_of(hull, f)); });
+        ctx.for_each(cheapest.size, [&](uint32_t v) { cheapest[v] = UINT64_MAX; });
+        ctx.for_each_together(3 * hull.faces.size, [&](uint32_t e, bool live) {
+            const Face face = hull.faces[live ? e / 3 : 0];
+            const uint32_t u = face.v[e % 3], v = face.v[(e + 1) % 3];
+            edges.push_if(live && u < v, {{}, none, u, v});
+        });
+        const EdgeCollapser collapser{hull, planes, fence,
+                                      1.25 * double(promise.tolerances.quantum) + 8};
+        const double near =
+            room_left(double(keep_outs.threshold), double(keep_outs.threshold) / 10);
+        ctx.for_each(edges.size, [&](uint32_t e) {
+            Collapse& edge = edges[e] = collapser.collapse(edges[e].u, edges[e].v);
+            if (edge.cost != none &&
+                promise.solid.approach(edge.at, {near}, just_under(near)).triangle == nullptr &&
+                !promise.solid.encloses(edge.at))
+                edge.cost = none;
+            geo::atomic_min(cheapest[edge.u], edge.rank());
+            geo::atomic_min(cheapest[edge.v], edge.rank());
+        });
+        const auto is_matched = [&](const Collapse& c) {
+            return c.cost != none && cheapest[c.u] == c.rank() && cheapest[c.v] == c.rank();
+        };
+        const uint32_t size = hull.points.size,
+                       quota = geo::lesser(size - geo::lesser(size, wanted), size / 4);
+        const uint32_t negligible =
+            geo::bit_cast<uint32_t>(float(double(group.hull_volume) / 2000));
+        ctx.for_each(edges.size, [&](uint32_t e) {
+            uint32_t before = 0;
+            for (uint32_t k = 0; k < edges.size && is_matched(edges[e]); ++k)
+                before += uint32_t(edges[k].rank() < edges[e].rank() && is_matched(edges[k]));
+            edges[e].is_chosen =
+                uint32_t(is_matched(edges[e]) && (before < quota || edges[e].cost < negligible));
+        });
+        ctx.for_each_together(edges.size, [&](uint32_t e, bool live) {
+            const Collapse edge = edges[live ? e : 0];
+            if (live && edge.is_chosen != 0) cheapest[edge.u] = cheapest[edge.v] = 0;
+            points.push_if(live && edge.is_chosen != 0, edge.at);
+        });
+        ctx.for_each_together(size, [&](uint32_t v, bool live) {
+            points.push_if(live && cheapest[v] != 0, hull.points[live ? v : 0]);
+        });
+        return points.size < size && points.size >= 4 && !ctx.failed;
+    }
+
+    // Returns no hull if no edge could be collapsed.
+    template <class Context>
+    GEO_HD Group reduced(Context& ctx, const Group& whole, double share) const {
+        List<FacetPlane, Context> fence(ctx, InShared{}, 0,
+                                        lattice_directions + whole.hull.faces.size);
+        build_fence(ctx, whole.hull, share, fence);
+        for (Group group{};;) {
+            const Group& last = group.hull.faces.size > 0 ? group : whole;
+            List<Point, Context> points(ctx, InShared{}, 0, last.hull.points.size);
+            if (last.hull.points.size <= least_max_vertices ||
+                !collapse_edges(ctx, last, fence, points))
+                return group;
+            const Group next =
+                rough_hull(ctx, points, goal_for(promise.tolerances, max_primitive_vertices));
+            free_group(ctx, group);
+            group = next;
+        }
+    }
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t h) const {
+        const Group whole = groups.group(leaders[h]);
+        const uint32_t size = whole.hull.points.size;
+        if (size <= least_max_vertices || size > max_primitive_vertices ||
+            (primitives.size > 0 && primitives[h].shape != Shape::hull))
+            return;
+        for (double share = 1; share > 0.2; share /= 2) {
+            const Group group = reduced(ctx, whole, share);
+            if (group.hull.faces.size == 0) return;
+            const bool is_kept = promise.is_kept_by(ctx, group.hull) && !ctx.failed;
+            free_group(ctx, is_kept ? whole : group);
+            if (is_kept) return ctx.on_leader([&] { groups.group(leaders[h]) = group; });
+        }
+    }
+};
+
+// ---- Primitives --------------------------------------------------------------------------------
+//
+// A hull gives way to the smallest box, sphere, capsule or cylinder around it that keeps the
+// promise. The proof is made on a polytope around the primitive, which also goes out as its mesh.
+//
+// The search starts from the smallest box that lies on a facet and along one of its edges, which is
+// exact for a part that is a box or a cylinder. A random search then shifts and turns each shape.
+
+// A primitive in cells.
+struct Pose {
+    Shape shape;
+    Vec3d centre, x, z; // its own axes, of length 1; the third is z across x
+    Vec3d half;         // as Primitive::half_size
+
+    GEO_HD Vec3d y() const { return z.cross(x); }
+    // With a little against the shapes that are slower to collide, so that a ball is a sphere.
+    GEO_HD double cost() const {
+        using geo::multiply;
+        const double disc = multiply(M_PI * half.x, half.x),
+                     ball = multiply(disc * half.x, 4.0 / 3), rod = multiply(disc, 2 * half.z);
+        if (shape == Shape::box) return 8 * half.x * half.y * half.z;
+        return shape == Shape::sphere ? ball : (shape == Shape::capsule ? ball + rod : rod) * 1.04;
+    }
+    // How far it reaches from its centre, along a direction of length 1.
+    GEO_HD double reach(Vec3d way) const {
+        const double along = fabs(z.dot(way));
+        if (shape == Shape::box) return half.dot({fabs(x.dot(way)), fabs(y().dot(way)), along});
+        const double across =
+            shape == Shape::cylinder ? sqrt(geo::greater(1 - geo::multiply(along, along), 0.0)) : 1;
+        return half.dot({across, 0, along});
+    }
+    // The smallest around the points that has its axes, or for a round shape its axis or its
+    // centre.
+    GEO_OUT_OF_LINE Pose around(Span<const Point> points) const {
+        const Vec3d side = y();
+        const auto local = [&](Point p) {
+            const Vec3d s = Vec3d::of(p) - centre;
+            return Vec3d{x.dot(s), side.dot(s), z.dot(s)};
+        };
+        double squared = 0; // the radius
+        for (uint32_t i = 0; i < points.size && shape != Shape::box; ++i) {
+            const Vec3d p = local(points[i]);
+            squared = geo::greater(squared, p.dot({p.x, p.y, shape == Shape::sphere ? p.z : 0}));
+        }
+        Vec3d low{DBL_MAX, DBL_MAX, DBL_MAX}, high = low * -1;
+        for (const Point point : points) {
+            const Vec3d p = local(point);
+            const double in_cap =
+                shape == Shape::capsule ? sqrt(squared - p.dot({p.x, p.y, 0})) : 0;
+            low = {geo::lesser(low.x, p.x), geo::lesser(low.y, p.y),
+                   geo::lesser(low.z, p.z + in_cap)};
+            high = {geo::greater(high.x, p.x), geo::greater(high.y, p.y),
+                    geo::greater(high.z, p.z - in_cap)};
+        }
+        const Vec3d middle = (low + high) * 0.5, extent = (high - low) * 0.5;
+        const double radius = sqrt(squared);
+        if (shape == Shape::box)
+            return {shape, centre + x * middle.x + side * middle.y + z * middle.z, x, z, extent};
+        if (shape == Shape::sphere) return {shape, centre, x, z, {radius, radius, 0}};
+        return {shape,
+                centre + z * middle.z,
+                x,
+                z,
+                {radius, radius, geo::greater(extent.z, radius / 1000)}};
+    }
+    // At random, by up to that share of a radian and of its width.
+    GEO_HD Pose nudged(uint32_t seed, double share) const {
+        const auto random = [&](uint32_t k) {
+            const auto one = [&](uint32_t j) {
+                return double(int32_t(geo::scramble(9 * seed + 3 * k + j)));
+            };
+            return Vec3d{one(0), one(1), one(2)} * (share * 0x1p-31);
+        };
+        if (shape == Shape::sphere) return {shape, centre + random(0) * half.x, x, z, half};
+        const Vec3d axis = (z + random(1)).unit();
+        return {shape, centre + random(0) * half.x,
+                (x + random(2)).cross(axis).cross(axis).unit() * -1, axis, half};
+    }
+
+    // The vertices of a polytope whose faces touch it. Round shapes have rings, 7.5 degrees apart
+    // along them for a cylinder, and 15 degrees both ways for the others.
+    GEO_HD uint32_t corner_count() const {
+        return shape == Shape::box ? 8 : (shape == Shape::cylinder ? 96 : max_primitive_vertices);
+    }
+    GEO_HD Vec3d corner(uint32_t k) const {
+        constexpr double cosine = 0.99144486137381038, sine = 0.13052619222005157; // of 7.5 degrees
+        const auto turned = [&](uint32_t steps) {
+            Vec3d way{1, 0, 0};
+            for (; steps > 0; --steps)
+                way = Vec3d{way.x, way.y, 0} * cosine + Vec3d{-way.y, way.x, 0} * sine;
+            return way;
+        };
+        Vec3d p{k / 2 % 2 == 0 ? -half.x : half.x, k / 4 == 0 ? -half.y : half.y, half.z};
+        if (shape == Shape::cylinder) {
+            p = turned(k / 2) * (half.x * 1.0021457) + Vec3d{0, 0, half.z};
+        } else if (shape != Shape::box) {
+            const Vec3d latitude = turned(k / 48 * 2 + 1) * (half.x / cosine);
+            p = turned(k % 48 | 1) * (latitude.x / cosine) + Vec3d{0, 0, half.z + latitude.y};
+        }
+        return centre + x * p.x + y() * p.y + z * (k % 2 == 0 ? -p.z : p.z);
+    }
+};
+
+// One block per hull.
+struct FitPrimitives {
+    static constexpr uint32_t search_steps = 24, nudges = 32; // measured
+    Groups groups;                                            // their hulls are written
+    Span<const uint32_t> leaders;
+    Promise promise;
+    Frame frame;
+    Up up;
+    Span<Primitive> primitives;
+
+    // The cheapest of pose(k) around the points. Another must beat the first by more than rounding.
+    template <class Context, class PoseOf>
+    GEO_HD static Pose cheapest(Context& ctx, Span<const Point> points, uint32_t count,
+                                const PoseOf& pose) {
+        return pose(ctx.argmax(count,
+                               [&](uint32_t k) {
+                                   return INT64_MAX -
+                                          geo::bit_cast<int64_t>(pose(k).around(points).cost() *
+                                                                 (k == 0 ? 1 : 1.0001));
+                               }))
+            .around(points);
+    }
+    template <class Context>
+    GEO_HD static Pose first_box(Context& ctx, const Solid& hull) {
+        return cheapest(ctx, hull.points, 1 + 3 * hull.faces.size, [&](uint32_t k) {
+            if (k == 0) return Pose{Shape::box, {}, {1, 0, 0}, {0, 0, 1}, {}};
+            GridTriangle t = corners_of(hull, (k - 1) / 3);
+            for (k %= 3; k > 0; --k) t = {t.b, t.c, t.a};
+            return Pose{
+                Shape::box, {}, Vec3d::of(t.b - t.a).unit(), Vec3d::of(t.normal()).unit(), {}};
+        });
+    }
+    template <class Context>
+    GEO_HD static Pose fitted(Context& ctx, const Group& group, const Pose& box, Shape shape) {
+        const bool has_axis = shape == Shape::capsule || shape == Shape::cylinder;
+        Pose best = cheapest(ctx, group.hull.points, has_axis ? 3 : 1, [&](uint32_t k) {
+            if (shape == Shape::sphere) return Pose{shape, box.centre, {1, 0, 0}, {0, 0, 1}, {}};
+            return Pose{shape,
+                        box.centre,
+                        k == 1 ? box.y() : box.x,
+                        k == 0 ? box.z : (k == 1 ? box.x : box.y()),
+                        {}};
+        });
+        double share = 0.2;
+        for (uint32_t step = 0; step < search_steps; ++step, share *= 0.75) {
+            best = cheapest(ctx, group.hull.points, nudges, [&](uint32_t k) {
+                return k == 0 ? best : best.nudged(step * nudges + k, share);
+            });
+        }
+        return best.around(group.extremes);
+    }
+    // One of several may not reach below the base, or the object would rest askew.
+    GEO_HD bool spoils_base(const Pose& pose) const {
+        const auto is_below = [&](Up axis, Vec3d way) {
+            const double lowest =
+                (pose.centre - Vec3d::of(frame.box.low)).dot(way) - pose.reach(way);
+            return (up == axis || up == Up::unknown) &&
+                   lowest < -ceiling_height * double(promise.tolerances.threshold);
+        };
+        return leaders.size > 1 && (is_below(Up::y, {0, 1, 0}) || is_below(Up::z, {0, 0, 1}));
+    }
+    // Returns no hull unless it keeps the promise.
+    template <class Context>
+    GEO_HD Group polytope_of(Context& ctx, const Pose& pose) const {
+        const auto is_off_grid = [&](uint32_t k) {
+            const Vec3d p = pose.corner(k);
+            return geo::greater(fabs(p.x), geo::greater(fabs(p.y), fabs(p.z))) >
+                   greatest_coordinate;
+        };
+        if (spoils_base(pose) || ctx.any_of(pose.corner_count(), is_off_grid)) return {};
+        List<Point, Context> points(ctx, pose.corner_count());
+        ctx.for_each(points.size, [&](uint32_t k) { points[k] = pose.corner(k).rounded(); });
+        if (ctx.failed) return {};
+        const Group group =
+            rough_hull(ctx, points, goal_for(promise.tolerances, max_hull_vertices));
+        if (promise.is_kept_by(ctx, group.hull)) return group;
+        free_group(ctx, group);
+        return {};
+    }
+    GEO_HD Primitive in_world(const Pose& pose) const {
+        const auto vertex = [](Vec3d v) {
+            return Vertex{v.x + 0.0, v.y + 0.0, v.z + 0.0};
+        }; // no -0
+        return {pose.shape,
+                0,
+                vertex((Vec3d::of(frame.centre) + pose.centre) * frame.cell),
+                {vertex(pose.x), vertex(pose.y()), vertex(pose.z)},
+                vertex(pose.half * frame.cell)};
+    }
+
+    // One of each shape, the cheapest first.
+    template <class Context>
+    GEO_OUT_OF_LINE static void fit_all(Context& ctx, Group group, const Tolerances& tolerances,
+                                        Pose (&poses)[4]) {
+        const Pose box = first_box(ctx, group.hull);
+        const double thinnest = geo::lesser(box.half.x, geo::lesser(box.half.y, box.half.z));
+        if (thinnest < 4.0 * double(tolerances.thickening + tolerances.least_half_side))
+            group.extremes = group.hull.points; // so that what was thickened stays so
+        for (uint32_t k = 0; k < 4; ++k) {
+            poses[k] = fitted(ctx, group, box, Shape(k + 1));
+            for (uint32_t j = k; j > 0 && poses[j].cost() < poses[j - 1].cost(); --j)
+                geo::swap_values(poses[j], poses[j - 1]);
+        }
+    }
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t h) const {
+        const Group whole = groups.group(leaders[h]);
+        Pose poses[4];
+        fit_all(ctx, whole, promise.tolerances, poses);
+        for (const Pose& pose : poses) {
+            const Group group = polytope_of(ctx, pose);
+            if (ctx.failed) return;
+            if (group.hull.faces.size == 0) continue;
+            free_group(ctx, whole);
+            return ctx.on_leader(
+                [&] { groups.group(leaders[h]) = group, primitives[h] = in_world(pose); });
+        }
+    }
+};
+
+// One block per hull. One that is all but a primitive is worth more as that than as a hull saved.
+struct FindPrimitiveHulls {
+    Groups groups;
+    Span<const uint32_t> leaders;
+    Span<uint8_t> is_primitive;
+
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t h) const {
+        const Group group = groups.group(leaders[h]);
+        Pose poses[4];
+        FitPrimitives::fit_all(ctx, group, groups.tolerances, poses);
+        if (ctx.leads())
+            is_primitive[h] =
+                uint8_t(poses[0].cost() < double(group.hull_volume) * (1.15 * 0x1p32 / 6));
+    }
+};
 
 // ---- Measuring the result ----------------------------------------------------------------------
 //
@@ -6094,7 +9052,8 @@ struct MeasureBurial {
     Span<uint32_t> burials;
 
     GEO_HD void operator()(uint32_t i) const {
-        const Witness witness = witnesses[i];
+        Witness witness = witnesses[i];
+        witness.sample = witness.exposed_spot();
         const uint32_t h = hulls.around(moved(witness.sample, witness.normal, hulls.step));
         if (h == none) return;
         int64_t burial = INT32_MAX;
@@ -6237,9 +9196,10 @@ inline Inertia inertia_of(const Moments& moments, const Frame& frame) {
 }
 
 // Finishes the hulls, fills in the result's figures, and returns each hull's greater error.
+// `proved` is the threshold that they were proved for, or 0.
 template <class Backend>
 std::vector<double> measure(JobLauncher<Backend>& launcher, Model& model, const Groups& groups,
-                            const Buffer<uint32_t>& leaders, const Options& options,
+                            const Buffer<uint32_t>& leaders, const Options& options, int64_t proved,
                             Result& result) {
     Backend& backend = launcher.backend;
     const Tolerances& t = model.tolerances;
@@ -6259,7 +9219,7 @@ std::vector<double> measure(JobLauncher<Backend>& launcher, Model& model, const 
     const std::vector<uint32_t> off = download(backend, stand_offs);
     // One witness does for a large cell only while the stand-off is within the threshold.
     double spacing = sample_radius * double(t.threshold);
-    if (*std::max_element(off.begin(), off.end()) > t.threshold) {
+    if (*std::max_element(off.begin(), off.end()) > t.threshold || proved != t.threshold) {
         spacing = std::max(spacing, model.frame.unit / 80);
         find_witnesses(launcher, model, spacing);
     }
@@ -6267,10 +9227,13 @@ std::vector<double> measure(JobLauncher<Backend>& launcher, Model& model, const 
                      MeasureBurial{model.witnesses, faces.as_union(t, 0), burials});
     LargeBvh hulls(backend, faces.triangles, false);
 
-    // What lies between samples is within the threshold, unless a limit went first; then it is
-    // added.
+    // What lies between samples is within the threshold, unless a limit went first. Then it is
+    // added, up to the greater threshold that the hulls were proved for, if any.
     const auto scaled = [&](double sampled, double between) {
-        const double length = sampled + (is_limited && sampled > double(t.threshold) ? between : 0);
+        const double sure = double(t.threshold) - (proved == t.threshold ? 0 : between);
+        double length = sampled + (is_limited && sampled > sure ? between : 0);
+        if (sampled <= double(proved) && !t.has_own_limits)
+            length = std::min(length, double(proved));
         return (length + double(t.skin)) / model.frame.unit;
     };
     const std::vector<uint32_t> buried = download(backend, burials);
@@ -6283,7 +9246,7 @@ std::vector<double> measure(JobLauncher<Backend>& launcher, Model& model, const 
         result.burial = std::max(result.burial, burial);
     }
     result.concavity = std::max(result.stand_off, result.burial);
-    result.inertia = inertia_of(integrate(backend, model.solid), model.frame);
+    result.inertia = model.inertia;
     result.added_volume = std::max(
         inertia_of(integrate(backend, hulls), model.frame).volume - result.inertia.volume, 0.0);
     return errors;
@@ -6318,9 +9281,8 @@ struct ListPieces {
 
     GEO_HD void operator()(uint32_t i, geo::Emitter<Export>& emit) const {
         if (pieces[i].solid.faces.size == 0) return;
-        const uint32_t h =
-            geo::partition_point(leaders.size, [&](uint32_t k) { return leaders[k] < leader[i]; });
-        emit({pieces[i].solid, leaders.size > 0 ? h : i, leaders.size > 0 ? concavities[h] : 0});
+        const uint32_t h = leaders.size > 0 ? hull_of(leaders, leader[i]) : i;
+        emit({pieces[i].solid, h, leaders.size > 0 ? concavities[h] : 0});
     }
 };
 
@@ -6390,64 +9352,160 @@ struct FreePieces {
 
 // ---- The pipeline ------------------------------------------------------------------------------
 
+// Takes the model from its bodies to a result, at one threshold or at several.
 template <class Backend>
-Result write_result(JobLauncher<Backend>& launcher, Model& model, const Groups& groups,
-                    const Options& options) {
-    Backend& backend = launcher.backend;
-    const Buffer<uint32_t> leaders = leaders_of(backend, groups);
-    Result result;
-    result.threshold = threshold_for(model.frame, options);
-    result.openings_closed = model.openings_closed;
-    result.openings_kept = model.openings_kept;
-    const Buffer<double> concavities =
-        upload(backend, measure(launcher, model, groups, leaders, options, result));
-    result.hulls = export_solids(launcher, leaders.size(), ListHulls{groups, leaders, concavities},
-                                 model.frame, options.output);
-    if (!options.keep_pieces) return result;
-    result.pieces = export_solids(launcher, groups.pieces.size,
-                                  ListPieces{groups.pieces, groups.leader, leaders, concavities},
-                                  model.frame, options.output);
-    result.solid = {backend, std::move(model.closed_shells), options.output};
-    return result;
-}
+class Pipeline {
+public:
+    Pipeline(JobLauncher<Backend>& launcher, Model& model, const Options& options,
+             geo::Stopwatch<Backend>& stopwatch)
+        : launcher_(launcher),
+          backend_(launcher.backend),
+          model_(model),
+          options_(options),
+          stopwatch_(stopwatch),
+          asked_(threshold_for(model.frame, options)) {}
 
-template <class Backend>
-Result decompose_model(JobLauncher<Backend>& launcher, Model& model, const Options& options,
-                       geo::Stopwatch<Backend>& stopwatch) {
-    const auto show = [&](const Buffer<Piece>& settled, const Buffer<Piece>& open) {
-        if (!options.trace) return;
-        const Buffer<Piece> all = joined(launcher.backend, settled, open);
-        options.trace(export_solids(launcher, all.size(), ListPieces{all, {}, {}, {}}, model.frame,
-                                    geo::Memory::host));
-    };
-    Search<Backend> search(launcher, model, stopwatch);
-    Decomposition done;
-    const auto cut_and_merge = [&](Buffer<Piece> pieces, const Promise& promise) {
-        if (pieces.size() == 0) return;
-        const uint32_t first_new = done.pieces.size();
-        search.run(std::move(pieces), promise, done, show);
-        if (options.merge) merge(launcher, groups_of(done, model.tolerances), promise, first_new);
-        stopwatch.record("merge");
-    };
-    cut_and_merge(search.split_bodies(), promise_of(model, false));
-    Buffer<Piece> loose = settle_ways_out(launcher, model, done);
-    stopwatch.record("settle");
-    cut_and_merge(std::move(loose), promise_of(model, true));
-
-    const Groups groups = groups_of(done, model.tolerances);
-    if (options.max_hulls > 0)
-        meet_hull_limit(launcher, groups, promise_of(model, true), options.max_hulls);
-    stopwatch.record("merge");
-
-    Result result = write_result(launcher, model, groups, options);
-    if constexpr (geo::checked_build) { // finds leaks; otherwise the heap just goes as a whole
-        launcher.run(done.pieces.size(), FreePieces{groups});
-        const bool is_empty = launcher.has_grown() || launcher.is_empty(); // a failed job may leak
-        GEO_ASSERT(is_empty);
+    // Under a limit on hulls it looks for the least threshold that the limit allows. The count goes
+    // about with the inverse of the threshold, though not steadily, so the best result is kept.
+    Result run() {
+        constexpr int most_tries = 9;
+        const double limit = options_.max_hulls,
+                     lowest =
+                         options_.use_all_hulls ? std::max(asked_ / 8, least_threshold) : asked_;
+        std::optional<Result> best;
+        double too_low = 0, enough = HUGE_VAL, threshold = asked_;
+        for (int tries = 0; tries < most_tries; ++tries) {
+            const double count = find_hulls(threshold, tries == 0);
+            (limit > 0 && count > limit ? too_low : enough) = threshold;
+            const bool is_last = limit == 0 || enough <= lowest || enough <= 1.03 * too_low ||
+                                 too_low >= greatest_threshold || tries + 1 == most_tries;
+            if (count <= 1.25 * limit || (is_last && !best)) {
+                Result result = finish(threshold, count > limit && limit > 0);
+                if (!best || result.concavity < best->concavity) best = std::move(result);
+            }
+            free_hulls();
+            if (is_last) break;
+            const double guess = threshold * std::clamp(count / (limit + 0.5), 0.35, 4.0);
+            threshold = too_low > 0 && enough < HUGE_VAL
+                            ? std::sqrt(too_low * enough)
+                            : std::clamp(std::min(guess, 0.9 * enough),
+                                         std::max(lowest, 1.1 * too_low), 2 * greatest_threshold);
+            threshold = std::min(threshold, greatest_threshold);
+        }
+        if (options_.keep_pieces || options_.keep_solid)
+            best->solid = {backend_, std::move(model_.closed_shells), options_.output};
+        return std::move(*best);
     }
-    stopwatch.record("finish");
-    return result;
-}
+
+private:
+    Groups groups() { return groups_of(done_, model_.tolerances); }
+
+    void use_threshold(double threshold) {
+        const int64_t skin = model_.tolerances.skin;
+        model_.tolerances = tolerances_for(model_.frame, threshold, options_);
+        model_.tolerances.skin = skin, model_.tolerances.threshold -= 2 * skin;
+    }
+
+    // Returns their number. Flat faces give way to a limit before the errors do.
+    uint32_t find_hulls(double threshold, bool is_traced) {
+        use_threshold(threshold);
+        find_witnesses(launcher_, model_);
+        stopwatch_.record("sample");
+        if (threshold > asked_)
+            model_.ceilings = {backend_, Buffer<GridTriangle>(backend_, 0), false};
+        const auto show = [&](const Buffer<Piece>& settled, const Buffer<Piece>& open) {
+            if (!options_.trace || !is_traced) return;
+            const Buffer<Piece> all = joined(backend_, settled, open);
+            options_.trace(export_solids(launcher_, all.size(), ListPieces{all, {}, {}, {}},
+                                         model_.frame, geo::Memory::host));
+        };
+        Search<Backend> search(launcher_, model_, stopwatch_);
+        const auto cut_and_merge = [&](Buffer<Piece> pieces, const Promise& promise) {
+            if (pieces.size() == 0) return;
+            const uint32_t first_new = done_.pieces.size();
+            search.run(std::move(pieces), promise, done_, show);
+            if (options_.merge) merge(launcher_, groups(), promise, first_new);
+            stopwatch_.record("merge");
+        };
+        cut_and_merge(search.split_bodies(), promise_of(model_, false));
+        Buffer<Piece> loose = settle_ways_out(launcher_, model_, done_);
+        stopwatch_.record("settle");
+        cut_and_merge(std::move(loose), promise_of(model_, true));
+        if (options_.overlap && options_.merge && !options_.keep_pieces) overlap_hulls();
+        return leaders_of(backend_, groups()).size();
+    }
+
+    void overlap_hulls() {
+        constraints_.emplace(launcher_, model_, groups());
+        const Buffer<uint32_t> leaders = leaders_of(backend_, groups());
+        if (leaders.size() == 1 || options_.effort == 0) return;
+        Buffer<uint8_t> is_fixed(backend_, options_.primitives ? leaders.size() : 0);
+        launcher_.run(is_fixed.size(), FindPrimitiveHulls{groups(), leaders, is_fixed});
+        Overlapper<Backend>(launcher_, model_, done_, *constraints_, stopwatch_)
+            .run(options_.effort, is_fixed);
+    }
+
+    // Returns what each hull stands for, or nothing if primitives were not asked for.
+    Buffer<Primitive> simplify_hulls(const Buffer<uint32_t>& leaders) {
+        const Promise promise = promise_of(model_, true);
+        Buffer<Primitive> primitives(backend_, options_.primitives ? leaders.size() : 0, 0);
+        launcher_.run(primitives.size(), FitPrimitives{groups(), leaders, promise, model_.frame,
+                                                       options_.up, primitives});
+        const uint32_t wanted =
+            std::min(wanted_vertices, options_.max_vertices > 0 ? options_.max_vertices : none);
+        if (constraints_)
+            launcher_.run(leaders.size(),
+                          ReduceHulls{groups(), leaders, primitives, constraints_->keep_outs(),
+                                      promise, model_.frame.box, wanted});
+        stopwatch_.record("simplify");
+        return primitives;
+    }
+
+    // The errors are measured as the threshold that was asked for defines them, or as a lower does.
+    Result finish(double threshold, bool is_forced) {
+        if (is_forced)
+            meet_hull_limit(launcher_, groups(), promise_of(model_, true), options_.max_hulls);
+        stopwatch_.record("merge");
+        const Buffer<uint32_t> leaders = leaders_of(backend_, groups());
+        Result result;
+        result.primitives = {backend_, simplify_hulls(leaders), options_.output};
+        const int64_t proved = is_forced ? 0 : model_.tolerances.threshold;
+        if (threshold > asked_) use_threshold(asked_);
+        result.threshold = asked_;
+        result.openings_closed = model_.openings_closed,
+        result.openings_kept = model_.openings_kept;
+        const Buffer<double> concavities = upload(
+            backend_, measure(launcher_, model_, groups(), leaders, options_, proved, result));
+        result.hulls =
+            export_solids(launcher_, leaders.size(), ListHulls{groups(), leaders, concavities},
+                          model_.frame, options_.output);
+        if (options_.keep_pieces)
+            result.pieces =
+                export_solids(launcher_, done_.pieces.size(),
+                              ListPieces{done_.pieces, done_.leader, leaders, concavities},
+                              model_.frame, options_.output);
+        stopwatch_.record("finish");
+        return result;
+    }
+
+    // After the only try the heap may just go as a whole, unless leaks are looked for.
+    void free_hulls() {
+        if (!geo::checked_build && options_.max_hulls == 0) return;
+        launcher_.run(done_.pieces.size(), FreePieces{groups()});
+        done_ = {}, constraints_.reset();
+        const bool is_empty = !geo::checked_build || launcher_.has_grown() || launcher_.is_empty();
+        GEO_ASSERT(is_empty); // a failed job may leak
+    }
+
+    JobLauncher<Backend>& launcher_;
+    Backend& backend_;
+    Model& model_;
+    const Options& options_;
+    geo::Stopwatch<Backend>& stopwatch_;
+    double asked_; // the threshold
+    Decomposition done_;
+    std::optional<Constraints<Backend>> constraints_; // while hulls may overlap
+};
 
 inline void refuse_bad_call(const Input& input, const Options& options) {
     if (!(options.threshold >= least_threshold && options.threshold <= greatest_threshold)) {
@@ -6460,6 +9518,9 @@ inline void refuse_bad_call(const Input& input, const Options& options) {
     }
     if (!(options.max_slenderness == 0 || options.max_slenderness >= 20))
         throw geo::Error("the limit of slenderness must be at least 20");
+    if (!(options.effort >= 0 && options.effort <= greatest_effort))
+        throw geo::Error(geo::join("the effort must be from 0 to ", greatest_effort));
+    if (!(options.min_radius >= 0)) throw geo::Error("the least radius must not be negative");
     if (input.triangle_count == 0) throw geo::Error("the mesh has no triangles");
     geo::refuse_bad_array(input.vertices, input.vertex_count, max_vertices, "vertices");
     geo::refuse_bad_array(input.triangles, input.triangle_count, max_triangles, "triangles");
@@ -6476,7 +9537,7 @@ Result decompose_on(Backend& backend, const Input& input, const Options& options
     stopwatch.record_transfer();
     Model model{};
     model.frame = frame_of(backend, vertices, triangles);
-    model.tolerances = tolerances_for(model.frame, options);
+    model.tolerances = tolerances_for(model.frame, threshold_for(model.frame, options), options);
     const size_t count = triangles.size();
     Soup soup = make_soup(backend, model.frame, vertices, std::move(triangles));
     vertices = {};
@@ -6489,11 +9550,12 @@ Result decompose_on(Backend& backend, const Input& input, const Options& options
         OpeningJudge<Backend>(launcher, soup, model.tolerances, options).run();
     model.openings_closed = openings.closed;
     model.openings_kept = openings.kept;
-    make_bodies(backend, model, std::move(soup), openings, options.keep_pieces);
+    make_bodies(backend, model, std::move(soup), openings,
+                options.keep_pieces || options.keep_solid);
+    model.inertia = inertia_of(integrate(backend, model.solid), model.frame);
+    if (options.min_radius > 0) add_filler(backend, model, options.min_radius);
     stopwatch.record("prepare");
-    find_witnesses(launcher, model);
-    stopwatch.record("sample");
-    Result result = decompose_model(launcher, model, options, stopwatch);
+    Result result = Pipeline<Backend>(launcher, model, options, stopwatch).run();
     result.statistics = stopwatch.finish();
     return result;
 }
@@ -6530,6 +9592,11 @@ int cuacd_device(const struct cuacd_context* context);
 /* The cause of this thread's last failure. */
 const char* cuacd_error(void);
 
+/* How the calls that follow fit their hulls. `flags` is a sum of these; it starts as 0, `effort` as
+ * 1 and `min_radius` as 0. The manual's options of the same names say what they do. */
+enum { cuacd_no_overlap = 1, cuacd_primitives = 2, cuacd_use_all_hulls = 4 };
+int cuacd_set_fit(struct cuacd_context* context, uint32_t flags, double effort, double min_radius);
+
 /* Vertices are triples x, y, z, and triangles are triples of vertex numbers. The usual threshold is
  * 0.05, and a limit of 0 sets none. Sets counts[0], [1] and [2] to the numbers of hulls, of their
  * vertices and of their triangles. */
@@ -6540,12 +9607,18 @@ int cuacd_decompose(struct cuacd_context* context, const double* vertices, size_
  * the vertices, and the triangles, which count from their hull's first vertex. Any may be null. */
 int cuacd_fetch(struct cuacd_context* context, uint32_t* sizes, double* vertices,
                 uint32_t* triangles);
+/* Copies out what each hull stands for: 0 for itself, or 1 to 4 for a box, sphere, capsule or
+ * cylinder, and 15 numbers: the centre, the shape's own x, y and z axes, and its half size. That of
+ * a round shape is its radius twice, and half its length along z without caps. Either may be null.
+ */
+int cuacd_fetch_primitives(struct cuacd_context* context, uint32_t* shapes, double* numbers);
 // End of declarations
 }
 #pragma GCC visibility pop
 
 struct cuacd_context : geo::CContext<cuacd::Result> {
     using CContext::CContext;
+    cuacd::Options fit;
 };
 
 cuacd_context* cuacd_open(int device, void* stream) {
@@ -6559,6 +9632,17 @@ int cuacd_device(const cuacd_context* context) {
 }
 const char* cuacd_error() { return geo::c_error.c_str(); }
 
+int cuacd_set_fit(cuacd_context* context, uint32_t flags, double effort, double min_radius) {
+    return geo::c_call([&] {
+        cuacd::Options& fit = geo::required(context, "context").fit;
+        if (flags >= 2 * cuacd_use_all_hulls) throw geo::Error(geo::join("unknown flags: ", flags));
+        fit.overlap = (flags & cuacd_no_overlap) == 0;
+        fit.primitives = (flags & cuacd_primitives) != 0;
+        fit.use_all_hulls = (flags & cuacd_use_all_hulls) != 0;
+        fit.effort = effort, fit.min_radius = min_radius;
+    });
+}
+
 int cuacd_decompose(cuacd_context* context, const double* vertices, size_t vertex_count,
                     const uint32_t* triangles, size_t triangle_count, double threshold,
                     uint32_t max_hulls, uint32_t max_vertices, size_t* counts) {
@@ -6566,7 +9650,8 @@ int cuacd_decompose(cuacd_context* context, const double* vertices, size_t verte
     return geo::c_call([&] {
         geo::required(context, "context").last.reset();
         geo::required(counts, "counts");
-        Options options{threshold};
+        Options options = context->fit;
+        options.threshold = threshold;
         options.max_hulls = max_hulls;
         options.max_vertices = max_vertices;
         options.output = geo::Memory::device;
@@ -6591,6 +9676,22 @@ int cuacd_fetch(cuacd_context* context, uint32_t* sizes, double* vertices, uint3
                       hulls.vertices.size() * sizeof(cuacd::Vertex));
         context->copy(triangles, hulls.triangles.data(),
                       hulls.triangles.size() * sizeof(cuacd::Triangle));
+    });
+}
+
+int cuacd_fetch_primitives(cuacd_context* context, uint32_t* shapes, double* numbers) {
+    return geo::c_call([&] {
+        const cuacd::Result& result = geo::required(context, "context").result();
+        std::vector<cuacd::Primitive> primitives = context->on_host(result.primitives);
+        primitives.resize(result.hulls.parts.size());
+        std::vector<cuacd::Shape> kinds;
+        std::vector<cuacd::Vertex> rows;
+        for (const cuacd::Primitive& p : primitives) {
+            kinds.push_back(p.shape);
+            rows.insert(rows.end(), {p.centre, p.axes[0], p.axes[1], p.axes[2], p.half_size});
+        }
+        context->copy(shapes, kinds.data(), kinds.size() * sizeof(uint32_t));
+        context->copy(numbers, rows.data(), rows.size() * sizeof(cuacd::Vertex));
     });
 }
 #endif
@@ -6892,17 +9993,15 @@ public:
     const std::vector<Tree>& hulls() const { return hulls_; }
     // Whether one hull holds the whole ball.
     bool holds(Vertex p, double radius = 0) const {
-        return boxes_.any_box_near(p, 0, [&](size_t h) {
-            return hulls_[h].box_reaches(p, 0) &&
-                   std::all_of(planes_[h].begin(), planes_[h].end(), [&](const auto& plane) {
-                       return inner(plane.first, p) + radius <= plane.second;
-                   });
-        });
+        return boxes_.any_box_near(p, 0, [&](size_t h) { return is_in(h, p, radius); });
     }
-    bool reaches(Vertex p, double distance) const {
-        return holds(p) || boxes_.any_box_near(p, distance, [&](size_t h) {
-            return hulls_[h].reaches(p, distance);
-        });
+    // Whether a hull that passes the test is within the distance of p.
+    template <class Test>
+    bool any_reaches(Vertex p, double distance, const Test& test) const {
+        return boxes_.any_box_near(p, 0, [&](size_t h) { return is_in(h, p, 0) && test(h); }) ||
+               boxes_.any_box_near(p, distance, [&](size_t h) {
+                   return hulls_[h].reaches(p, distance) && test(h);
+               });
     }
     // Whether a point within the distance of p is outside, by an octree whose last cubes have 1/64
     // of that as their half side.
@@ -6925,6 +10024,12 @@ public:
     }
 
 private:
+    bool is_in(size_t h, Vertex p, double radius) const {
+        return hulls_[h].box_reaches(p, 0) &&
+               std::all_of(planes_[h].begin(), planes_[h].end(), [&](const auto& plane) {
+                   return inner(plane.first, p) + radius <= plane.second;
+               });
+    }
     static Tree boxes_of(const std::vector<Tree>& hulls) {
         Soup diagonals;
         for (const Tree& hull : hulls) diagonals.push_back({hull.low(), hull.high(), hull.high()});
@@ -6936,9 +10041,93 @@ private:
     std::vector<std::vector<std::pair<Vertex, double>>> planes_; // by hull: normals and levels
 };
 
+inline Vertex in_own_axes(const Primitive& shape, Vertex way) {
+    return {inner(way, shape.axes[0]), inner(way, shape.axes[1]), inner(way, shape.axes[2])};
+}
+
+inline double distance_to(const Primitive& shape, Vertex point) {
+    const Vertex offset = in_own_axes(shape, point - shape.centre), half = shape.half_size;
+    const Vertex p = highest(offset, offset * -1), beyond = highest(p - half, {});
+    if (shape.shape == Shape::box) return norm(beyond);
+    if (shape.shape == Shape::cylinder)
+        return std::hypot(std::max(std::hypot(p.x, p.y) - half.x, 0.0), beyond.z);
+    return std::max(norm({p.x, p.y, beyond.z}) - half.x, 0.0);
+}
+
+// Along a direction of length 1.
+inline Vertex farthest_in(const Primitive& shape, Vertex way) {
+    const Vertex own = in_own_axes(shape, way), half = shape.half_size;
+    Vertex p{std::copysign(half.x, own.x), std::copysign(half.y, own.y),
+             std::copysign(half.z, own.z)};
+    const Vertex round = shape.shape == Shape::cylinder ? Vertex{own.x, own.y, 0} : own;
+    if (shape.shape != Shape::box)
+        p = Vertex{0, 0, p.z} + round * (half.x / (norm(round) + 1e-300));
+    return shape.centre + shape.axes[0] * p.x + shape.axes[1] * p.y + shape.axes[2] * p.z;
+}
+
+// Places to which a ball can be brought from outside: the nodes of a grid that a flood reaches.
+class Outside {
+public:
+    const double radius;
+
+    Outside(const Tree& mesh, const Tree& caps, double radius)
+        : radius(radius),
+          step_(std::max(radius / 4, 0.02)),
+          border_(int(radius / step_) + 2),
+          side_(int(2 / step_) + 2 * border_ + 1),
+          marks_(size_t(side_) * side_ * side_, unseen) {
+        for (std::vector<Node> waiting{{0, 0, 0}}; !waiting.empty();) {
+            const Node node = waiting.back();
+            waiting.pop_back();
+            if (!is_in_grid(node) || marks_[number_of(node)] != unseen) continue;
+            const bool fits =
+                !mesh.reaches(point_of(node), radius) && !caps.reaches(point_of(node), radius);
+            marks_[number_of(node)] = fits ? reached : blocked;
+            for (int k = 0; k < 6 && fits; ++k)
+                waiting.push_back(node), waiting.back()[k / 2] += k % 2 * 2 - 1;
+        }
+    }
+
+    // Whether test(place) holds for one that is within the distance of p, or a step more.
+    template <class Test>
+    bool any_near(Vertex p, double distance, const Test& test) const {
+        const int span = int(distance / step_) + 2, side = 2 * span + 1;
+        const auto near = [&](double x, int k) {
+            return int(std::lround(x / step_)) + border_ + k % side - span;
+        };
+        for (int k = 0; k < side * side * side; ++k) {
+            const Node node{near(p.x, k), near(p.y, k / side), near(p.z, k / side / side)};
+            if (is_in_grid(node) && marks_[number_of(node)] == reached &&
+                norm(point_of(node) - p) <= distance + step_ && test(point_of(node)))
+                return true;
+        }
+        return false;
+    }
+
+private:
+    using Node = std::array<int, 3>;
+    enum Mark : uint8_t { unseen, blocked, reached };
+
+    bool is_in_grid(Node node) const {
+        return std::all_of(node.begin(), node.end(), [&](int k) { return k >= 0 && k < side_; });
+    }
+    size_t number_of(Node node) const {
+        return (size_t(node[2]) * side_ + node[1]) * side_ + node[0];
+    }
+    Vertex point_of(Node node) const {
+        return Vertex{double(node[0] - border_), double(node[1] - border_),
+                      double(node[2] - border_)} *
+               step_;
+    }
+
+    double step_;
+    int border_, side_;
+    std::vector<Mark> marks_;
+};
+
 class Checker {
 public:
-    // All arrays are in host memory, and the result was made with Options::keep_pieces.
+    // All arrays are in host memory, and the result was made with Options::keep_solid.
     Checker(const Input& input, const Options& options, const Result& result)
         : options_(options),
           result_(result),
@@ -6949,6 +10138,7 @@ public:
           threshold_(options.tolerance > 0
                          ? std::min(options.tolerance * frame_.second, greatest_threshold)
                          : options.threshold),
+          primitives_(checked_primitives()),
           is_limited_(options.max_hulls > 0 || options.max_vertices > 0 ||
                       options.max_slenderness > 0) {}
 
@@ -6956,6 +10146,8 @@ public:
         const std::vector<Triangle> triangles = welded(mesh_.soup());
         check_reading(
             is_closed({nullptr, 3 * triangles.size(), triangles.data(), triangles.size()}));
+        if (options_.min_radius > 0)
+            outside_.emplace(mesh_, solid_, std::min(options_.min_radius * frame_.second, 1e3));
         check_coverage();
         // Under a limit, the errors must be within what the result admits.
         const auto allowed = [&](double reported) {
@@ -6998,12 +10190,45 @@ private:
         std::vector<Tree> hulls;
         for (const Part& part : result_.hulls.parts) {
             check_convex(mesh_of(result_.hulls, part), hulls.size());
-            require(part.vertex_count <=
-                        (options_.max_vertices > 0 ? options_.max_vertices : default_max_vertices),
-                    "limit: hull ", hulls.size(), " has too many vertices");
+            const uint32_t usual =
+                options_.primitives ? max_primitive_vertices : default_max_vertices;
+            require(
+                part.vertex_count <= (options_.max_vertices > 0 ? options_.max_vertices : usual),
+                "limit: hull ", hulls.size(), " has too many vertices");
             hulls.emplace_back(scaled_soup(mesh_of(result_.hulls, part)));
         }
         return hulls;
+    }
+
+    bool is_primitive(size_t h) const {
+        return h < result_.primitives.size() && result_.primitives[h].shape != Shape::hull;
+    }
+    // A primitive lies within its hull, so the errors of the hulls bound those of the primitives.
+    std::vector<std::optional<Primitive>> checked_primitives() const {
+        std::vector<std::optional<Primitive>> scaled(hulls_.hulls().size());
+        for (size_t h = 0; h < scaled.size(); ++h) {
+            if (!is_primitive(h)) continue;
+            Primitive& own = scaled[h].emplace(result_.primitives[h]);
+            own.centre = (own.centre - frame_.first) * frame_.second,
+            own.half_size = own.half_size * frame_.second;
+            require(norm(outer(own.axes[0], own.axes[1]) - own.axes[2]) +
+                            norm(outer(own.axes[1], own.axes[2]) - own.axes[0]) +
+                            std::abs(norm(own.axes[2]) - 1) <
+                        1e-9,
+                    "primitive: the axes of hull ", h, " are not a rotation");
+            for (const Facet& f : hulls_.hulls()[h].soup()) {
+                const Vertex normal = area_vector(f) * (1 / norm(area_vector(f)));
+                require(inner(farthest_in(own, normal) - f[0], normal) < 1e-4,
+                        "primitive: that of hull ", h, " sticks out of it");
+            }
+        }
+        return scaled;
+    }
+    // By the primitives, where there are any.
+    bool is_covered(Vertex p, double distance) const {
+        return hulls_.any_reaches(p, distance, [&](size_t h) {
+            return !primitives_[h] || distance_to(*primitives_[h], p) <= distance;
+        });
     }
 
     std::string place(Vertex p) const {
@@ -7046,29 +10271,35 @@ private:
     }
 
     void check_coverage() {
-        const auto is_covered = [&](Vertex p, Vertex = {}) { return hulls_.reaches(p, coverage); };
+        const auto passes = [&](Vertex p, Vertex = {}) { return is_covered(p, coverage); };
         for (size_t i = 0; i < mesh_.soup().size(); ++i) {
             const Facet& f = mesh_.soup()[i];
-            require(
-                is_covered(f[0]) && is_covered(f[1]) && is_covered(f[2]) && is_covered(centroid(f)),
-                "coverage: triangle ", i, " is in no hull");
+            require(passes(f[0]) && passes(f[1]) && passes(f[2]) && passes(centroid(f)),
+                    "coverage: triangle ", i, " is in no hull");
         }
-        require_of_samples(mesh_.soup(), 20000, is_covered,
+        require_of_samples(mesh_.soup(), 20000, passes,
                            "coverage: part of a triangle is in no hull");
         require_of_samples(
             solid_.soup(), 20000,
             [&](Vertex p, Vertex normal) {
                 const Vertex below = p - normal * std::pow(random(), 3);
-                return hulls_.reaches(below, 1e-4) || !is_in_solid(below);
+                return is_covered(below, 1e-4) || !is_in_solid(below);
             },
             "coverage: part of the inside is in no hull");
     }
 
+    // Whether a ball from outside holds all that is within the distance of p.
+    bool is_swept(Vertex p, double distance) const {
+        return !outside_ || outside_->any_near(
+                                p, std::max(outside_->radius - distance, 0.0), [&](Vertex centre) {
+                                    return !is_near_surface(centre, norm(centre - p) + distance);
+                                });
+    }
     void check_stand_off(double limit) {
         for (size_t h = 0; h < hulls_.hulls().size(); ++h) {
             const Soup& hull = hulls_.hulls()[h].soup();
             const auto is_near = [&](Vertex p) {
-                return is_near_surface(p, limit) || is_in_solid(p);
+                return is_near_surface(p, limit) || is_in_solid(p) || !is_swept(p, limit);
             };
             const auto passes = [&](Vertex p, Vertex) {
                 const Vertex corner = hull[size_t(random() * double(hull.size()))][0];
@@ -7083,8 +10314,10 @@ private:
 
     // Whether a ball of that radius can touch p from that side.
     bool is_exposed(Vertex p, Vertex normal, double radius) const {
-        return !is_near_surface(p + normal * radius, radius * (1 - 1e-6)) &&
-               !is_in_solid(p + normal * radius);
+        if (outside_) radius = std::max(radius, outside_->radius);
+        const Vertex centre = p + normal * radius;
+        return !is_near_surface(centre, radius * (1 - 1e-6)) && !is_in_solid(centre) &&
+               (!outside_ || outside_->any_near(centre, 0, [](Vertex) { return true; }));
     }
     void check_burial(double limit) {
         const auto passes = [&](Vertex p, Vertex normal) {
@@ -7125,6 +10358,8 @@ private:
     Tree mesh_, solid_;
     Union hulls_;
     double threshold_;
+    std::vector<std::optional<Primitive>> primitives_; // by hull, scaled
+    std::optional<Outside> outside_;                   // with a least radius
     bool is_limited_;
     std::mt19937_64 engine_;
 };

@@ -20,6 +20,7 @@
 //   cuacd: the checker
 //   cuacd: decompositions
 //   cuacd: real assets
+//   cuacd: fewer hulls
 //   Failures
 
 #define GCDT_NO_MAIN
@@ -2105,7 +2106,7 @@ const Group cuacd_checker_tests([] {
         const auto of_one_hull = [&](const Mesh& mesh) {
             cuacd::Result result = decomposed_on_cpu(mesh, 1);
             cuacd::Options one;
-            one.max_hulls = 1;
+            one.max_hulls = 1, one.overlap = false;
             result.hulls = cuacd::decompose(cpu_context(), mesh.input(), one).hulls;
             result.concavity = result.stand_off = result.burial = 0;
             return verdict(mesh, result);
@@ -2140,14 +2141,17 @@ const Group cuacd_checker_tests([] {
 template <class Backend>
 cuacd::Result decomposed(Backend& backend, const Mesh& mesh, cuacd::Options options = {},
                          size_t heap_bytes = 0) {
-    options.keep_pieces = true;
+    options.keep_solid = true;
+    if (is_sanitized) options.effort = std::min(options.effort, 0.05); // which reaches all the code
     cuacd::Result result = acd::decompose_on(backend, mesh.input(), options, heap_bytes);
     cuacd::check(mesh.input(), options, result);
+    EXPECT(result.concavity <= result.threshold || options.max_hulls + options.max_vertices > 0);
+    if (backend.name() == geo::Cpu::name()) return result;
     const cuacd::Result reference = cuacd::decompose(cpu_context(), mesh.input(), options);
     EXPECT(same_bytes(result.hulls.vertices, reference.hulls.vertices));
     EXPECT(same_bytes(result.hulls.triangles, reference.hulls.triangles));
     EXPECT(same_bytes(result.hulls.parts, reference.hulls.parts));
-    EXPECT(result.concavity <= result.threshold || options.max_hulls + options.max_vertices > 0);
+    EXPECT(same_bytes(result.primitives, reference.primitives));
     return result;
 }
 
@@ -2174,7 +2178,7 @@ const Group decomposition_tests([] {
     add_on_every_back_end("cuacd: the merge joins two halves at no cost", [](auto& backend) {
         const Mesh halves = shapes::together(shapes::box({0, 0, 0}, {1, 1, 1}),
                                              shapes::box({1.000001, 0, 0}, {2, 1, 1}));
-        const cuacd::Result merged = decomposed(backend, halves);
+        const cuacd::Result merged = decomposed(backend, halves, {0.05, true, true});
         EXPECT(merged.hulls.parts.size() == 1);
         EXPECT(merged.pieces.parts.size() == 2);
         EXPECT(merged.concavity < 0.003);
@@ -2198,8 +2202,11 @@ const Group decomposition_tests([] {
             EXPECT(decomposed(mesh, {0.1}).hulls.parts.size() == 1);
     });
     add("cuacd: more seeded solids", [] {
-        for (uint32_t seed = 0; seed < 16; ++seed)
-            EXPECT(decomposed(random_blocks(seed, 3 + seed / 8)).hulls.parts.size() > 2);
+        cuacd::Options options;
+        for (uint32_t seed = 0; seed < 16; ++seed) {
+            options.effort = seed % 8 == 0 ? 0.1 : 0;
+            EXPECT(decomposed(random_blocks(seed, 3 + seed / 8), options).hulls.parts.size() > 2);
+        }
         EXPECT(decomposed(shapes::torus(32, 16)).hulls.parts.size() <= 16);
     });
     add("cuacd: a plate with a hole is not sliced",
@@ -2401,7 +2408,9 @@ const Group promise_tests([] {
                            {random.unit(), random.unit(), random.unit()}, 360 * random.unit());
                 heap = together(heap, moved(plank, 1, {random.unit(), random.unit(), 0}));
             }
-            const cuacd::Result result = decomposed(heap);
+            cuacd::Options options;
+            options.effort = seed == 0 ? 1 : 0;
+            const cuacd::Result result = decomposed(heap, options);
             EXPECT(result.hulls.parts.size() <= 8);
             EXPECT(result.added_volume < 0.05 * result.inertia.volume);
         }
@@ -2489,7 +2498,7 @@ const Group limit_tests([] {
         for (const uint32_t limit : {20, 4, 2, 1}) {
             options.max_hulls = limit;
             const cuacd::Result result = decomposed(backend, cubes, options);
-            EXPECT(result.hulls.parts.size() == std::min(limit, 9U));
+            EXPECT(result.hulls.parts.size() <= std::min(limit, 9U));
             EXPECT((result.concavity > 0.05) == (limit < 9));
             EXPECT(limit > 1 || is_near(volume_of(result.hulls), 0.2, 0.0002));
         }
@@ -2530,7 +2539,9 @@ const Group limit_tests([] {
         EXPECT(is_in_a_hull(result.hulls, {0.5, 0.5, 0.0005 - 0.0145}));
     });
     add("cuacd limits: no sliver is too small for an engine", [] {
-        cuacd::Result result = decomposed(shapes::tube(0.005, 0.0048, 0.01, 64), {0.01});
+        cuacd::Options options{0.01};
+        options.effort = 0.01;
+        cuacd::Result result = decomposed(shapes::tube(0.005, 0.0048, 0.01, 64), options);
         std::vector<Vertex> as_floats = items_of(result.hulls.vertices);
         for (Vertex& v : as_floats) v = {float(v.x), float(v.y), float(v.z)};
         result.hulls.vertices = as_floats;
@@ -2538,6 +2549,170 @@ const Group limit_tests([] {
             result.hulls.parts = std::vector{part};
             EXPECT(volume_of(result.hulls) >= 1e-14);
         }
+    });
+});
+
+// ---- cuacd: fewer hulls ------------------------------------------------------------------------
+
+using cuacd::Shape;
+
+Mesh bowl(size_t segments) {
+    return swept({{0, 0}, {0.4, 0.08}, {0.7, 0.3}, {0.92, 0.62}, {1, 1}}, segments);
+}
+
+Mesh table() {
+    Mesh mesh = box({0, 0, 0.7}, {1.2, 0.8, 0.74});
+    for (const double x : {0.05, 1.09}) {
+        for (const double y : {0.05, 0.69})
+            mesh = together(mesh, box({x, y, 0}, {x + 0.06, y + 0.06, 0.7}));
+    }
+    return mesh;
+}
+
+size_t count_of(const cuacd::Result& result, Shape shape) {
+    return std::count_if(result.primitives.begin(), result.primitives.end(),
+                         [&](const cuacd::Primitive& p) { return p.shape == shape; });
+}
+
+const Group overlap_tests([] {
+    add_on_every_back_end("cuacd overlap: a hull is dropped", [](auto& backend) {
+        cuacd::Options options{0.25};
+        options.effort = 0.05;
+        const Mesh mesh = bowl(9);
+        const size_t count = decomposed(backend, mesh, options).hulls.parts.size();
+        options.overlap = false;
+        EXPECT(count < decomposed(mesh, options).hulls.parts.size());
+    });
+    add("cuacd overlap: fewer hulls for curved shapes, and never more", [] {
+        if (is_sanitized) throw Skip(); // it takes the whole effort
+        cuacd::Options disjoint{0.08};
+        disjoint.overlap = false;
+        size_t before = 0, after = 0;
+        for (const Mesh& mesh :
+             {bowl(24), globe(24, 0.2), tube(1, 0.8, 0.6, 24), random_blocks(3, 3)}) {
+            const size_t most = decomposed(mesh, disjoint).hulls.parts.size(),
+                         count = decomposed(mesh, {0.08}).hulls.parts.size();
+            EXPECT(count <= most);
+            before += most, after += count;
+        }
+        EXPECT(10 * after <= 9 * before);
+    });
+    add("cuacd overlap: pieces, no merge and no effort leave the hulls disjoint", [] {
+        cuacd::Options disjoint{0.15}, idle{0.15};
+        disjoint.overlap = false, idle.effort = 0;
+        const cuacd::Result plain = decomposed(bowl(12), disjoint);
+        EXPECT(same_bytes(decomposed(bowl(12), {0.15, true, true}).hulls.vertices,
+                          plain.hulls.vertices));
+        EXPECT(decomposed(bowl(12), idle).hulls.parts.size() == plain.hulls.parts.size());
+        disjoint.merge = false;
+        EXPECT(same_bytes(decomposed(bowl(12), {0.15, false}).hulls.vertices,
+                          decomposed(bowl(12), disjoint).hulls.vertices));
+        idle.effort = -1;
+        EXPECT(contains(error_of([&] { decomposed(bowl(12), idle); }), "effort"));
+    });
+    add_on_every_back_end(
+        "cuacd vertices: a dome has few, and stands on its base", [](auto& backend) {
+            const Mesh dome = swept({{0, 0}, {1, 0}, {0.9, 0.4}, {0.55, 0.8}, {0, 1}}, 16);
+            const cuacd::Result result = decomposed(backend, dome, {0.2});
+            EXPECT(result.hulls.parts.size() == 1);
+            EXPECT(result.hulls.vertices.size() <= 32);
+            size_t on_base = 0;
+            for (const Vertex& v : result.hulls.vertices)
+                EXPECT(v.z > -1e-4), on_base += size_t(v.z < 1e-4);
+            EXPECT(on_base >= 5);
+        });
+    add("cuacd limits: N hulls are as tight as the threshold that gives N", [] {
+        if (is_sanitized) throw Skip(); // it takes the whole effort
+        const Mesh mesh = bowl(12);
+        const cuacd::Result by_threshold = decomposed(mesh, {0.15});
+        cuacd::Options options{0.1};
+        options.max_hulls = uint32_t(by_threshold.hulls.parts.size());
+        EXPECT(decomposed(mesh, options).concavity <= 0.15);
+        options.threshold = 0.4, options.use_all_hulls = true;
+        EXPECT(decomposed(mesh, options).concavity <= 0.15);
+    });
+});
+
+const Group primitive_tests([] {
+    cuacd::Options options;
+    options.primitives = true;
+    add("cuacd primitives: a table is five boxes, in any position", [=] {
+        for (const Mesh& mesh : {table(), turned(table(), {1, 2, 3}, 40)}) {
+            const cuacd::Result result = decomposed(mesh, options);
+            EXPECT(result.hulls.parts.size() == 5);
+            EXPECT(count_of(result, Shape::box) == 5);
+            double volume = 0;
+            for (const auto& p : result.primitives)
+                volume += 8 * p.half_size.x * p.half_size.y * p.half_size.z;
+            EXPECT(is_near(volume, 1.2 * 0.8 * 0.04 + 4 * 0.06 * 0.06 * 0.7, 1e-5));
+        }
+    });
+    add_on_every_back_end("cuacd primitives: a rod is a cylinder", [=](auto& backend) {
+        cuacd::Options coarse = options;
+        coarse.threshold = 0.2;
+        const cuacd::Result result =
+            decomposed(backend, turned(cylinder(24), {1, 2, 3}, 40), coarse);
+        EXPECT(count_of(result, Shape::cylinder) == 1);
+        EXPECT(is_near(result.primitives[0].half_size.x, 1, 1e-3));
+        EXPECT(is_near(result.primitives[0].half_size.z, 0.5, 1e-3));
+    });
+    add("cuacd primitives: a ball is a sphere, a pill a capsule, and a wedge a hull", [=] {
+        for (const int level : {2, 3}) {
+            const cuacd::Result ball =
+                decomposed(moved(Icosphere(level).mesh, 2, {5, 6, 7}), options);
+            EXPECT(ball.hulls.parts.size() == 1);
+            EXPECT(count_of(ball, Shape::sphere) == 1);
+            EXPECT(is_near(ball.primitives[0].half_size.x, 2, 0.01));
+            EXPECT(is_near(ball.primitives[0].centre.y, 6, 0.01));
+        }
+        Mesh pill = Icosphere(3).mesh;
+        for (Vertex& v : pill.vertices) v.z += v.z > 0 ? 2 : 0;
+        EXPECT(count_of(decomposed(turned(pill, {1, 2, 3}, 40), options), Shape::capsule) == 1);
+        EXPECT(count_of(decomposed(cylinder(3), options), Shape::hull) == 1);
+    });
+    add("cuacd checker: rejects a primitive that is too small or too large", [=] {
+        const Mesh cube = box({0, 0, 0}, {1, 1, 1});
+        for (const auto& [side, fault] :
+             Pairs<double, std::string>{{0.49, "coverage"}, {0.51, "sticks out"}}) {
+            cuacd::Result result = decomposed(cube, options);
+            std::vector<cuacd::Primitive> primitives = items_of(result.primitives);
+            primitives[0].half_size.y = side;
+            result.primitives = primitives;
+            EXPECT(contains(error_of([&] { cuacd::check(cube.input(), options, result); }), fault));
+        }
+    });
+});
+
+const Group least_radius_tests([] {
+    const Mesh jar = swept({{0, 0}, {0.5, 0}, {0.5, 0.8}, {0.2, 1}}, 8);
+    add_on_every_back_end("cuacd least radius: a jar is solid to a ball that its neck stops",
+                          [=](auto& backend) {
+                              cuacd::Options options{0.3};
+                              options.min_radius = 0.3;
+                              const cuacd::Result result = decomposed(backend, jar, options);
+                              EXPECT(result.hulls.parts.size() == 1);
+                              EXPECT(result.inertia.volume < 0.01); // the mass is still the skin's
+                          });
+    add("cuacd least radius: it stays hollow for a smaller ball, and a cavity is filled", [=] {
+        cuacd::Options options{0.1};
+        options.min_radius = 0.15;
+        const cuacd::Result result = decomposed(jar, options);
+        EXPECT(is_free(result.hulls, {-0.08, -0.08, 0.1}, {0.08, 0.08, 1}));
+        const Mesh hollow =
+            together(box({0, 0, 0}, {3, 3, 3}), inside_out(box({1, 1, 1}, {2, 2, 2})));
+        const cuacd::Result filled = decomposed(hollow, options);
+        EXPECT(filled.hulls.parts.size() == 1);
+        EXPECT(is_near(filled.inertia.volume, 26, 1e-3));
+        options.min_radius = 0.001;
+        EXPECT(contains(error_of([&] { decomposed(hollow, options); }), "at least 0.03"));
+    });
+    add("cuacd checker: rejects a filled space that the ball can reach", [=] {
+        cuacd::Options options{0.1};
+        options.min_radius = 0.3;
+        const cuacd::Result filled = decomposed(jar, options);
+        options.min_radius = 0.1;
+        EXPECT(
+            contains(error_of([&] { cuacd::check(jar.input(), options, filled); }), "stand-off"));
     });
 });
 
@@ -2577,8 +2752,8 @@ const Group allocation_tests([] {
     });
     add_on_every_back_end("cuacd: any allocation may fail", [](auto& backend) {
         if (backend.name() == LockStep::name())
-            throw Skip(); // it allocates as the CPU does, and is slow
-        cuacd::Options options;
+            throw Skip();          // it allocates as the CPU does, and is slow
+        cuacd::Options options{1}; // so that the limit is met at the first try
         options.max_hulls = 1;
         EXPECT(fail_each_allocation(backend, [&] {
                    decomposed(backend, shapes::l_prism(), options, size_t(4) << 20);

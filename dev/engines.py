@@ -109,6 +109,47 @@ def check_one_scene(cuacd: Path, scratch: Path) -> None:
     print("three models load in one scene, one of them far from the origin")
 
 
+def check_primitives(cuacd: Path, scratch: Path) -> None:
+    """Turned shapes are native in both formats, and where the mesh has them."""
+    turn = trimesh.transformations.rotation_matrix(0.7, [1, 2, 3])
+    shapes = {
+        "box": trimesh.creation.box([0.2, 0.4, 0.8]),
+        "sphere": trimesh.creation.icosphere(3, 0.3),
+        "capsule": trimesh.creation.capsule(0.8, 0.2),
+        "cylinder": trimesh.creation.cylinder(0.2, 0.8, sections=48),
+    }
+    for name, mesh in shapes.items():
+        mesh.apply_transform(turn).apply_translation([1, 2, 3])
+        decompose(cuacd, mesh, scratch / name, "--primitives")
+        for kind in ("xml", "urdf"):
+            model = mujoco.MjModel.from_xml_path(f"{scratch / name}.{kind}")
+            data = mujoco.MjData(model)
+            mujoco.mj_forward(model, data)
+            assert model.nmesh == 0, name
+            assert kind == "urdf" or mujoco.mjtGeom(model.geom_type[0]).name.endswith(name.upper())
+            for centre in mesh.triangles_center[::7]:
+                way = mesh.centroid - centre
+                start, hit = centre - way, np.zeros(1, np.int32)
+                reach = mujoco.mj_ray(model, data, start, way, None, True, -1, hit)
+                assert 0.97 < reach < 1.0001, (name, kind, reach)
+    print("a box, a sphere, a capsule and a cylinder are native and in place")
+
+
+def check_level(cuacd: Path, scratch: Path) -> None:
+    """A vase that is set down on its base stays upright."""
+    profile = [[0, 0], [0.2, 0], [0.35, 0.25], [0.3, 0.5], [0.12, 0.7], [0.2, 0.9], [0, 0.9]]
+    decompose(cuacd, trimesh.creation.revolve(profile, sections=48), scratch / "vase")
+    spec = mujoco.MjSpec.from_file(str(scratch / "vase.xml"))
+    spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[5, 5, 1])
+    spec.worldbody.first_body().add_freejoint()
+    model = spec.compile()
+    data = mujoco.MjData(model)
+    mujoco.mj_step(model, data, 2000)
+    tilt = np.degrees(2 * np.hypot(*data.qpos[4:6]))
+    print(f"the vase rests {tilt:.3f} degrees from level, at z = {data.qpos[2]:.5f}")
+    assert tilt < 0.2 and abs(data.qpos[2]) < 0.001
+
+
 def main(cuacd: Path, scratch: Path) -> None:
     square = trimesh.Trimesh([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]], [[0, 1, 2], [0, 2, 3]])
     turn = trimesh.transformations.rotation_matrix(np.pi / 6, [1, 1, 0])
@@ -128,6 +169,8 @@ def main(cuacd: Path, scratch: Path) -> None:
         print(f"{name}: {check_hulls(scratch / name)} hulls, all convex and watertight")
     check_one_scene(cuacd, scratch)
     check_mass(cuacd, scratch)
+    check_primitives(cuacd, scratch)
+    check_level(cuacd, scratch)
     drops = [
         ("bottle", [0.0, 0.0, 1.3], 0.1, (0.095, 0.105)),
         ("room", [0.5, 0.4, 1.4], 0.2, (0.195, 0.205)),

@@ -12,7 +12,9 @@ public:
               return take_control(word, rest) || take_property(word, rest) ||
                      take_file_option(word, rest);
           }) {
-        options_.keep_pieces = command_.check;
+        options_.keep_solid = command_.check;
+        options_.use_all_hulls = !has_threshold_;
+        options_.min_radius *= scale_.value_or(1);
         options_.tolerance *= scale_.value_or(1);
         if (density_ && mass_) throw UsageError("give --density or --mass, not both");
         if (for_physx_gpu_) {
@@ -39,10 +41,15 @@ private:
         "  --split             one file for each hull: a.obj becomes a_hull_0.obj, ...\n"
         "  -t, --threshold T   the greatest error, from 0.001 to 1 (default 0.05)\n"
         "  --tolerance D       the same as a length in the mesh's units\n"
-        "  -c, --max-hulls N   at most N hulls, whatever the error (-1: no limit)\n"
+        "  -c, --max-hulls N   the least error that N hulls reach, down to -t if given (-1: no "
+        "limit)\n"
         "  --max-vertices N    at most N vertices a hull, from 8 up, whatever the error\n"
         "  --physx-gpu         hulls that PhysX keeps on the GPU: 33 vertices, and none too thin\n"
-        "  -nm, --no-merge     do not join hulls after cutting\n"
+        "  --primitives        boxes, spheres, capsules and cylinders where they fit\n"
+        "  --min-radius R      keep free only what a ball of that radius reaches from outside\n"
+        "  --effort E          more time for fewer hulls, from 0 to 100 (default 1)\n"
+        "  --no-overlap        hulls of disjoint pieces, as in the paper: quicker, but more\n"
+        "  -nm, --no-merge     the same, and do not join hulls after cutting\n"
         "  --solid, --shell    close every opening; or take every surface as a skin\n"
         "  --up y|z            where undersides are (default: y for glTF, or else either)\n"
         "  -pm, --remesh off   refuse a mesh that is not closed (default: auto, or on)\n"
@@ -61,8 +68,10 @@ private:
         };
         if (word == "-t" || word == "--threshold") {
             options_.threshold = number(cuacd::least_threshold, cuacd::greatest_threshold);
+            has_threshold_ = true;
         } else if (word == "--tolerance") {
             options_.tolerance = number(1e-100, 1e100);
+            has_threshold_ = true;
         } else if (is_one_of(word, {"-c", "--max-hulls", "--max-convex-hull"})) {
             const int limit = number(-1, INT32_MAX);
             if (limit == 0) throw UsageError(word + " must be 1 or more, or -1 for no limit");
@@ -73,6 +82,14 @@ private:
             for_physx_gpu_ = true;
         } else if (word == "-nm" || word == "--no-merge") {
             options_.merge = false;
+        } else if (word == "--no-overlap") {
+            options_.overlap = false;
+        } else if (word == "--effort") {
+            options_.effort = number(0.0, cuacd::greatest_effort);
+        } else if (word == "--primitives") {
+            options_.primitives = true;
+        } else if (word == "--min-radius") {
+            options_.min_radius = number(1e-100, 1e100);
         } else if (is_one_of(word, {"-pm", "--preprocess-mode", "--remesh"})) {
             const std::string mode = rest.value_of(word);
             if (!is_one_of(mode, {"auto", "on", "off"}))
@@ -218,6 +235,7 @@ private:
         progress.begin("writing");
         const Figures figures = figures_of(mesh, result);
         HullSet hulls = task.hull_set(mesh, result.hulls);
+        hulls.primitives.assign(result.primitives.begin(), result.primitives.end());
         hulls.up = options.up;
         hulls.inertia = weighed(result.inertia);
         Delivery delivery;
@@ -255,6 +273,9 @@ private:
         }
     }
     static Figures figures_of(const Mesh& mesh, const cuacd::Result& result) {
+        const auto is_native = [](const cuacd::Primitive& p) {
+            return p.shape != cuacd::Shape::hull;
+        };
         uint32_t most_vertices = 0;
         for (const cuacd::Part& part : result.hulls.parts)
             most_vertices = std::max(most_vertices, part.vertex_count);
@@ -263,6 +284,9 @@ private:
                 {"openings_closed", join(result.openings_closed)},
                 {"openings_kept", join(result.openings_kept)},
                 {"hulls", join(result.hulls.parts.size())},
+                {"primitives", join(std::count_if(result.primitives.begin(),
+                                                  result.primitives.end(), is_native))},
+                {"vertices", join(result.hulls.vertices.size())},
                 {"most_vertices", join(most_vertices)},
                 {"concavity", join(rounded(result.concavity, 1e5))},
                 {"stand_off", join(rounded(result.stand_off, 1e5))},
@@ -275,7 +299,8 @@ private:
     Batch::Options batch_;
     std::optional<double> scale_, density_, mass_;
     uint32_t jobs_ = 0;
-    bool split_ = false, for_physx_gpu_ = false, has_directory_option_ = false;
+    bool split_ = false, for_physx_gpu_ = false, has_directory_option_ = false,
+         has_threshold_ = false;
     Command command_; // last, since reading it sets the others
 };
 

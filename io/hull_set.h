@@ -14,11 +14,15 @@ struct HullSet {
     bool is_y_up = false;              // by the custom of the input's format; or else z is
     cuacd::Up up = cuacd::Up::unknown; // as the user or the format says
     cuacd::Inertia inertia{};          // its `volume` is a mass here
+    std::vector<cuacd::Primitive> primitives{}; // by hull, or empty
 
     // For a scene, which names a file for each hull:
     std::vector<std::string> files{};
     Vec3 origin{}; // of the coordinates in those files
 
+    cuacd::Shape shape(size_t h) const {
+        return primitives.empty() ? cuacd::Shape::hull : primitives[h].shape;
+    }
     Extent extent() const {
         Extent extent;
         for (const Object& hull : hulls) extent = hull.extent(extent);

@@ -17,20 +17,30 @@ namespace bench::acd {
 struct Setting {
     const char *tool, *peer; // null for cuacd
     double value;            // a threshold, or V-HACD's number of hulls
+    double effort = 1;       // or negative, for no overlap
 };
 
-constexpr Setting settings[] = {
-    {"cuacd", nullptr, 0.03}, {"cuacd", nullptr, 0.04},       {"cuacd", nullptr, 0.05},
-    {"cuacd", nullptr, 0.07}, {"cuacd", nullptr, 0.1},        {"cuacd", nullptr, 0.15},
-    {"CoACD", "coacd", 0.05}, {"the paper's", "cuacd", 0.05}, {"the paper's", "cuacd", 0.07},
-    {"V-HACD", "vhacdx", 64}, {"V-HACD", "vhacdx", 128}};
+constexpr Setting settings[] = {{"cuacd", nullptr, 0.03},
+                                {"cuacd", nullptr, 0.04},
+                                {"cuacd", nullptr, 0.05},
+                                {"cuacd", nullptr, 0.07},
+                                {"cuacd", nullptr, 0.1},
+                                {"cuacd", nullptr, 0.15},
+                                {"CoACD", "coacd", 0.05},
+                                {"the paper's", "cuacd", 0.05},
+                                {"the paper's", "cuacd", 0.07},
+                                {"V-HACD", "vhacdx", 64},
+                                {"V-HACD", "vhacdx", 128},
+                                {"no overlap", nullptr, 0.05, -1},
+                                {"effort 0.1", nullptr, 0.05, 0.1},
+                                {"effort 4", nullptr, 0.05, 4}};
 constexpr size_t default_setting = 2;
 
 struct Subject {
     std::string name;
     fs::path record;
     shapes::Mesh mesh;
-    std::vector<cuacd::Result> own;           // by setting
+    std::map<size_t, cuacd::Result> own;      // by setting
     std::vector<std::optional<Score>> scores; // by setting
 
     fs::path hulls_of(const Setting& setting) const {
@@ -57,22 +67,24 @@ inline std::vector<Subject> read_subjects(const fs::path& directory, const fs::p
     return subjects;
 }
 
-inline cuacd::Options options_for(const Setting& setting, bool keep_pieces) {
+inline cuacd::Options options_for(const Setting& setting, bool keep_solid) {
     cuacd::Options options;
     options.threshold = setting.value;
-    options.keep_pieces = keep_pieces;
+    options.keep_solid = keep_solid;
+    options.overlap = setting.effort >= 0, options.effort = std::abs(setting.effort);
     return options;
 }
 
 inline void run_own(geo::Context& context, std::vector<Subject>& subjects, const Setting& setting) {
     for (Subject& subject : subjects) {
-        const auto run = [&](bool keep_pieces) {
+        const auto run = [&](bool keep_solid) {
             return cuacd::decompose(context, subject.mesh.input(),
-                                    options_for(setting, keep_pieces));
+                                    options_for(setting, keep_solid));
         };
         const bool is_default = &setting == &settings[default_setting];
-        subject.own.push_back(run(is_default)); // the checker needs the pieces
-        if (is_default) subject.own.back().statistics = median_run([&] { return run(false); });
+        cuacd::Result& own = subject.own[&setting - settings] =
+            run(is_default); // the checker needs the solid
+        if (is_default) own.statistics = median_run([&] { return run(false); });
     }
 }
 
@@ -164,10 +176,10 @@ inline double own_parts_at(const std::vector<Subject>& subjects, size_t s, doubl
 
 inline void print_meshes(const std::vector<Subject>& subjects) {
     std::printf("cuacd on %s at threshold 0.05, median of %d runs\n%-26s %6s %9s %8s %6s\n",
-                subjects[0].own[0].statistics.device.c_str(), runs, "", "parts", "concavity", "ms",
-                "MiB");
+                subjects[0].own.at(0).statistics.device.c_str(), runs, "", "parts", "concavity",
+                "ms", "MiB");
     for (const Subject& subject : subjects) {
-        const cuacd::Result& result = subject.own[default_setting];
+        const cuacd::Result& result = subject.own.at(default_setting);
         const geo::Statistics& statistics = result.statistics;
         std::printf("%-26s %6zu %9.4f %8.1f %6zu |", subject.name.c_str(),
                     result.hulls.parts.size(), result.concavity,

@@ -1,10 +1,9 @@
 // Scores any tool's hulls against the mesh. It sees nothing else, and shares no logic with the
 // search. Include cuacd.cu first.
 //
-// The solid is what a flood from outside cannot reach, on a grid of voxels. A hull's piece is the
-// part of the solid inside it, and concavity is CoACD's: the greatest of Rv, of how far the hull
-// stands off its piece, and of how deep the visible surface lies in the hull. Where hulls overlap
-// that is stricter than a tool's own measure, which counts only the piece that it cut.
+// The solid is what a flood from outside cannot reach, on a grid of voxels. The concavity is the
+// greater of the two errors of the hulls' union: how far its outside is from the mesh, and how far
+// the mesh's visible surface is from that outside. Both are sampled, a voxel apart.
 #pragma once
 
 #include "../shapes/meshes.h"
@@ -15,10 +14,10 @@ using namespace cuacd::checking;
 using cuacd::Vertex;
 
 struct Score {
-    double parts = 0, concavity = 0; // the greatest of any hull
-    double coverage = 0;             // the share of the surface within 0.001 of a hull
-    double added_volume = 0;         // as a share of the solid's
-    double vertices = 0;             // of the mean hull
+    double parts = 0, concavity = 0;
+    double coverage = 0;     // the share of the surface within 0.001 of a hull
+    double added_volume = 0; // as a share of the solid's
+    double vertices = 0;     // of the mean hull
     double seconds = 0;
 };
 
@@ -50,9 +49,10 @@ void sample(const Soup& soup, double spacing, const Visit& visit) {
 class Hull {
 public:
     Tree tree;
+    double outward; // -1 if its faces look inward
 
-    explicit Hull(const cuacd::Input& mesh) : tree(soup_of(mesh)) {
-        const double outward = volume(tree.soup()) < 0 ? -1 : 1;
+    explicit Hull(const cuacd::Input& mesh)
+        : tree(soup_of(mesh)), outward(volume(tree.soup()) < 0 ? -1 : 1) {
         for (const Facet& f : tree.soup()) {
             const Vertex normal = area_vector(f) * (outward / norm(area_vector(f)));
             const auto is_above = [&](Vertex v) { return !(inner(normal, v - f[0]) < 1e-4); };
@@ -77,8 +77,9 @@ private:
 class Scorer {
 public:
     // The mesh is normalised.
-    explicit Scorer(const cuacd::Input& mesh) : voxels_(size_t(side) * side * side, solid) {
-        const Soup soup = soup_of(mesh);
+    explicit Scorer(const cuacd::Input& mesh)
+        : voxels_(size_t(side) * side * side, solid), mesh_(soup_of(mesh)) {
+        const Soup& soup = mesh_.soup();
         sample(soup, cell / 3, [&](Vertex p) { voxels_[voxel_of(p)] = wall; });
         flood();
         std::vector<bool> is_sampled(voxels_.size());
@@ -90,20 +91,41 @@ public:
 
     Score score(const std::vector<cuacd::Input>& meshes) const {
         Score score{double(meshes.size())};
-        std::vector<bool> is_covered(samples_.size()), is_added(voxels_.size());
+        std::vector<bool> is_added(voxels_.size());
+        std::vector<Hull> hulls;
         for (const cuacd::Input& mesh : meshes) {
-            if (mesh.triangle_count == 0) continue;
-            const Hull hull(mesh);
-            const double rv = 0.3 * std::cbrt(added_volume(hull, is_added) * 3 / (4 * M_PI));
-            score.concavity = std::max({score.concavity, rv, hausdorff_distance(hull, is_covered)});
+            if (mesh.triangle_count > 0) mark_added(hulls.emplace_back(mesh), is_added);
             score.vertices += double(mesh.vertex_count) / score.parts;
         }
-        const auto count = [](const auto& items, auto value) {
-            return double(std::count(items.begin(), items.end(), value));
+        const auto is_deeper = [&](Vertex p, double depth) {
+            return std::any_of(hulls.begin(), hulls.end(),
+                               [&](const Hull& hull) { return hull.depth(p) > depth; });
         };
-        score.coverage = count(is_covered, true) / double(samples_.size());
+        // Raises the concavity until it reaches from p to the tree.
+        const auto reach = [&](const Tree& tree, Vertex p) {
+            while (!tree.reaches(p, score.concavity) && score.concavity < 4)
+                score.concavity += 0.0002;
+        };
+        Soup outside_points;
+        for (const Hull& hull : hulls) {
+            for (const Facet& f : hull.tree.soup()) {
+                const Vertex out =
+                    area_vector(f) * (hull.outward * 0.0005 / (norm(area_vector(f)) + DBL_MIN));
+                sample({f}, cell, [&](Vertex p) {
+                    if (is_deeper(p + out, 0)) return;
+                    outside_points.push_back({p, p, p});
+                    if (voxels_[voxel_of(p)] == outside) reach(mesh_, p);
+                });
+            }
+        }
+        const Tree union_surface(std::move(outside_points));
+        for (const Vertex p : samples_) {
+            score.coverage += double(is_deeper(p, -0.001)) / double(samples_.size());
+            if (is_visible(p) && is_deeper(p, -0.001)) reach(union_surface, p);
+        }
         score.added_volume =
-            count(is_added, true) / (double(voxels_.size()) - count(voxels_, outside));
+            double(std::count(is_added.begin(), is_added.end(), true)) /
+            double(voxels_.size() - std::count(voxels_.begin(), voxels_.end(), outside));
         return score;
     }
 
@@ -136,44 +158,22 @@ private:
                            [&](int step) { return voxels_[voxel_of(p) + step] == outside; });
     }
 
-    double added_volume(const Hull& hull, std::vector<bool>& is_added) const {
+    void mark_added(const Hull& hull, std::vector<bool>& is_added) const {
         const Vertex low = hull.tree.low(), high = hull.tree.high();
-        double volume = 0;
         for (int z = place_of(low.z); z <= place_of(high.z); ++z) {
             for (int y = place_of(low.y); y <= place_of(high.y); ++y) {
                 for (int x = place_of(low.x); x <= place_of(high.x); ++x) {
                     const Vertex p =
                         Vertex{x + 0.5, y + 0.5, z + 0.5} * cell + Vertex{corner, corner, corner};
-                    if (voxels_[voxel_of(p)] != outside || hull.depth(p) < 0) continue;
-                    is_added[voxel_of(p)] = true;
-                    volume += cell * cell * cell;
+                    if (voxels_[voxel_of(p)] == outside && hull.depth(p) >= 0)
+                        is_added[voxel_of(p)] = true;
                 }
             }
         }
-        return volume;
-    }
-
-    double hausdorff_distance(const Hull& hull, std::vector<bool>& is_covered) const {
-        double farthest = 0;
-        Soup piece;
-        for (size_t i = 0; i < samples_.size(); ++i) {
-            const Vertex p = samples_[i];
-            const double depth = hull.depth(p);
-            if (depth >= -0.001) is_covered[i] = true;
-            if (depth >= -0.001 || (hull.tree.box_reaches(p, cell) && hull.tree.reaches(p, cell)))
-                piece.push_back({p, p, p});
-            if (depth > farthest && is_visible(p)) farthest = depth;
-        }
-        if (piece.empty()) return farthest;
-        const Tree surface(std::move(piece));
-        sample(hull.tree.soup(), 2 * cell, [&](Vertex p) {
-            while (voxels_[voxel_of(p)] == outside && !surface.reaches(p, farthest))
-                farthest += 0.0002;
-        });
-        return farthest;
     }
 
     std::vector<Voxel> voxels_;
+    Tree mesh_;
     std::vector<Vertex> samples_; // one in each wall
 };
 

@@ -99,7 +99,8 @@ inline void triangulate(Dice dice) {
 
 // Blocks of a grid with thin and empty layers, sheared and turned, and now and then with flaws.
 inline void decompose(Dice dice) {
-    cuacd::Options options{dice.one_of({0.3, 0.1, 0.05, 1.0}), true, true};
+    cuacd::Options options{dice.one_of({0.3, 0.1, 0.05, 1.0})};
+    options.keep_solid = true;
     options.max_hulls = dice.one_of({0U, 0U, 0U, 1U, 3U});
     options.max_vertices = dice.one_of({0U, 0U, 0U, 8U, 12U});
     options.max_slenderness = dice.one_of({0.0, 0.0, 0.0, 100.0});
@@ -130,6 +131,9 @@ inline void decompose(Dice dice) {
     using cuacd::Reading;
     options.reading =
         dice.one_of({Reading::likeliest, Reading::likeliest, Reading::solid, Reading::shell});
+    options.keep_pieces = dice.below(4) == 3;
+    options.effort = dice.one_of({0.02, 0.02, 0.0, 0.2});
+    options.primitives = dice.below(4) == 3;
     must_succeed([&] {
         cuacd::check(mesh.input(), options, cuacd::decompose(context(), mesh.input(), options));
     });

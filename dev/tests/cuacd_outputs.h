@@ -52,6 +52,38 @@ const Group cuacd_output_tests([] {
         EXPECT(desk.refuses("cuacd c_hull_0.obj -o c.xml",
                             "c_hull_0.obj: the output would replace the input"));
     });
+    add("cuacd output: primitives are native shapes in MJCF and URDF", [] {
+        Desk desk;
+        Mesh pill = shapes::Icosphere(3).mesh;
+        for (Vertex& v : pill.vertices) v.z += v.z > 0 ? 2 : 0;
+        const Mesh crate = shapes::box({3, 0, 0}, {7, 2, 1}),
+                   wedge = shapes::moved(shapes::cylinder(3), 1, {5, 5, 0});
+        desk.write("a.obj", obj_of(shapes::together(shapes::together(pill, crate), wedge)));
+        EXPECT(desk.run("cuacd a.obj --primitives -o b.xml -o b.urdf --check --json") == 0);
+        EXPECT(contains(desk.out, R"("hulls":3,"primitives":2,)"));
+        const std::string mjcf = desk.read("b.xml"), urdf = desk.read("b.urdf");
+        EXPECT(contains(mjcf, R"(type="box" pos="5 1 0.5" size="2 1 0.5" xyaxes="1 0 0 0 1 0")"));
+        EXPECT(occurrences(mjcf, "type=\"capsule\"") == 1);
+        EXPECT(occurrences(mjcf, "<mesh ") == 1);
+        EXPECT(
+            contains(urdf, R"(<origin xyz="5 1 0.5" rpy="0 0 0"/><geometry><box size="4 2 1"/>)"));
+        EXPECT(occurrences(urdf, "<cylinder ") == 1);
+        EXPECT(occurrences(urdf, "<sphere ") == 2);
+        EXPECT(occurrences(urdf, "<mesh ") == 1);
+    });
+    add("cuacd output: the least radius is in the file's units, and -c alone uses its hulls", [] {
+        Desk desk;
+        desk.write("a.obj", obj_of(shapes::tube(500, 100, 400, 12)));
+        EXPECT(desk.run("cuacd a.obj -t 0.15 --scale 0.001 --min-radius 300 --check --json") == 0);
+        EXPECT(contains(desk.out, "\"hulls\":1,"));
+        desk.write("b.obj",
+                   obj_of(shapes::blocks({shapes::Ticks{0, 0.1, 2}, {0, 0.09, 0.1}, {0, 0.1}},
+                                         [](shapes::Cell c) { return c[0] + c[1] < 2; })));
+        EXPECT(desk.run("cuacd b.obj -c 2 -t 0.05 --no-overlap --json") == 0);
+        EXPECT(contains(desk.out, "\"hulls\":1,"));
+        EXPECT(desk.run("cuacd b.obj -c 2 --effort 0 --json") == 0);
+        EXPECT(contains(desk.out, "\"hulls\":2,"));
+    });
     add("cuacd output: a preview", [] {
         Desk desk;
         desk.write("a.obj", tetrahedron_obj);

@@ -121,7 +121,7 @@ const Group c_interface_tests([] {
         gcdt_close(context);
     });
     add("C interface: cuacd", [] {
-        const Mesh l = l_prism();
+        Mesh l = l_prism();
         std::vector<size_t> counts(3);
         cuacd_context* context = cuacd_open(-2, nullptr);
         const auto decompose = [&](double threshold) {
@@ -139,6 +139,15 @@ const Group c_interface_tests([] {
         EXPECT(*std::max_element(vertices.begin(), vertices.end()) == 2);
         EXPECT(decompose(7) == 1);
         EXPECT(contains(cuacd_error(), "threshold"));
+        EXPECT(cuacd_set_fit(context, 64, 1, 0) == 1);
+        EXPECT(cuacd_set_fit(context, cuacd_primitives, 1, 0) == 0);
+        l = shapes::box({0, 0, 0}, {2, 4, 6});
+        EXPECT(decompose(0.05) == 0);
+        uint32_t shape = 0;
+        std::vector<double> numbers(15);
+        EXPECT(cuacd_fetch_primitives(context, &shape, numbers.data()) == 0);
+        EXPECT(shape == 1);
+        EXPECT(numbers == std::vector<double>{1, 2, 3, 1, 0, 0, 0, 1, 0, 0, 0, 1, 1, 2, 3});
         cuacd_close(context);
     });
 });
