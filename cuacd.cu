@@ -2256,7 +2256,7 @@ struct Bvh {
         Nearest nearest{DBL_MAX};
         if (triangle != nullptr) nearest.consider(p, *triangle);
         triangle = approach(p, nearest, 0).triangle;
-        return foot_on(*triangle, p);
+        return triangle != nullptr ? foot_on(*triangle, p) : p;
     }
 
     // For one thread: visit(triangle, sign) for each that a ray from p along x crosses.
@@ -7048,7 +7048,11 @@ struct StartRegions {
 // Samples leave gaps, which only the faces themselves show. A cell of a face goes to the region
 // that it is least outside of, once halving it would gain little.
 struct Covering {
-    Span<const Region* const> regions;
+    struct Entry {
+        const Region* region;
+        uint64_t number; // for the use of the caller
+    };
+    Span<const Entry> regions;
     float tolerance;
 
     struct Choice {
@@ -7070,7 +7074,7 @@ struct Covering {
                 const float enough = geo::lesser(bar, best.excess);
                 Choice own{Verdict::settled, k, -FLT_MAX, {}};
                 for (int j = 0; j < 4 && own.excess < enough; ++j) {
-                    if (const float excess = regions[k]->excess(corners[j], enough);
+                    if (const float excess = regions[k].region->excess(corners[j], enough);
                         excess > own.excess)
                         own.excess = excess, own.corner = corners[j];
                 }
@@ -7080,7 +7084,8 @@ struct Covering {
         }
         const float needless = geo::multiply(best.excess - tolerance, 0.75F);
         for (uint32_t k = 0; k < regions.size; ++k) {
-            if (regions[k]->excess(centre, needless) < needless) best.verdict = Verdict::split;
+            if (regions[k].region->excess(centre, needless) < needless)
+                best.verdict = Verdict::split;
         }
         return best;
     }
@@ -7407,10 +7412,10 @@ private:
     // nearest.
     GEO_HD void find_gaps(Span<const Piece> pieces, Span<const uint32_t> hull_of, uint32_t look,
                           List<uint64_t, Context>& found) const {
-        List<const Region*, Context> regions(ctx_, 0, members_.size + obstacles_.size);
+        List<Covering::Entry, Context> regions(ctx_, 0, members_.size + obstacles_.size);
         Box box = drafts_[trial_.members[0]].region.box();
         for (uint32_t m = first_; m < members_.size; ++m) {
-            if (has_changed(m)) regions.push(&regions_[m]), box = box.with(regions_[m].box());
+            if (has_changed(m)) regions.push({&regions_[m], m}), box = box.with(regions_[m].box());
         }
         const uint32_t own_count = regions.size;
         const auto changes_now = [&](uint32_t h) {
@@ -7422,7 +7427,7 @@ private:
             const uint32_t h = live && k >= trial_.count ? obstacles_[k - trial_.count]
                                                          : trial_.members[live ? k : 0];
             regions.push_if(live && drafts_[h].has_changed != 0 && !changes_now(h),
-                            &drafts_[h].region);
+                            {&drafts_[h].region, h});
         });
         List<uint32_t, Context> near(ctx_, 0, 64);
         ctx_.for_each_together(own_count > 0 ? pieces.size : 0, [&](uint32_t i, bool live) {
@@ -7430,7 +7435,7 @@ private:
                              (drafts_[hull_of[i]].has_changed != 0 || changes_now(hull_of[i])),
                          i);
         });
-        const Covering covering{{regions.data, regions.size}, scaled(contact_margin)};
+        const Covering covering{regions, scaled(contact_margin)};
         for (const uint32_t i : near) {
             const uint32_t stride = pieces[i].solid.faces.size / most_faces_looked_at + 1;
             covering.for_each_cell(
@@ -7912,24 +7917,23 @@ struct CoverFaces {
     template <class Context>
     GEO_HD void operator()(Context& ctx, uint32_t i) const {
         const Piece piece = loose[i / blocks_per_piece];
-        List<const Region*, Context> regions(ctx, InShared{}, 0, 64);
-        List<uint32_t, Context> numbers(ctx, InShared{}, 0, 64);
+        List<Covering::Entry, Context> regions(ctx, InShared{}, 0, 64);
         for (double reach = threshold; regions.size == 0 && !ctx.failed; reach *= 2) {
             for_each_near(ctx, index, grown(piece.box, reach), [&](uint32_t h, bool live) {
-                regions.push_if(live, &drafts[h].region), numbers.push_if(live, h);
+                regions.push_if(live, {&drafts[h].region, h});
             });
         }
         List<Point, Context> found(ctx, 0, 64);
-        const Covering covering{{regions.data, regions.size}, threshold / 128};
+        const Covering covering{regions, threshold / 128};
         covering.for_each_cell(
             ctx, piece.solid, i % blocks_per_piece, blocks_per_piece, piece.box,
             [&](const Quad& q, const Covering::Choice& choice) {
                 const bool is_near = choice.region != none && choice.excess > -region_margin;
                 Point corner = Vec3d::of(choice.corner).rounded();
-                corner.tag = is_near ? numbers[choice.region] : none;
+                corner.tag = is_near ? uint32_t(regions[choice.region].number) : none;
                 found.push_if(is_near && choice.excess > threshold / 100, corner);
                 if (!is_near) return;
-                const Region& region = *regions[choice.region];
+                const Region& region = *regions[choice.region].region;
                 for (const Ball p : {Ball::at(q.a), Ball::at(q.b), Ball::at(q.c), Ball::at(q.d)}) {
                     for (uint32_t near = region.planes_under(p, -region_margin); near != 0;
                          near &= near - 1)
@@ -8762,8 +8766,8 @@ struct ReduceHulls {
         if (size <= least_max_vertices || size > max_primitive_vertices ||
             (primitives.size > 0 && primitives[h].shape != Shape::hull))
             return;
-        for (double share = 1; share > 0.2; share /= 2) {
-            const Group group = reduced(ctx, whole, share);
+        for (int tries = 0; tries < 3; ++tries) {
+            const Group group = reduced(ctx, whole, 1.0 / (1 << tries));
             if (group.hull.faces.size == 0) return;
             const bool is_kept = promise.is_kept_by(ctx, group.hull) && !ctx.failed;
             free_group(ctx, is_kept ? whole : group);
