@@ -4575,7 +4575,7 @@ void add_filler(Backend& backend, Model& model, double min_radius) {
 // Lengths in units of the threshold.
 constexpr double sample_radius = 0.25;   // every point of the surface has a sample this near
 constexpr double first_margin = 0.03;    // hulls keep this far from a witness, while they are cut
-constexpr double witness_height = 0.968; // derived: so high, it is within reach of all that
+constexpr double witness_height = 0.968; // derived: within the threshold of all of a sample
 constexpr double least_clearance = 0.2; // a little under the radius of the ball that defines burial
 constexpr double moved_clearance = 0.08; // derived: a thickened hull of the solid keeps its margin
 constexpr int climbing_steps = 6;        // measured
@@ -6469,12 +6469,10 @@ Buffer<Piece> settle_ways_out(JobLauncher<Backend>& launcher, Model& model, Deco
 // From here to "Primitives" the stages are ours. A cut runs through a whole piece and never moves
 // again, but hulls may overlap, and a face may lie anywhere between the solid and the witnesses.
 //
-//       o   o   o   o       So each hull is given a region: a convex polytope whose planes can
-//       move.
-//     o  __________  o      The promise becomes two sets of points. Some region must hold each
-//       / x x x x /\  o     sample x of the solid, and none may touch a keep-out ball o. Those are
-//     o \ x x x x \/\       the witnesses, points of the ceilings, and balls that stand off too
-//     far.
+//       o   o   o   o      So each hull is given a region: a convex polytope whose planes can move.
+//     o  __________  o     The promise becomes two sets of points. Some region must hold each
+//       / x x x x /\  o    sample x of the solid, and none may touch a keep-out ball o. Those are
+//     o \ x x x x \/ o     the witnesses, points of the ceilings, and balls that are too far off.
 //
 // Before: hulls that keep the promise.
 // After:  each has a region that holds its samples and is clear of all balls, or it has no samples
@@ -6487,14 +6485,14 @@ constexpr uint32_t region_planes = 32; // measured: 56 save no hulls
 constexpr uint32_t box_planes = 6;     // the first planes are a box around the rest, and never turn
 
 // Lengths are in thresholds. All are measured.
-constexpr double sample_spacing = 0.7;    // or wider, if a hull would get more samples than
-constexpr double samples_per_hull = 4000; // this
-constexpr double cap_spacing = 1.5;       // of the samples on cuts, as a multiple of that
-constexpr double ball_spacing = 1.4;      // likewise, of the balls that stand off too far
+constexpr double sample_spacing = 0.7;
+constexpr double samples_per_hull = 4000; // at most, in the mean; the spacing widens to keep to it
+constexpr double cap_spacing = 1.5;       // on cuts, as a multiple of the spacing
+constexpr double ball_spacing = 1.4;      // likewise, of the balls that are too far off
 constexpr uint32_t inner_samples = 512;   // that are drawn inside each hull
 constexpr double ceiling_radius = 0.02;   // of the balls on a ceiling
-constexpr double witness_radius = 0.037;  // of which
-constexpr float reserve = 0.009F;         // this much may be given up to mend a hull
+constexpr double witness_radius = 0.037;  // of the ball of a witness
+constexpr float reserve = 0.009F;         // of that radius, which is given up to mend a hull
 constexpr double last_margin = 0.012;     // that the finished hulls keep from a witness
 
 // In cells. A sample of the solid is a ball with no radius.
@@ -7128,8 +7126,10 @@ struct Covering {
 // One block runs a whole trial. Those of a round that succeed and change different regions are
 // kept.
 
-constexpr uint32_t trial_members = 16; // with the one that is dropped
-constexpr uint32_t spare_members = 3;  // that a trial may add to mend a region
+constexpr uint32_t trial_members = 16;      // with the one that is dropped
+constexpr uint32_t spare_members = 3;       // that a trial may add to mend a region
+constexpr size_t usual_trials = 1536;       // in all, which bounds the time for thousands of hulls
+constexpr size_t most_trials_at_once = 128; // so that each gets a wide block
 constexpr uint32_t most_members = trial_members + spare_members;
 
 // Lengths are in thresholds. All are measured, and the count of hulls depends little on any.
@@ -8420,6 +8420,7 @@ private:
     // Each round tries the quarter of the regions that seem least needed. The effort goes half into
     // longer trials, and half into more of them.
     void drop_regions(double effort) {
+        auto trials_left = size_t(usual_trials * std::sqrt(effort));
         const auto is_untried = [&](const State& s) {
             return (s.fate == Fate::as_it_was || s.fate == Fate::changed) &&
                    s.failures < std::sqrt(effort);
@@ -8432,11 +8433,14 @@ private:
                              [&](const Trial& a, const Trial& b) { return rank(a) < rank(b); });
             for (; !trials.empty() && trials.back().count < 2; trials.pop_back())
                 states_[trials.back().members[0]].failures = none;
-            trials.resize(std::min(trials.size(), 2 + live().size() / 4));
+            trials.resize(
+                std::min({trials.size(), 2 + live().size() / 4, most_trials_at_once, trials_left}));
+            trials_left -= trials.size();
             for (Trial& trial : trials)
                 trial.drops = 1, trial.patience = uint32_t(usual_patience * std::sqrt(effort)) + 1;
         };
-        for (std::vector<uint32_t> subjects; !(subjects = those(is_untried)).empty();) {
+        for (std::vector<uint32_t> subjects;
+             trials_left > 0 && !(subjects = those(is_untried)).empty();) {
             for (const uint32_t h : run_trials(subjects, pick).failed) ++states_[h].failures;
         }
     }
@@ -8565,12 +8569,10 @@ private:
 
 // ---- Fewer vertices ----------------------------------------------------------------------------
 //
-//            w             A simulator pays for every vertex. An edge uv can give way to one vertex
-//          /   \           w that is above all the facets around it, and the hull only grows
-//       u +-----+ v        (Sander et al. 2000). The w that adds the least volume is the solution
-//       of
-//        /       \         a linear program. Each round collapses the cheapest edges that share no
-//        end.
+//            w           A simulator pays for every vertex. An edge uv can give way to one vertex w
+//          /   \         that is above all the facets around it, and the hull only grows (Sander
+//       u +-----+ v      et al. 2000). The w that adds the least volume solves a linear program.
+//        /       \       Each round collapses the cheapest edges that share no end.
 //
 // A new vertex must stay behind a fence: the hull's tangents, each moved out as far as the balls
 // allow, and the mesh's box, so that an object rests on its base as before.
@@ -9442,7 +9444,9 @@ private:
     void overlap_hulls() {
         constraints_.emplace(launcher_, model_, groups());
         const Buffer<uint32_t> leaders = leaders_of(backend_, groups());
-        if (leaders.size() == 1 || options_.effort == 0) return;
+        const bool is_hopeless =
+            options_.max_hulls > 0 && leaders.size() > 3.0 * options_.max_hulls;
+        if (leaders.size() == 1 || options_.effort == 0 || is_hopeless) return;
         Buffer<uint8_t> is_fixed(backend_, options_.primitives ? leaders.size() : 0);
         launcher_.run(is_fixed.size(), FindPrimitiveHulls{groups(), leaders, is_fixed});
         Overlapper<Backend>(launcher_, model_, done_, *constraints_, stopwatch_)
@@ -9822,8 +9826,9 @@ private:
         if (end - first <= 2) return;
         const Vertex side = centres.high - centres.low;
         const double longest = std::max({side.x, side.y, side.z});
-        const Vertex axis{double(side.x == longest), double(side.y == longest),
-                          double(side.z == longest)};
+        const Vertex axis = side.x == longest
+                                ? Vertex{1, 0, 0}
+                                : (side.y == longest ? Vertex{0, 1, 0} : Vertex{0, 0, 1});
         const size_t middle = (first + end) / 2;
         std::nth_element(&order_[first], &order_[middle], order_.data() + end,
                          [&](size_t a, size_t b) {
