@@ -4852,6 +4852,19 @@ Buffer<T> gather(JobLauncher<Backend>& launcher, const Buffer<Span<T>>& lists) {
     return items;
 }
 
+// Orders what threads have found in any order. Points go by their tags first.
+struct IsBefore {
+    GEO_HD bool operator()(Point a, Point b) const {
+        const uint64_t first = geo::pack(a.tag, a.x), second = geo::pack(b.tag, b.x);
+        return first != second ? first < second : geo::pack(a.y, a.z) < geo::pack(b.y, b.z);
+    }
+    GEO_HD bool operator()(const GridTriangle& s, const GridTriangle& t) const {
+        const auto differ = [&](Point a, Point b) { return (*this)(a, b) || (*this)(b, a); };
+        return differ(s.a, t.a) ? (*this)(s.a, t.a)
+                                : (differ(s.b, t.b) ? (*this)(s.b, t.b) : (*this)(s.c, t.c));
+    }
+};
+
 // One thread per witness.
 struct BoxWitnesses {
     Span<const Witness> witnesses;
@@ -4885,7 +4898,9 @@ void find_witnesses(JobLauncher<Backend>& launcher, Model& model, double coarses
         backend, model.witnesses,
         geo::select(backend, model.witnesses.size(), FindWitnesses{finder, model.witnesses}));
     model.witness_margin = first_margin;
-    model.ceilings = {backend, gather(launcher, ceilings), false};
+    Buffer<GridTriangle> above = gather(launcher, ceilings);
+    backend.sort(above, IsBefore{});
+    model.ceilings = {backend, above, false};
     index_witnesses(backend, model);
 }
 
@@ -6825,13 +6840,8 @@ struct PlaceKeepOuts {
     }
 };
 
-// Orders what threads have found in any order.
-struct IsBefore {
+struct HasLowerKey {
     GEO_HD bool operator()(const KeepOut& a, const KeepOut& b) const { return a.key < b.key; }
-    GEO_HD bool operator()(Point a, Point b) const {
-        const uint64_t first = geo::pack(a.tag, a.x), second = geo::pack(b.tag, b.x);
-        return first != second ? first < second : geo::pack(a.y, a.z) < geo::pack(b.y, b.z);
-    }
 };
 
 // One thread per ball.
@@ -6893,7 +6903,7 @@ public:
     }
     void add(Buffer<KeepOut> more) {
         if (more.size() == 0 && index_.boxes.size() > 0) return;
-        backend_.sort(more, IsBefore{});
+        backend_.sort(more, HasLowerKey{});
         balls_.append(backend_, more);
         Buffer<GridTriangle> boxed(backend_, balls_.size());
         backend_.for_each(boxed.size(), BoxKeepOuts{balls_, boxed});
@@ -8184,8 +8194,9 @@ struct FindFaults {
                                                 room_left(threshold, sample.radius), DBL_MAX);
             const bool is_fault = sample.excess > 0 && sample.radius < threshold / 4;
             Point p = cell.quad.centre();
-            p.tag =
-                is_fault ? uint32_t(sqrt(sample.excess) - PlaceKeepOuts::allowed * threshold) : 0;
+            p.tag = is_fault ? uint32_t(sqrt(sample.excess)) -
+                                   uint32_t(PlaceKeepOuts::allowed * threshold)
+                             : 0;
             found.push_if(is_fault, KeepOut::of(p));
             return is_fault || (settles && sample.excess == 0) ? Verdict::settled : Verdict::split;
         });
@@ -9410,13 +9421,13 @@ private:
         const int64_t skin = model_.tolerances.skin;
         model_.tolerances = tolerances_for(model_.frame, threshold, options_);
         model_.tolerances.skin = skin, model_.tolerances.threshold -= 2 * skin;
+        find_witnesses(launcher_, model_);
+        stopwatch_.record("sample");
     }
 
     // Returns their number. Flat faces give way to a limit before the errors do.
     uint32_t find_hulls(double threshold, bool is_traced) {
         use_threshold(threshold);
-        find_witnesses(launcher_, model_);
-        stopwatch_.record("sample");
         if (threshold > asked_)
             model_.ceilings = {backend_, Buffer<GridTriangle>(backend_, 0), false};
         const auto show = [&](const Buffer<Piece>& settled, const Buffer<Piece>& open) {

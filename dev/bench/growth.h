@@ -51,6 +51,7 @@ inline Cost cost_of(const io::Drawing& drawing, gcdt::Domain domain, bool checks
 
 inline Cost cost_of(const shapes::Mesh& mesh, uint32_t max_hulls, bool checks) {
     cuacd::Options options;
+    options.overlap = false; // its trials are bounded in number, and would hide the growth
     options.max_hulls = max_hulls;
     options.keep_pieces = checks;
     const auto run = [&](geo::Context& context) {

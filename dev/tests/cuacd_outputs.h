@@ -57,7 +57,7 @@ const Group cuacd_output_tests([] {
         Mesh pill = shapes::Icosphere(3).mesh;
         for (Vertex& v : pill.vertices) v.z += v.z > 0 ? 2 : 0;
         const Mesh crate = shapes::box({3, 0, 0}, {7, 2, 1}),
-                   wedge = shapes::moved(shapes::cylinder(3), 1, {5, 5, 0});
+                   wedge = shapes::moved(shapes::cylinder(3), 1, {9, 0.5, 0});
         desk.write("a.obj", obj_of(shapes::together(shapes::together(pill, crate), wedge)));
         EXPECT(desk.run("cuacd a.obj --primitives -o b.xml -o b.urdf --check --json") == 0);
         EXPECT(contains(desk.out, R"("hulls":3,"primitives":2,)"));
@@ -214,13 +214,13 @@ const Group directory_tests([] {
             for (int k = 0; k < 10; ++k)
                 desk.write(geo::join("in/", k, ".obj"), obj_of(random_blocks(k, 2)));
             desk.write("in/3.off", "OFF\n");
-            EXPECT(desk.run("cuacd in -o in/out --to obj,mjcf") == 1);
+            EXPECT(desk.run("cuacd in -o in/out --to obj,mjcf --effort 0.02") == 1);
             EXPECT(occurrences(desk.out, "\n") == 12);
             EXPECT(occurrences(desk.out, "\"error\"") == 1);
             EXPECT(contains(desk.err, "1 of 12 meshes failed"));
             EXPECT(contains(desk.read("in/out/3.obj.xml"), "<geom"));
             for (int run = 0; run < 5; ++run) {
-                EXPECT(desk.run("cuacd in/deep/torus.obj -o alone.obj") == 0);
+                EXPECT(desk.run("cuacd in/deep/torus.obj -o alone.obj --effort 0.02") == 0);
                 EXPECT(desk.read("alone.obj") == desk.read("in/out/deep/torus.obj"));
             }
             std::filesystem::remove(desk.path("in/out/7.xml"));
