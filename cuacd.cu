@@ -2237,6 +2237,10 @@ struct Bvh {
         }
     }
 
+    // For one thread: whether no triangle is nearer to p than the root of `squared`.
+    GEO_HD bool is_clear_of(Point p, double squared) const {
+        return approach(p, {squared}, just_under(squared)).triangle == nullptr;
+    }
     // For one thread: improves on `nearest`, until the squared distance is within `enough`.
     GEO_OUT_OF_LINE Nearest approach(Point p, Nearest nearest, double enough) const {
         const Bvh own = *this; // in registers
@@ -4629,7 +4633,7 @@ struct WitnessFinder {
         const double height = scaled(witness_height), room = 0.95 * height * height * 0.95;
         witness.sample.tag = Witness::all_spots;
         witness.at = moved(witness.sample, witness.normal, int64_t(height));
-        if (solid.approach(witness.at, {room}, just_under(room)).triangle == nullptr) {
+        if (solid.is_clear_of(witness.at, room)) {
             witness.at.tag = solid.encloses(witness.at) ? nothing : wide;
             return witness;
         }
@@ -4944,8 +4948,7 @@ struct Promise {
             const GridTriangle t =
                 corners_of(hull, geo::partition_point(area_through.size, is_before));
             const Point p = random_point_in(t, k);
-            return solid.approach(p, {limit}, just_under(limit)).triangle == nullptr &&
-                   !solid.encloses(p);
+            return solid.is_clear_of(p, limit) && !solid.encloses(p);
         });
     }
     // Whether the hull keeps clear of the ceilings and the witnesses. All threads pass each verdict
@@ -5764,15 +5767,34 @@ struct MakeChildren {
     }
 };
 
-// One block per piece.
-struct FreeSolids {
-    Span<const Piece> pieces;
+template <class Context>
+GEO_HD void free_item(Context& ctx, const Piece& piece) {
+    ctx.free(piece.solid);
+}
+template <class Context>
+GEO_HD void free_item(Context& ctx, const Group& group) {
+    free_group(ctx, group);
+}
+template <class Context>
+GEO_HD void free_item(Context& ctx, const Settled& settled) {
+    free_group(ctx, settled.group);
+}
+
+// One block per item. It frees what the item has on the heap.
+template <class T>
+struct FreeItems {
+    Span<const T> items;
 
     template <class Context>
     GEO_HD void operator()(Context& ctx, uint32_t i) const {
-        ctx.free(pieces[i].solid);
+        free_item(ctx, items[i]);
     }
 };
+
+template <class Backend, class T>
+void free_items(JobLauncher<Backend>& launcher, const Buffer<T>& items) {
+    launcher.run(items.size(), FreeItems<T>{items});
+}
 
 struct IsSettled {
     Span<const Settled> verdicts;
@@ -5867,7 +5889,7 @@ private:
         Buffer<Plane> cuts(backend_, open.size(), 0);
         launcher_.run(open.size(), ChoosePath{trials, open, searched, paths, children, cuts});
         launcher_.run(children.size(), MakeChildren{open, cuts, tolerances_, children});
-        launcher_.run(open.size(), FreeSolids{open});
+        free_items(launcher_, open);
         return children;
     }
 
@@ -6086,16 +6108,6 @@ struct JoinGroups {
     }
 };
 
-// One block per pair.
-struct FreeUnions {
-    Span<const Group> unions;
-
-    template <class Context>
-    GEO_HD void operator()(Context& ctx, uint32_t i) const {
-        free_group(ctx, unions[i]);
-    }
-};
-
 // One thread per pair.
 struct RenamePairs {
     Span<const uint32_t> leader;
@@ -6136,7 +6148,7 @@ struct Candidates {
     void join(JobLauncher<Backend>& launcher, const Groups& groups,
               const Buffer<uint32_t>& chosen) {
         launcher.run(chosen.size(), JoinGroups{groups, pairs, chosen, unions, best});
-        launcher.run(pairs.size(), FreeUnions{unions});
+        free_items(launcher, unions);
         launcher.backend.for_each(pairs.size(), RenamePairs{groups.leader, best, pairs, costs});
     }
 };
@@ -6394,8 +6406,7 @@ struct MoveWitnesses {
         // The margin around the witness is outside too, so the way ends that much sooner.
         const double room = geo::multiply(moved_clearance * limit, moved_clearance * limit);
         const auto is_free = [&](Point p) {
-            return hulls.around(p) == none &&
-                   solid.approach(p, {room}, just_under(room)).triangle == nullptr;
+            return hulls.around(p) == none && solid.is_clear_of(p, room);
         };
         hulls.any_way(witness, h, [&](Vec3i direction) {
             const int64_t reach = witness.reach(direction, threshold) + hulls.margin / 2;
@@ -7575,9 +7586,7 @@ private:
             const Point p = Vec3d::of(points_[i]).rounded();
             if ((states_[i] & (pinned | unchecked)) != unchecked) return;
             states_[i] &= ~unchecked;
-            if (solid.approach(p, {clearance}, just_under(clearance)).triangle == nullptr &&
-                !solid.encloses(p))
-                return;
+            if (solid.is_clear_of(p, clearance) && !solid.encloses(p)) return;
             points_[i] =
                 Ball::at(keep_outs_.balls[numbers_[i - sample_count_]].at, points_[i].radius);
             states_[i] |= pinned, any = true;
@@ -8274,25 +8283,10 @@ struct SplitRegions {
     }
 };
 
-// One block per region.
-struct FreeDrafts {
-    Span<const Draft> drafts;
-
-    template <class Context>
-    GEO_HD void operator()(Context& ctx, uint32_t i) const {
-        ctx.free(drafts[i].samples);
-    }
-};
-
-// One block per group.
-struct FreeGroups {
-    Span<const Settled> groups;
-
-    template <class Context>
-    GEO_HD void operator()(Context& ctx, uint32_t i) const {
-        free_group(ctx, groups[i].group);
-    }
-};
+template <class Context>
+GEO_HD void free_item(Context& ctx, const Draft& draft) {
+    ctx.free(draft.samples);
+}
 
 // The host's part. It keeps track of the regions, and picks the trials.
 template <class Backend>
@@ -8326,9 +8320,9 @@ public:
             pass < mending_passes ? mend(faulty) : split(faulty);
         }
         stopwatch_.record("mend");
-        launcher_.run(drafts_.size(), FreeDrafts{drafts_});
+        free_items(launcher_, drafts_);
         if (has_gained()) return replace_groups();
-        launcher_.run(hulls_.size(), FreeGroups{hulls_});
+        free_items(launcher_, hulls_);
         model_.witnesses = std::move(first_witnesses);
         index_witnesses(backend_, model_);
         constraints_.follow_witnesses();
@@ -8530,11 +8524,9 @@ private:
             those([](const State& s) { return s.fate >= Fate::changed; });
         replaced.erase(std::lower_bound(replaced.begin(), replaced.end(), leaders_.size()),
                        replaced.end());
-        launcher_.run(
-            uint32_t(replaced.size()),
-            FreeGroups{geo::pick(backend_, done_.settled,
-                                 geo::pick(backend_, leaders_, upload(backend_, replaced)))});
-        launcher_.run(done_.pieces.size(), FreeSolids{done_.pieces});
+        free_items(launcher_, geo::pick(backend_, done_.settled,
+                                        geo::pick(backend_, leaders_, upload(backend_, replaced))));
+        free_items(launcher_, done_.pieces);
         const uint32_t count = hulls.size();
         done_ = {{backend_, count, 0},
                  std::move(hulls),
@@ -8722,8 +8714,7 @@ struct ReduceHulls {
             room_left(double(keep_outs.threshold), double(keep_outs.threshold) / 10);
         ctx.for_each(edges.size, [&](uint32_t e) {
             Collapse& edge = edges[e] = collapser.collapse(edges[e].u, edges[e].v);
-            if (edge.cost != none &&
-                promise.solid.approach(edge.at, {near}, just_under(near)).triangle == nullptr &&
+            if (edge.cost != none && promise.solid.is_clear_of(edge.at, near) &&
                 !promise.solid.encloses(edge.at))
                 edge.cost = none;
             geo::atomic_min(cheapest[edge.u], edge.rank());
@@ -9356,17 +9347,6 @@ Shapes export_solids(JobLauncher<Backend>& launcher, uint32_t items, const ListS
             {backend, std::move(parts), memory}};
 }
 
-// One block per piece.
-struct FreePieces {
-    Groups groups;
-
-    template <class Context>
-    GEO_HD void operator()(Context& ctx, uint32_t i) const {
-        ctx.free(groups.pieces[i].solid);
-        free_group(ctx, groups.group(i));
-    }
-};
-
 // ---- The pipeline ------------------------------------------------------------------------------
 
 // Takes the model from its bodies to a result, at one threshold or at several.
@@ -9510,7 +9490,7 @@ private:
     // After the only try the heap may just go as a whole, unless leaks are looked for.
     void free_hulls() {
         if (!geo::checked_build && options_.max_hulls == 0) return;
-        launcher_.run(done_.pieces.size(), FreePieces{groups()});
+        free_items(launcher_, done_.pieces), free_items(launcher_, done_.settled);
         done_ = {}, constraints_.reset();
         const bool is_empty = !geo::checked_build || launcher_.has_grown() || launcher_.is_empty();
         GEO_ASSERT(is_empty); // a failed job may leak
