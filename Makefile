@@ -4,10 +4,10 @@
 # make lib        shared libraries with a C interface, and their headers
 # make install    the programs, libraries and headers, into DESTDIR= and PREFIX=
 # make examples   runs the manual's examples outside this directory
-# make bench      times both programs beside their peers; SIZES=, DRAWINGS=, MESHES= pick inputs
+# make bench      times both programs beside their peers; SIZES=, DRAWINGS=, POLYGONS=, MESHES= pick inputs
 # make growth     times the inputs that could be quadratic, at one size and at ten times that
 # make heap       times MuJoCo on 50 bodies in a heap, with each tool's hulls of each of BODIES=
-# make engines    uses the outputs in MuJoCo, trimesh and scikit-fem, which PYTHON= must have
+# make engines    uses the outputs in MuJoCo, trimesh, scikit-fem and Shapely, which PYTHON= must have
 # make fuzz       runs libFuzzer on each of TARGETS= for SECONDS=; it needs clang
 # make pictures   draws the pictures of docs/ again
 # make lint       clang-format and clang-tidy
@@ -138,6 +138,8 @@ PICTURES := docs/pictures
 pictures: $(PROGRAMS)
 	$(BUILD)/gcdt data/gear.poly -o $(PICTURES)/gear.png
 	$(BUILD)/gcdt data/gear.poly -q33 --colour angle -o $(PICTURES)/gear-refined.png
+	$(BUILD)/gcdt data/parcels.wkt --op xor --with data/gear.poly -o $(PICTURES)/xor.png
+	$(BUILD)/gcdt data/site.csv --voronoi --with data/site.geojson -o $(PICTURES)/cells.png
 	$(BUILD)/gcdt data/chords.poly --trace $(BUILD)/frames
 	for frame in 002-flip:seed 003-insert:insert 004-flip:flip 005-strips:strips 006-refill:refill \
 		007-flip:final; do cp $(BUILD)/frames/$${frame%:*}.svg $(PICTURES)/gcdt-$${frame#*:}.svg; done
@@ -157,7 +159,7 @@ examples: all lib
 	$(PYTHON) dev/examples.py $(BUILD)
 
 # ThreadSanitizer is slow. These tests are large enough to use threads, and reach every stage.
-TESTS_thread := family|random points take|hills stay|fans that|large side|many at|seeded polygons|two threads|in blocks|heap:|cuacd: seeded|cuacd limits: hulls|is dropped|a dome|a rod|jar is solid|tiles|directories
+TESTS_thread := family|random points take|hills stay|fans that|large side|many at|seeded polygons|seeded tangles get|two threads|in blocks|heap:|cuacd: seeded|cuacd limits: hulls|is dropped|a dome|a rod|jar is solid|tiles|directories
 sanitize: sanitize-address sanitize-thread
 sanitize-%: $(BUILD)/%/file-tests
 	$< $(<D) '$(or $(ONLY),$(TESTS_$*))'
@@ -166,6 +168,7 @@ sanitize-%: $(BUILD)/%/file-tests
 bench: $(BENCH) $(BUILD)/bench/cgal
 	PYTHON=$(PYTHON) $(BENCH) cdt $(BUILD)/bench $(SIZES)
 	PYTHON=$(PYTHON) $(BENCH) gis $(BUILD)/bench $(SIZES)
+	PYTHON=$(PYTHON) $(BENCH) overlay $(BUILD)/bench 1e6 $(POLYGONS)
 	PYTHON=$(PYTHON) $(BENCH) quality $(BUILD)/bench $(DRAWINGS)
 	PYTHON=$(PYTHON) $(BENCH) acd $(BUILD)/bench $(MESHES)
 	PYTHON=$(PYTHON) $(BENCH) components $(BUILD)/bench
@@ -178,7 +181,7 @@ heap: $(BUILD)/cuacd
 	$(PYTHON) dev/bench/heap.py $< $(BODIES)
 
 # A finding is saved in $(BUILD)/fuzz/. Moved to dev/fuzz/inputs/, it becomes a test.
-TARGETS ?= plane solid node poly ele csv geojson wkt shp dbf las asc svg png stdin obj stl ply off gltf
+TARGETS ?= plane layers solid node poly ele csv geojson wkt shp dbf las asc svg png stdin obj stl ply off gltf
 SECONDS ?= 600
 $(BUILD)/fuzzer: dev/fuzz/main.cpp $(SOURCES)
 	clang++ -x c++ -std=c++17 -O1 -g -DGEO_CHECKED $(STB) \
@@ -193,6 +196,7 @@ fuzz-%: $(BUILD)/fuzzer
 
 engines: $(PROGRAMS)
 	$(PYTHON) dev/poisson.py $(BUILD)
+	$(PYTHON) dev/geos.py $(BUILD) $(POLYGONS)
 	$(PYTHON) dev/engines.py $(BUILD)
 
 # The path analysis of the two programs is slow, and is not repeated for the files that include them.

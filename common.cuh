@@ -53,6 +53,7 @@
 #include <tuple>
 #include <type_traits>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include <unistd.h> // getpid() tells that the process has forked, and sysconf() the memory's size
@@ -775,7 +776,8 @@ template <class T, class Step>
 struct CountOrFill {
     Step step;
     uint64_t limit;
-    uint64_t* total; // so far; null if there is no limit
+    uint64_t share;  // of the limit, for each thread
+    uint64_t* total; // so far, of the threads that made more than that; null if there is no limit
     Span<uint32_t> offsets;
     Span<T> items;
 
@@ -787,7 +789,7 @@ struct CountOrFill {
         GEO_ASSERT(is_counting || emit.next == offsets[i + 1]);
         if (!is_counting || emit.next == 0) return;
         offsets[i] = emit.next;
-        if (total != nullptr) atomic_add(*total, uint64_t(emit.next));
+        if (emit.next > share) atomic_add(*total, uint64_t(emit.next));
     }
 };
 
@@ -807,9 +809,14 @@ std::optional<Emitted<T>> count_scan_fill(Backend& backend, uint32_t count, cons
     const bool has_limit = limit != UINT64_MAX;
     Buffer<uint32_t> offsets(backend, size_t(count) + 1, 0);
     Buffer<uint64_t> running(backend, 1, 0);
-    CountOrFill<T, Step> pass{step, limit, has_limit ? running.data() : nullptr, offsets, {}};
+    CountOrFill<T, Step> pass{step,
+                              limit,
+                              has_limit ? limit / std::max(count, 1U) : limit,
+                              has_limit ? running.data() : nullptr,
+                              offsets,
+                              {}};
     backend.for_each(count, pass);
-    const uint64_t total = has_limit ? read(backend, running.data()) : sum(backend, offsets);
+    const uint64_t total = sum(backend, offsets);
     if (total > limit) return std::nullopt;
     Buffer<T> items(backend, total);
     backend.exclusive_scan(offsets);
@@ -1001,14 +1008,14 @@ class Cpu {
 public:
     std::shared_ptr<Pool> pool;
 
-    explicit Cpu(size_t memory_limit = SIZE_MAX)
-        : pool(std::make_shared<Pool>(allocator(), memory_limit)) {
+    explicit Cpu(size_t memory_limit = SIZE_MAX, uint32_t threads = resident_warps())
+        : pool(std::make_shared<Pool>(allocator(), memory_limit)), threads_(threads) {
         begin_call();
     }
 
     // Starts the threads, unless this process has them already.
     void begin_call() {
-        if (!workers_ || workers_->are_gone()) workers_.reset(new Workers(resident_warps()));
+        if (!workers_ || workers_->are_gone()) workers_.reset(new Workers(threads_));
     }
 
     static std::string name() { return "cpu"; }
@@ -1054,9 +1061,19 @@ public:
             left &= ~(((uint64_t(1) << digit_bits) - 1) << shift);
         }
     }
+    // Stable. The threads sort parts, and merge them in pairs.
     template <class T, class Less>
-    static void sort(Buffer<T>& items, const Less& less) {
-        std::stable_sort(items.data(), items.data() + items.size(), less);
+    void sort(Buffer<T>& items, const Less& less) {
+        const auto at = [&](size_t i) { return items.data() + std::min<size_t>(i, items.size()); };
+        for_each_part(items.size(), [&](uint32_t, uint32_t first, uint32_t end) {
+            std::stable_sort(at(first), at(end), less);
+        });
+        for (size_t width = part_size(items.size()); width < items.size(); width *= 2) {
+            workers_->for_each(uint32_t(items.size() / (2 * width) + 1), 1, [&](size_t k) {
+                std::inplace_merge(at(2 * k * width), at((2 * k + 1) * width),
+                                   at((2 * k + 2) * width), less);
+            });
+        }
     }
     void exclusive_scan(Buffer<uint32_t>& items) {
         uint32_t* item = items.data();
@@ -1088,10 +1105,17 @@ public:
         });
         return total;
     }
-    static void copy(void* to, const void* from, size_t bytes) {
-        if (bytes > 0) std::memcpy(to, from, bytes);
+    void copy(void* to, const void* from, size_t bytes) {
+        for_each_page(bytes, [&](size_t first, size_t size) {
+            std::memcpy(static_cast<char*>(to) + first, static_cast<const char*>(from) + first,
+                        size);
+        });
     }
-    static void fill(void* to, int byte, size_t bytes) { std::memset(to, byte, bytes); }
+    void fill(void* to, int byte, size_t bytes) {
+        for_each_page(bytes, [&](size_t first, size_t size) {
+            std::memset(static_cast<char*>(to) + first, byte, size);
+        });
+    }
     static void wait() {}
 
     static std::function<Pool::Memory(size_t)> allocator() {
@@ -1102,15 +1126,26 @@ public:
     }
 
 private:
-    static constexpr uint32_t part_size = 1 << 16; // a sort, scan or sum gives a thread that many
-
-    static uint32_t part_count(uint32_t count) { return (count + part_size - 1) / part_size; }
+    // A sort, scan or sum gives a thread that many of `count` items.
+    uint32_t part_size(uint32_t count) const {
+        return std::max(count / (2 * threads_) + 1, 1U << 14);
+    }
+    uint32_t part_count(uint32_t count) const {
+        return (count + part_size(count) - 1) / part_size(count);
+    }
     void for_each_part(
         uint32_t count,
         const std::function<void(uint32_t part, uint32_t first, uint32_t end)>& work) {
-        workers_->for_each(part_count(count), 1, [&](uint32_t part) {
-            work(part, part * part_size, std::min(count, (part + 1) * part_size));
+        workers_->for_each(part_count(count), 1, [&, size = part_size(count)](uint32_t part) {
+            work(part, part * size, std::min(count, (part + 1) * size));
         });
+    }
+    template <class Work>
+    void for_each_page(size_t bytes, const Work& work) {
+        constexpr size_t page = size_t(1) << 19;
+        if (bytes <= page) return bytes > 0 ? work(0, bytes) : void();
+        workers_->for_each(uint32_t((bytes + page - 1) / page), 1,
+                           [&](size_t k) { work(k * page, std::min(page, bytes - k * page)); });
     }
     template <class T>
     std::vector<uint32_t> sums_before_parts(const T* items, uint32_t count) {
@@ -1155,6 +1190,7 @@ private:
             if (!workers->are_gone()) delete workers;
         }
     };
+    uint32_t threads_;
     std::unique_ptr<Workers, EndWorkers> workers_;
 };
 
@@ -1614,25 +1650,35 @@ template <class T>
 class Output {
 public:
     Output() = default;
-    Output(std::vector<T> items) : host_(std::move(items)) {}
+    Output(std::vector<T> items) { own(std::move(items)); }
     template <class Backend>
     Output(Backend& backend, Buffer<T> items, Memory memory) {
         if (memory == Memory::device) {
-            device_ = std::move(items);
-            return;
+            own(std::move(items));
+        } else if ((size_ = items.size()) >
+                   0) { // not in a vector, which would first write every page
+            T* copy = std::allocator<T>().allocate(size_);
+            items_ = {copy, [size = size_](T* own) { std::allocator<T>().deallocate(own, size); }};
+            backend.copy(copy, items.data(), size_ * sizeof(T));
+            backend.wait();
         }
-        host_ = download(backend, items.data(), items.size());
     }
 
-    const T* data() const { return device_.data() != nullptr ? device_.data() : host_.data(); }
-    size_t size() const { return device_.size() + host_.size(); }
+    const T* data() const { return items_.get(); }
+    size_t size() const { return items_ ? size_ : 0; }
     const T& operator[](size_t i) const { return data()[i]; }
     const T* begin() const { return data(); }
     const T* end() const { return data() + size(); }
 
 private:
-    std::vector<T> host_;
-    Buffer<T> device_;
+    template <class Array>
+    void own(Array array) {
+        const auto owner = std::make_shared<Array>(std::move(array));
+        items_ = {owner, owner->data()}, size_ = owner->size();
+    }
+
+    std::shared_ptr<const T> items_;
+    size_t size_ = 0;
 };
 
 struct Statistics {
@@ -1642,6 +1688,13 @@ struct Statistics {
     size_t peak_bytes = 0;  // the most device memory in use at one time
     std::vector<std::pair<std::string, double>> ms_phases; // they sum to ms_compute
     size_t held_bytes = 0;                                 // what the context keeps for later calls
+
+    // Counts earlier work as the first phase.
+    void add(const char* phase, const Statistics& earlier) {
+        ms_phases.insert(ms_phases.begin(), {phase, earlier.ms_compute});
+        ms_compute += earlier.ms_compute, ms_transfer += earlier.ms_transfer;
+        peak_bytes = std::max(peak_bytes, earlier.peak_bytes);
+    }
 };
 
 // Each call waits for the back end and records the time since the call before.

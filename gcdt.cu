@@ -10,7 +10,8 @@
 // bend to it, unless an end of one is on the other but for rounding. Points that are all on one
 // line give no triangles. Coordinates that are not finite and bad point numbers are a geo::Error.
 // On request the mesh is refined to a least angle and a greatest size, or a terrain is simplified
-// to a greatest error.
+// to a greatest error. The same mesh gives polygon booleans and Voronoi cells, and one call can
+// triangulate a million polygons, each by itself.
 //
 //     #define GCDT_NO_MAIN
 //     #include "gcdt.cu"
@@ -67,14 +68,22 @@
 //   Terrain
 //   Angles
 //   Output
+//   Outlines
+//   Circumcentres
 //   Locating queries
 //   The pipeline
 //   Size fields
 //   Surfaces
 //   Surfaces: terraces
+//   Polygon arrays
+//   Voronoi cells
+//   Many polygons: the sweep
+//   Many polygons: the routes
 //   The C interface
 //   The checker
 //   The checker: bounds
+//   The checker: polygons
+//   The checker: cells and many polygons
 //   The program
 
 #include "common.cuh"
@@ -121,9 +130,11 @@ struct Input {
     const uint32_t* polygons = nullptr;
     const Fill* fills = nullptr; // by polygon; if null, all are even_odd
     size_t polygon_count = 0;    // the length of `fills`
-    // The polygons from this number on only clip the others: what is in none of them is carved.
+    // The polygons from this number on are a second layer, which Options::operation combines with
+    // the first. By default they only clip it: what is in none of them is carved.
     uint32_t first_boundary = geo::none;
-    const double* heights = nullptr; // by point, for Options::max_error
+    const double* heights = nullptr;  // by point, for Options::max_error
+    const uint32_t* groups = nullptr; // by polygon, for Options::tracing; it takes `fills`
 };
 
 enum class Domain {
@@ -132,6 +143,59 @@ enum class Domain {
     // What the polygons fill. Unless there are region seeds, polygon k is region k + 1; where
     // polygons overlap, the last wins.
     polygons,
+};
+
+// What is kept of two layers of polygons. A layer holds what any of its polygons fills.
+enum class Operation : uint8_t { intersect, unite, subtract, exclusive_or };
+
+// How what is kept is divided into multipolygons. It may not be the convex hull.
+enum class Tracing : uint8_t {
+    none,
+    // One for each group of polygons, which is dissolved by itself, so two may overlap. Without
+    // groups all polygons are in group 0. A second layer that only clips or cuts has no part in it.
+    groups,
+    regions, // one for each region k + 1, as group k
+    // A polygon for each connected area that has the same groups over it. Without groups, polygon k
+    // is group k.
+    faces,
+};
+
+// GeoArrow's layout. Ring r has the points from ring_offsets[r] up to ring_offsets[r + 1], and may
+// repeat its first at its end. In the same way, polygon_offsets give each polygon its rings.
+struct PolygonArray {
+    const Point* points = nullptr;
+    size_t point_count = 0;
+    const uint32_t* ring_offsets = nullptr; // [ring_count + 1]
+    size_t ring_count = 0;
+    const uint32_t* polygon_offsets = nullptr; // [polygon_count + 1]
+    size_t polygon_count = 0;
+    const Fill* fills = nullptr;      // by polygon; if null, all are shell_less_holes
+    const uint32_t* groups = nullptr; // by polygon, for an overlay
+};
+
+// The same layout, where `offsets` give each multipolygon its polygons. They are valid by OGC's
+// rules. Rings are closed, and start at their least point by x and y. A shell runs
+// counter-clockwise and comes before its holes, which run clockwise.
+struct MultiPolygons {
+    geo::Output<Point> points;
+    geo::Output<uint32_t> ring_offsets, polygon_offsets, offsets;
+
+    size_t size() const { return spans(offsets); }
+    PolygonArray polygons() const {
+        return {points.data(),       points.size(),          ring_offsets.data(),
+                spans(ring_offsets), polygon_offsets.data(), spans(polygon_offsets)};
+    }
+
+private:
+    static size_t spans(const geo::Output<uint32_t>& ends) {
+        return std::max<size_t>(ends.size(), 1) - 1;
+    }
+};
+
+// None is empty.
+struct Outlines : MultiPolygons {
+    geo::Output<uint32_t> corners;               // the point number of each of `points`
+    geo::Output<uint32_t> groups, group_offsets; // those over each multipolygon, in rising order
 };
 
 // The mesh between two stages.
@@ -225,6 +289,10 @@ struct Options {
         false; // for build_surface(): lift or lower the flat spots between contours
     // Is told now and then how many points refinement has added, and how many triangles have work.
     std::function<void(size_t added, size_t waiting)> progress = nullptr;
+    Operation operation = Operation::intersect; // if there is an Input::first_boundary
+    Tracing tracing = Tracing::none;            // also return the outlines of the domain
+    bool outlines_only = false;                 // and then nothing of the mesh
+    bool circumcentres = false;                 // also return those, as the nearest doubles
 };
 
 // A new point where segments cross. Attributes there are (1 - t) of those at the start of
@@ -299,6 +367,8 @@ struct Result {
     geo::Output<SteinerPoint> steiner_points; // numbered after the crossings
     Shortfall shortfall;
     Angles angles;
+    Outlines outlines;                // before any refinement
+    geo::Output<Point> circumcentres; // by triangle
 };
 
 // When an error blames a segment, Error::item() is its number.
@@ -384,6 +454,56 @@ inline std::vector<Blend> find_blends(geo::Context& context, const Input& input,
 // the node. The result has Options::topology, and is in host memory.
 inline std::vector<Triangle> edges_of_triangles(const Result& result);
 
+// The next three calls take arrays in host or device memory.
+
+// Its corners count the points of the first layer, then those of the second, and then new ones.
+struct Overlay : Outlines {
+    geo::Statistics statistics;
+};
+
+// A boolean of two layers. To unite one with nothing dissolves and repairs it. Only the points
+// where edges cross are rounded, so to unite a result again changes nothing.
+inline Overlay overlay(geo::Context& context, const PolygonArray& a, Operation operation,
+                       const PolygonArray& b = {}, Tracing tracing = Tracing::groups,
+                       geo::Memory output = geo::Memory::host);
+
+// Multipolygon i is the cell of site i. It is empty if none of it is in the domain.
+struct Cells : MultiPolygons {
+    geo::Output<double> areas;
+    geo::Output<Point> centroids;      // that of an empty cell is its site
+    geo::Output<Duplicate> duplicates; // each has a copy of the first one's cell
+    Point low{}, high{};               // of the box that they tile, if there was no domain
+    geo::Statistics statistics;
+};
+
+// The Voronoi cells of the sites, which tile the union of the domain's polygons. With no domain
+// they tile the sites' box, widened all round by a tenth of its longer side.
+inline Cells voronoi(geo::Context& context, const Point* sites, size_t count,
+                     const PolygonArray* domain = nullptr, geo::Memory output = geo::Memory::host);
+
+// Only the first two have triangles.
+enum class Status : uint8_t {
+    ok,
+    crossed,    // its edges cross, and its fill rule decides what is inside
+    empty,      // it has no area
+    not_finite, // a coordinate is not
+    failed,     // it is over the limit of crossings, or of memory
+};
+
+struct Meshes {
+    geo::Output<Triangle> triangles; // in the point numbers of the whole array
+    geo::Output<uint32_t> offsets;   // [polygon_count + 1] where those of each polygon start
+    geo::Output<Status> statuses;
+    // Crossing k is point number point_count + k. A segment has the number of its first point.
+    geo::Output<Crossing> crossings;
+    geo::Statistics statistics;
+};
+
+// Gives each polygon the triangles that triangulate() would give it alone, though in another order.
+// So polygons may overlap, and a bad one fails no other.
+inline Meshes triangulate_each(geo::Context& context, const PolygonArray& polygons,
+                               geo::Memory output = geo::Memory::host);
+
 namespace detail {
 
 using geo::Buffer;
@@ -396,6 +516,8 @@ using geo::Table;
 constexpr size_t max_points = 250'000'000; // derived: 4 (2n + 1) half-edge slots fit in 31 bits
 constexpr size_t max_segments = 1'000'000'000;
 constexpr size_t max_crossings = 100'000'000; // pairs of segments that cross
+constexpr size_t max_members = 250'000'000;   // pairs of a region and a group that covers it
+constexpr double max_cell_coordinate = 1e150; // derived: the area of a cell is a square
 // How far a point that was meant to be on a line may be off it, as a share of its largest
 // coordinate.
 constexpr double rounding_share = 0x1p-50;
@@ -430,6 +552,14 @@ constexpr double floor_share = 0.01, floor_slope = 0.005; // of the feature size
 constexpr double hard_floor_share = 0x1p-44; // of the largest coordinate: 256 roundings
 constexpr double lattice_clearance = 0.55;   // from vertices and segments, in edges of the lattice
 constexpr size_t bytes_per_refined_point = 500;
+
+// Cells, and many polygons. These were measured too.
+constexpr size_t bytes_per_cell = 400;
+constexpr uint32_t most_local_points = 36;   // derived: a sweep's indices fit a byte
+constexpr uint32_t most_swept_points = 4096; // a longer sweep would hold up all the others
+constexpr uint32_t most_intervals = 128, flips_per_vertex = 32; // bound a sweep's quadratic parts
+constexpr uint32_t most_host_points =
+    16384; // of a polygon that is not worth the back end's launches
 
 // These only have to lie well above what evenly spread points give.
 constexpr uint32_t hub_degree = 64; // a vertex with more edges is a hub: too many for one thread
@@ -737,6 +867,11 @@ GEO_HD Monomial area_term(const Point* polygon, int size, int i, double f = 1, d
 // A cross product in doubles; its error is below 4 half_ulp x `size`.
 struct RoundedCross {
     double value, size;
+
+    // 0 if it cannot tell.
+    GEO_HD int sure_sign() const {
+        return fabs(value) > 4 * half_ulp * size + underflow_slack ? geo::sign(value) : 0;
+    }
 };
 
 GEO_HD RoundedCross rounded_cross(Point a, Point b, Point c, Point d) {
@@ -753,10 +888,8 @@ GEO_HD DoubleDouble precise_cross(Point a, Point b, Point c) {
 // The sign of (b - a) x (d - c). After an overflow the bound is infinite or NaN, and decides
 // nothing.
 GEO_OUT_OF_LINE int cross_sign(Point a, Point b, Point c, Point d) {
-    const RoundedCross cross = rounded_cross(a, b, c, d);
-    if (fabs(cross.value) > 4 * half_ulp * cross.size + underflow_slack) {
-        return geo::sign(cross.value);
-    }
+    if (const int sign = rounded_cross(a, b, c, d).sure_sign()) return sign;
+    if ((a.x == b.x || c.y == d.y) && (a.y == b.y || c.x == d.x)) return 0; // the commonest tie
     const Point quad[4] = {a, c, b, d}; // the cross product of its diagonals is twice its area
     int64_t x[4], y[4];
     if (int unit = 0; to_integers(quad, x, y, unit)) {
@@ -764,6 +897,12 @@ GEO_OUT_OF_LINE int cross_sign(Point a, Point b, Point c, Point d) {
                             geo::int128(y[2] - y[0]) * (x[3] - x[1]));
     }
     return sign_of_sum<8>([&](int i) { return area_term(quad, 4, i); });
+}
+
+// Positive if a, b, c turn counter-clockwise. Its filter is in line, for loops that do little else.
+GEO_HD int turn_of(Point a, Point b, Point c) {
+    const int sign = rounded_cross(a, b, a, c).sure_sign();
+    return sign != 0 ? sign : cross_sign(a, b, a, c);
 }
 
 GEO_OUT_OF_LINE int exact_incircle_sign(Point a, Point b, Point c, Point d) {
@@ -1195,12 +1334,15 @@ struct Bounds {
     uint32_t first_bad; // the first point that is not finite
 };
 
+GEO_HD Bounds empty_bounds() { return {{DBL_MAX, DBL_MAX}, {-DBL_MAX, -DBL_MAX}, none}; }
+GEO_HD bool is_finite(Point p) { return fabs(p.x) <= DBL_MAX && fabs(p.y) <= DBL_MAX; }
+
 struct MeasurePoints {
     Span<const Point> points;
 
     GEO_HD Bounds operator()(uint32_t i) const {
         const Point p = points[i];
-        return {p, p, fabs(p.x) <= DBL_MAX && fabs(p.y) <= DBL_MAX ? none : i};
+        return {p, p, is_finite(p) ? none : i};
     }
     GEO_HD static Bounds combine(const Bounds& a, const Bounds& b) {
         return {{geo::lesser(a.low.x, b.low.x), geo::lesser(a.low.y, b.low.y)},
@@ -1212,8 +1354,7 @@ struct MeasurePoints {
 // `kind` names the points in the error for one that is not finite.
 template <class Backend>
 Bounds measure(Backend& backend, const Buffer<Point>& points, const char* kind) {
-    const Bounds empty{{DBL_MAX, DBL_MAX}, {-DBL_MAX, -DBL_MAX}, none};
-    const Bounds bounds = backend.reduce(points.size(), MeasurePoints{points}, empty);
+    const Bounds bounds = backend.reduce(points.size(), MeasurePoints{points}, empty_bounds());
     if (bounds.first_bad == none) return bounds;
     const Point p = geo::read(backend, points.data() + bounds.first_bad);
     throw geo::Error(
@@ -3561,6 +3702,27 @@ GEO_HD double from_sortable(uint64_t key) {
     return geo::bit_cast<double>(key >> 63 != 0 ? key ^ uint64_t(1) << 63 : ~key);
 }
 
+// The double nearest to a number from `low` to `high`, ties to even. side(below, above) is the sign
+// of the number less the mean of two neighbouring doubles. It bisects, after trying the guess.
+template <class Side>
+GEO_HD double nearest_double(double low, double high, double guess, const Side& side) {
+    uint64_t first = sortable(low), last = sortable(high);
+    for (int step = 0; first < last; ++step) {
+        uint64_t key = sortable(guess) + (step == 0 ? 0 : (step == 1 ? -1 : -2));
+        if (step > 2 || key < first || key >= last) key = first + (last - first) / 2;
+        const double below = from_sortable(key);
+        const int sign = side(below, from_sortable(key + 1));
+        if (sign != 0 ? sign > 0 : (geo::bit_cast<uint64_t>(below) & 1) != 0) {
+            first = key + 1;
+        } else {
+            last = key;
+        }
+    }
+    return from_sortable(first) + 0.0; // never -0
+}
+
+GEO_HD Point mirrored(Point p) { return {p.y, p.x}; }
+
 // The x at which ab crosses cd is (A b.x - B a.x) / (A - B), where A and B are the areas of cda and
 // cdb. It is rounded to the nearest double, ties to even, so equal crossings give equal points.
 struct CrossingAbscissa {
@@ -3600,38 +3762,24 @@ private:
                    ? guess
                    : search(guess);
     }
-    // Whether x rounds to a double above the one with this key.
-    GEO_HD bool rounds_above(uint64_t key) const {
-        const double below = from_sortable(key), above = from_sortable(key + 1);
-        const int past_middle =
-            cross_sign(c, d, c, a) * sign_of_sum<36>([&](int i) {
-                const bool of_a = i < 18; // A (2 b.x - below - above) - B (2 a.x - below - above)
-                const Point triangle[3] = {c, d, of_a ? a : b};
-                const int k = i % 18 / 6;
-                return area_term(triangle, 3, i % 6,
-                                 k == 0 ? (of_a ? b.x : a.x) : (k == 1 ? -below : -above),
-                                 (k == 0 ? 2 : 1) * (of_a ? 1 : -1));
-            });
-        return past_middle != 0 ? past_middle > 0 : (geo::bit_cast<uint64_t>(below) & 1) != 0;
-    }
-    // Bisects the doubles between the ends, after trying the guess and its neighbours.
     GEO_HD double search(double guess) const {
-        uint64_t low = sortable(geo::lesser(a.x, b.x)), high = sortable(geo::greater(a.x, b.x));
-        for (int step = 0; low < high; ++step) {
-            uint64_t key = sortable(guess) + (step == 0 ? 0 : (step == 1 ? -1 : -2));
-            if (step > 2 || key < low || key >= high) key = low + (high - low) / 2;
-            if (rounds_above(key)) {
-                low = key + 1;
-            } else {
-                high = key;
-            }
-        }
-        return from_sortable(low) + 0.0; // never -0
+        return nearest_double(
+            geo::lesser(a.x, b.x), geo::greater(a.x, b.x), guess, [&](double below, double above) {
+                return cross_sign(c, d, c, a) * sign_of_sum<36>([&](int i) {
+                           const bool of_a =
+                               i < 18; // A (2 b.x - below - above) - B (2 a.x - below - above)
+                           const Point triangle[3] = {c, d, of_a ? a : b};
+                           const int k = i % 18 / 6;
+                           return area_term(
+                               triangle, 3, i % 6,
+                               k == 0 ? (of_a ? b.x : a.x) : (k == 1 ? -below : -above),
+                               (k == 0 ? 2 : 1) * (of_a ? 1 : -1));
+                       });
+            });
     }
 };
 
 GEO_HD Point nearest_to_crossing(Point a, Point b, Point c, Point d) {
-    const auto mirrored = [](Point p) { return Point{p.y, p.x}; };
     return {CrossingAbscissa{a, b, c, d}.rounded(),
             CrossingAbscissa{mirrored(a), mirrored(b), mirrored(c), mirrored(d)}.rounded()};
 }
@@ -4609,6 +4757,9 @@ struct DomainMarks {
     Buffer<uint32_t> polygon_of, rings_before;
     Buffer<Fill> fills;
     uint32_t first_boundary, ring_count;
+    Operation operation = Operation::intersect;
+    uint32_t end_of_members = 0; // the polygons before it are asked which regions they cover
+    Buffer<uint32_t> groups{};   // by polygon; may be empty
 
     Polygons polygons() const { return {polygon_of, fills, rings_before, first_boundary}; }
 };
@@ -4621,24 +4772,33 @@ struct DomainMarks {
 // a prefix sum and the fill rule turn each polygon into intervals of time. A segment tree then
 // gives the last polygon over each region. The work does not grow with the depth of nesting.
 
-// One thread per constrained edge. Any spanning tree will do. Its edge k gives the tour two arcs,
-// 2k from the left of the lower half-edge to its right, and 2k + 1 back.
+// One thread per constrained edge. It says whether the edge joins the tree. Any spanning tree will
+// do.
 struct SpanRegions {
     ConstrainedEdges constrained;
     Labels labels; // only read
     geo::DisjointSets tree;
+
+    GEO_HD uint32_t left_of(HalfEdge h) const { return labels.region(triangle_of(h)); }
+    GEO_HD bool operator()(uint32_t i) const {
+        const HalfEdge h = constrained.lower_half(i);
+        return tree.unite(left_of(h), left_of(constrained.mesh.twin(h)));
+    }
+};
+
+// One thread per edge of the tree. Edge k gives the tour two arcs, 2k from the left of the lower
+// half-edge to its right, and 2k + 1 back.
+struct MakeArcs {
+    SpanRegions span;
+    Span<const uint32_t> tree_edges;
     Table<HalfEdge, uint32_t> arc_at; // by the lower half of an edge; none if it is not in the tree
     Span<uint64_t> arc_starts;        // the region that each arc leaves
-    uint32_t* arc_count;
 
-    GEO_HD void operator()(uint32_t i) const {
-        const HalfEdge h = constrained.lower_half(i);
-        const uint32_t left = labels.region(triangle_of(h)),
-                       right = labels.region(triangle_of(constrained.mesh.twin(h)));
-        if (!tree.unite(left, right)) return;
-        const uint32_t arc = arc_at[h] = geo::atomic_add(*arc_count, 2U);
-        arc_starts[arc] = left;
-        arc_starts[arc + 1] = right;
+    GEO_HD void operator()(uint32_t k) const {
+        const HalfEdge h = span.constrained.lower_half(tree_edges[k]);
+        arc_at[h] = 2 * k;
+        arc_starts[2 * k] = span.left_of(h),
+                       arc_starts[2 * k + 1] = span.left_of(span.constrained.mesh.twin(h));
     }
 };
 
@@ -4678,10 +4838,11 @@ struct DoubleJumps {
     }
 };
 
+// Each jump goes on to its end, or becomes `most` times as long.
 template <class Backend>
-void jump_to_ends(Backend& backend, Buffer<Jump>& jumps) {
+void jump_to_ends(Backend& backend, Buffer<Jump>& jumps, uint32_t most = UINT32_MAX) {
     Buffer<Jump> doubled(backend, jumps.size());
-    for (uint64_t reach = 1; reach < jumps.size(); reach *= 2) {
+    for (uint64_t reach = 1; reach < std::min(jumps.size(), most); reach *= 2) {
         backend.for_each(jumps.size(), DoubleJumps{jumps, doubled});
         std::swap(jumps, doubled);
     }
@@ -4843,6 +5004,16 @@ struct MarkDescents {
     }
 };
 
+// By time: how many regions have been entered. That numbers them, and makes those in an interval of
+// time a range.
+template <class Backend>
+Buffer<uint32_t> count_regions_before(Backend& backend, const Buffer<Jump>& jumps) {
+    Buffer<uint32_t> regions_before(backend, jumps.size());
+    backend.for_each(jumps.size(), MarkDescents{jumps, regions_before});
+    backend.exclusive_scan(regions_before);
+    return regions_before;
+}
+
 // One thread per interval.
 struct SizeRings {
     Span<const uint64_t> bounds;
@@ -4943,11 +5114,8 @@ NestedRings nest_rings(Backend& backend, const DomainMarks& marks, const Buffer<
         geo::pick(backend, keys, geo::select(backend, keys.size(), IsBound{nested.view(), keys}));
     if (nested.bounds.size() == 0) return {};
 
-    Buffer<uint32_t> regions_before(backend, jumps.size());
-    backend.for_each(jumps.size(), MarkDescents{jumps, regions_before});
-    backend.exclusive_scan(regions_before);
     backend.for_each(nested.bounds.size() / 2,
-                     SizeRings{nested.bounds, regions_before, nested.rings});
+                     SizeRings{nested.bounds, count_regions_before(backend, jumps), nested.rings});
     backend.for_each(count, FindShells{nested.view(), nested.shells});
     nested.ranked = {backend, count};
     nested.ring_at = geo::indices(backend, count);
@@ -4972,7 +5140,9 @@ struct CoverIntervals {
     Nesting nesting;
     Span<uint32_t> topmost, bounded; // [2 x arcs] segment trees over time: the last polygon, plus 1
 
-    GEO_HD bool is_filled(uint32_t i, uint32_t polygon) const {
+    GEO_HD bool is_filled(uint32_t i) const {
+        const uint32_t polygon = geo::high_half(events[i]);
+        if (geo::high_half(events[i + 1]) != polygon) return false;
         if (nesting.applies_to(polygon)) return nesting.fills(polygon, geo::low_half(events[i]));
         const auto winding = int32_t(winding_before[i + 1]);
         return !polygons.is_directed(polygon)
@@ -4981,7 +5151,7 @@ struct CoverIntervals {
     }
     GEO_HD void operator()(uint32_t i) const {
         const uint32_t polygon = geo::high_half(events[i]);
-        if (geo::high_half(events[i + 1]) != polygon || !is_filled(i, polygon)) return;
+        if (!is_filled(i)) return;
         const Span<uint32_t> tree = polygon < polygons.first_boundary ? topmost : bounded;
         for_each_spanning_node(tree.size / 2, geo::low_half(events[i]),
                                geo::low_half(events[i + 1]),
@@ -4994,9 +5164,18 @@ struct LabelByPolygon {
     Span<const uint64_t> starts;
     Span<const uint32_t> arcs, topmost, bounded; // the last is empty if there is no boundary
     Span<const Jump> jumps;
+    Operation operation;
     bool numbers_regions;
     Labels labels;
 
+    // From the last polygon of each layer, plus 1.
+    GEO_HD uint32_t combine(uint32_t first, uint32_t second) const {
+        if (operation == Operation::intersect) return second > 0 ? first : 0;
+        if (operation == Operation::subtract) return second > 0 ? 0 : first;
+        return operation == Operation::exclusive_or && first > 0 && second > 0
+                   ? 0
+                   : geo::greater(first, second);
+    }
     GEO_HD void operator()(uint32_t i) const {
         const auto last_in = [&](Span<const uint32_t> tree) {
             uint32_t number = 0;
@@ -5004,24 +5183,119 @@ struct LabelByPolygon {
                 number = geo::greater(number, tree[node]);
             return number;
         };
-        const uint32_t number = bounded.size == 0 || last_in(bounded) > 0 ? last_in(topmost) : 0;
+        const uint32_t number =
+            bounded.size == 0 ? last_in(topmost) : combine(last_in(topmost), last_in(bounded));
         if (number == 0 || numbers_regions)
             labels.offer(TriangleId(starts[i]), number == 0 ? Labels::carved : number);
     }
 };
 
+// Where groups may overlap, a region is a member of each that covers it. A polygon's intervals are
+// ranges of regions. A prefix sum over their sorted ends unites those of a group, and each region
+// in what is left is then a member.
+
+// One thread per event but the last. It emits both ends of its range, each with its group.
+struct ListRangeEnds {
+    CoverIntervals intervals;
+    Span<const uint32_t> regions_before, groups; // without the latter, each polygon is a group
+    uint32_t end_polygon;                        // the first that has no members
+
+    GEO_HD void operator()(uint32_t i, geo::Emitter<uint64_t>& emit) const {
+        const uint32_t polygon = geo::high_half(intervals.events[i]);
+        if (polygon >= end_polygon || !intervals.is_filled(i)) return;
+        for (const uint32_t k : {i, i + 1})
+            emit(geo::pack(groups.size > 0 ? groups[polygon] : polygon,
+                           regions_before[geo::low_half(intervals.events[k])]));
+    }
+};
+
+// One thread per end, before they are sorted.
+struct SignRangeEnds {
+    Span<uint32_t> changes;
+
+    GEO_HD void operator()(uint32_t i) const { changes[i] = i % 2 == 0 ? 1 : -1U; }
+};
+
+// One thread per sorted end but the last.
+struct CountMembers {
+    Span<const uint64_t> ends;
+    Span<const uint32_t> depth_before;
+    Span<uint32_t> counts;
+
+    GEO_HD void operator()(uint32_t i) const {
+        counts[i] = depth_before[i + 1] != 0 ? uint32_t(ends[i + 1] - ends[i]) : 0;
+    }
+};
+
+// One thread per sorted arc.
+struct NumberRegions {
+    Span<const uint64_t> starts;
+    Span<const uint32_t> arcs, regions_before;
+    Span<const Jump> jumps;
+    Span<uint32_t> region_at;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const uint32_t entered = time_of(jumps, arcs[i] ^ 1);
+        if (entered < time_of(jumps, arcs[i]))
+            region_at[regions_before[entered]] = uint32_t(starts[i]);
+    }
+};
+
+// The k at which offsets[k] <= item < offsets[k + 1], or none.
+GEO_HD uint32_t owner_of(Span<const uint32_t> offsets, uint32_t item) {
+    const uint32_t after =
+        geo::partition_point(offsets.size, [&](uint32_t k) { return offsets[k] <= item; });
+    return after < offsets.size ? after - 1 : none;
+}
+
+// One thread per member.
+struct WriteMembers {
+    Span<const uint64_t> ends;
+    Span<const uint32_t> offsets, region_at;
+    Span<uint64_t> members;
+
+    GEO_HD void operator()(uint32_t m) const {
+        const uint32_t i = owner_of(offsets, m);
+        members[m] =
+            geo::pack(region_at[geo::low_half(ends[i]) + m - offsets[i]], geo::high_half(ends[i]));
+    }
+};
+
+// Returns them as sorted regions and groups.
 template <class Backend>
-void label_polygons(Backend& backend, const Labels& labels, const ConstrainedEdges& constrained,
-                    const DomainMarks& marks, TriangleId outside) {
+Buffer<uint64_t> list_members(Backend& backend, const ListRangeEnds& list,
+                              Span<const uint32_t> region_at) {
+    Buffer<uint64_t> ends = geo::collect<uint64_t>(backend, list.intervals.events.size - 1, list);
+    if (ends.size() == 0) return ends;
+    Buffer<uint32_t> depths(backend, ends.size()), offsets(backend, ends.size(), 0);
+    backend.for_each(ends.size(), SignRangeEnds{depths});
+    backend.sort_by_key(ends, depths, 64);
+    backend.exclusive_scan(depths);
+    backend.for_each(ends.size() - 1, CountMembers{ends, depths, offsets});
+    const uint64_t count = geo::sum(backend, offsets);
+    if (count > max_members)
+        throw geo::Error(geo::join("the faces have ", count,
+                                   " polygons over them in all; the limit is ", max_members));
+    backend.exclusive_scan(offsets);
+    Buffer<uint64_t> members(backend, count);
+    backend.for_each(members.size(), WriteMembers{ends, offsets, region_at, members});
+    return sort_unique(backend, std::move(members));
+}
+
+// Returns the members if the marks ask for them.
+template <class Backend>
+Buffer<uint64_t> label_polygons(Backend& backend, const Labels& labels,
+                                const ConstrainedEdges& constrained, const DomainMarks& marks,
+                                TriangleId outside) {
     const uint32_t edge_count = constrained.parts.size,
                    triangle_count = constrained.mesh.faces.size;
-    Buffer<uint32_t> tree = geo::indices(backend, triangle_count), arc_count(backend, 1, 0);
+    Buffer<uint32_t> tree = geo::indices(backend, triangle_count);
+    const SpanRegions span{constrained, labels, {tree}};
+    const Buffer<uint32_t> tree_edges = geo::select(backend, edge_count, span);
+    if (tree_edges.size() == 0) return {};
     Buffer<uint32_t, HalfEdge> arc_at(backend, 4 * size_t(triangle_count), 0xff);
-    Buffer<uint64_t> starts(backend, 2 * size_t(edge_count));
-    backend.for_each(edge_count,
-                     SpanRegions{constrained, labels, {tree}, arc_at, starts, arc_count.data()});
-    starts.shrink(geo::read(backend, arc_count.data()));
-    if (starts.size() == 0) return;
+    Buffer<uint64_t> starts(backend, 2 * size_t(tree_edges.size()));
+    backend.for_each(tree_edges.size(), MakeArcs{span, tree_edges, arc_at, starts});
     Buffer<uint32_t> arcs = geo::indices(backend, starts.size());
     backend.sort_by_key(starts, arcs, 32);
     Buffer<Jump> jumps(backend, arcs.size());
@@ -5034,6 +5308,7 @@ void label_polygons(Backend& backend, const Labels& labels, const ConstrainedEdg
     const size_t nodes = 2 * size_t(arcs.size());
     Buffer<uint32_t> topmost(backend, nodes, 0),
         bounded(backend, marks.first_boundary != none ? nodes : 0, 0);
+    Buffer<uint64_t> members;
     if (events.size() > 0) {
         const NestedRings nested =
             marks.fills.size() > 0 ? nest_rings(backend, marks, events, jumps) : NestedRings{};
@@ -5042,11 +5317,21 @@ void label_polygons(Backend& backend, const Labels& labels, const ConstrainedEdg
         backend.for_each(keys.size(), KeyEvents{events, polygons, false, keys, windings});
         backend.sort_by_key(keys, windings, 64);
         backend.exclusive_scan(windings);
-        backend.for_each(keys.size() - 1,
-                         CoverIntervals{keys, windings, polygons, nested.view(), topmost, bounded});
+        const CoverIntervals cover{keys, windings, polygons, nested.view(), topmost, bounded};
+        backend.for_each(keys.size() - 1, cover);
+        if (marks.end_of_members > 0) {
+            const Buffer<uint32_t> regions_before = count_regions_before(backend, jumps);
+            Buffer<uint32_t> region_at(backend, arcs.size() / 2);
+            backend.for_each(arcs.size(),
+                             NumberRegions{starts, arcs, regions_before, jumps, region_at});
+            members = list_members(
+                backend, {cover, regions_before, marks.groups, marks.end_of_members}, region_at);
+        }
     }
-    backend.for_each(arcs.size(), LabelByPolygon{starts, arcs, topmost, bounded, jumps,
-                                                 marks.region_seeds.size() == 0, labels});
+    backend.for_each(arcs.size(),
+                     LabelByPolygon{starts, arcs, topmost, bounded, jumps, marks.operation,
+                                    marks.region_seeds.size() == 0, labels});
+    return members;
 }
 
 // ---- Regions: seeds ----------------------------------------------------------------------------
@@ -5241,6 +5526,7 @@ void label_seeds(Backend& backend, Mesh mesh, const Vertices& vertices, const Bu
 
 struct Regions {
     Buffer<uint32_t> parent, labels;
+    Buffer<uint64_t> members{}; // not allocated unless groups may overlap
 
     Labels view() { return {{parent}, labels}; }
 };
@@ -5257,7 +5543,7 @@ Regions find_regions(Backend& backend, const Vertices& vertices,
     const auto outside = TriangleId(geo::find_first(backend, mesh.faces.size, IsInfinite{mesh}));
     backend.for_each(1, CarveOutside{outside, labels});
     if (marks.domain == Domain::polygons)
-        label_polygons(backend, labels, constrained, marks, outside);
+        regions.members = label_polygons(backend, labels, constrained, marks, outside);
     label_seeds(backend, mesh, vertices, marks.holes, Seeds::holes, labels);
     label_seeds(backend, mesh, vertices, marks.region_seeds, Seeds::regions, labels);
     return regions;
@@ -5743,12 +6029,6 @@ private:
         return ((g == h) == (gone == h)) == at_gone ? prev(g) : next(g);
     }
 };
-
-GEO_HD int turn_of(Point a, Point b, Point p) {
-    const RoundedCross cross = rounded_cross(a, b, a, p);
-    return fabs(cross.value) > 4 * half_ulp * cross.size + underflow_slack ? geo::sign(cross.value)
-                                                                           : cross_sign(a, b, a, p);
-}
 
 struct Insertion {
     const Refining& r;
@@ -7935,6 +8215,465 @@ struct ListDuplicates {
     }
 };
 
+// ---- Outlines ----------------------------------------------------------------------------------
+//
+// Before: labelled regions, and for each the groups of polygons that cover it.
+// After:  polygons that are valid by OGC's rules, in an order that only their coordinates decide.
+//
+// A region in one group is a member of it. Members that share an edge are united, and each
+// component is one polygon, so no hole has to look for its shell. A side is a half-edge that has
+// the component on its left only.
+//
+//       +-------v-------+     Where a component touches itself, as the hole does at v, two sides
+//       |      / \      |     leave one vertex. The ring goes on by turning about v through the
+//       |     +---+     |     outside. Through the inside, it would join the hole to the shell,
+//       +---------------+     and OGC's rules forbid a ring that touches itself.
+
+struct Range {
+    uint32_t first, end;
+};
+
+// One thread per triangle. It emits a member for the region that the triangle represents.
+struct ListLabelledRegions {
+    Labels labels; // only read
+    bool by_label;
+
+    GEO_HD void operator()(uint32_t t, geo::Emitter<uint64_t>& emit) const {
+        if (geo::load(labels.regions.parent[t]) == t && labels.labels[t] != Labels::carved)
+            emit(geo::pack(t, by_label ? labels.labels[t] - 1 : 0));
+    }
+};
+
+// One thread per member. A region that is carved away keeps an empty range.
+struct FindMemberRanges {
+    Span<const uint64_t> members;
+    Span<const uint32_t> labels;
+    Span<Range> ranges;
+
+    GEO_HD void operator()(uint32_t m) const {
+        const uint32_t region = geo::high_half(members[m]);
+        if (labels[region] == Labels::carved) return;
+        if (m == 0 || geo::high_half(members[m - 1]) != region) ranges[region].first = m;
+        if (m + 1 == members.size || geo::high_half(members[m + 1]) != region)
+            ranges[region].end = m + 1;
+    }
+};
+
+struct Cover {
+    Mesh mesh;
+    Labels labels;                // only read
+    Span<const uint64_t> members; // sorted regions and groups
+    Span<const Range> ranges;     // by region
+    geo::DisjointSets components; // of members
+    bool by_faces;                // then a region's first member stands for all of them
+
+    GEO_HD uint32_t group(uint32_t m) const { return geo::low_half(members[m]); }
+    GEO_HD Range left_of(HalfEdge h) const { return ranges[labels.region(triangle_of(h))]; }
+    // The one among `others` that belongs with member m, or none.
+    GEO_HD uint32_t partner(uint32_t m, Range others) const {
+        const uint32_t count = others.end - others.first;
+        if (by_faces) {
+            if (count != ranges[geo::high_half(members[m])].end - m) return none;
+            for (uint32_t k = 0; k < count; ++k) {
+                if (group(m + k) != group(others.first + k)) return none;
+            }
+            return others.first;
+        }
+        const uint32_t found = others.first + geo::partition_point(count, [&](uint32_t k) {
+                                   return group(others.first + k) < group(m);
+                               });
+        return found < others.end && group(found) == group(m) ? found : none;
+    }
+    // Calls visit(h, member, its partner beyond h) for the constrained edges of a triangle.
+    template <class Visit>
+    GEO_HD void for_each_border(TriangleId t, const Visit& visit) const {
+        for (uint32_t k = 0; k < 3; ++k) {
+            const HalfEdge h = edge_of(t, k);
+            if (!mesh.is_constrained(h)) continue;
+            const Range own = left_of(h),
+                        others = own.first < own.end ? left_of(mesh.twin(h)) : own;
+            for (uint32_t m = own.first; m < own.end && (!by_faces || m == own.first); ++m)
+                visit(h, m, partner(m, others));
+        }
+    }
+};
+
+struct RingSide {
+    HalfEdge edge;
+    uint32_t member;
+};
+
+// One thread per triangle. It emits its sides, and unites members across its other edges. To do
+// that twice does no harm.
+struct ListRingSides {
+    Cover cover;
+
+    GEO_HD void operator()(uint32_t t, geo::Emitter<RingSide>& emit) const {
+        cover.for_each_border(TriangleId(t), [&](HalfEdge h, uint32_t m, uint32_t partner) {
+            if (partner == none) emit({h, m});
+            if (partner < m) cover.components.unite(m, partner);
+        });
+    }
+};
+
+// One thread per side.
+struct KeyRingSides {
+    Cover cover;
+    Span<const RingSide> sides;
+    Span<uint64_t> keys;
+
+    GEO_HD void operator()(uint32_t i) const {
+        keys[i] = geo::pack(cover.components.find(sides[i].member),
+                            uint32_t(cover.mesh.origin(sides[i].edge)));
+    }
+};
+
+// One thread per side, sorted by component, origin and half-edge.
+struct LinkRingSides {
+    Cover cover;
+    Span<const RingSide> sides;
+    Span<const uint64_t> keys;
+    Span<uint32_t> successors;
+    geo::DisjointSets rings;
+
+    GEO_HD uint32_t successor_of(uint32_t i) const {
+        const Mesh mesh = cover.mesh;
+        const uint64_t key =
+            geo::pack(geo::high_half(keys[i]), uint32_t(mesh.origin(next(sides[i].edge))));
+        const uint32_t first = geo::lower_bound(keys, key);
+        if (first + 1 == keys.size || keys[first + 1] != key) return first;
+        const uint32_t choices = geo::lower_bound(keys, key + 1) - first;
+        for (HalfEdge h = mesh.twin(sides[i].edge);;) {
+            h = mesh.twin(prev(h));
+            const uint32_t k = geo::partition_point(
+                choices, [&](uint32_t j) { return sides[first + j].edge < h; });
+            if (k < choices && sides[first + k].edge == h) return first + k;
+        }
+    }
+    GEO_HD void operator()(uint32_t i) const { rings.unite(i, successors[i] = successor_of(i)); }
+};
+
+struct RingStarts {
+    Span<const uint64_t> keys; // by side: its component and its origin
+    geo::DisjointSets rings;
+    Span<uint32_t> starts; // by ring: the side that leaves its least vertex by x and y
+
+    GEO_HD VertexId origin(uint32_t i) const { return VertexId(geo::low_half(keys[i])); }
+    GEO_HD uint32_t& of(uint32_t i) const { return starts[rings.find(i)]; }
+};
+
+// One thread per side. Threads meet only at a minimum, which ignores their order.
+struct FindRingStarts {
+    Geometry geometry;
+    RingStarts starts;
+
+    GEO_HD void operator()(uint32_t i) const {
+        uint32_t& least = starts.of(i);
+        const Site own = geometry.site(starts.origin(i));
+        for (uint32_t old = geo::load(least);
+             old == none || geometry.precedes(own, geometry.site(starts.origin(old)));)
+            old = geo::atomic_cas(least, old, i);
+    }
+};
+
+// One thread per side. It says whether the side is the last of its ring. The turn there, at the
+// least vertex, tells a shell from a hole.
+struct CutRings {
+    Geometry geometry;
+    RingStarts starts;
+    Span<const uint32_t> successors;
+    Span<Jump> jumps;
+    Span<uint32_t> shell_of; // by component: the start of its shell
+
+    GEO_HD bool operator()(uint32_t i) const {
+        const uint32_t j = successors[i];
+        const bool is_last = j == starts.of(i);
+        jumps[i] = is_last ? Jump{none, 0} : Jump{j, 1};
+        if (is_last &&
+            geometry.orient2d(starts.origin(i), starts.origin(j), starts.origin(successors[j])) > 0)
+            shell_of[geo::high_half(starts.keys[i])] = j;
+        return is_last;
+    }
+};
+
+struct IsStillJumping {
+    Span<const Jump> jumps;
+
+    GEO_HD bool operator()(uint32_t i) const { return jumps[i].to != none; }
+};
+
+struct TracedRing {
+    uint32_t group;        // 0 for all faces
+    VertexPair shell, own; // the first edge of its polygon, and of itself
+    uint32_t start;        // the side along the latter
+
+    GEO_HD bool is_shell() const { return own.from == shell.from && own.to == shell.to; }
+};
+
+// One thread per ring.
+struct DescribeRings {
+    Cover cover;
+    RingStarts starts;
+    Span<const uint32_t> lasts, successors, shell_of;
+    Span<TracedRing> rings;
+
+    GEO_HD VertexPair ends_of(uint32_t i) const {
+        return {starts.origin(i), starts.origin(successors[i])};
+    }
+    GEO_HD void operator()(uint32_t r) const {
+        const uint32_t start = successors[lasts[r]], component = geo::high_half(starts.keys[start]);
+        rings[r] = {cover.by_faces ? 0 : cover.group(component), ends_of(shell_of[component]),
+                    ends_of(start), start};
+    }
+};
+
+// The order of rings: by group, by polygon, and the shell before the holes.
+struct IsEarlierRing {
+    Geometry geometry;
+
+    GEO_HD bool precedes(VertexPair p, VertexPair q) const {
+        return geometry.precedes(geometry.site(p.from != q.from ? p.from : p.to),
+                                 geometry.site(p.from != q.from ? q.from : q.to));
+    }
+    GEO_HD bool operator()(const TracedRing& a, const TracedRing& b) const {
+        if (a.group != b.group) return a.group < b.group;
+        if (a.shell.from != b.shell.from || a.shell.to != b.shell.to)
+            return precedes(a.shell, b.shell);
+        return !b.is_shell() && (a.is_shell() || precedes(a.own, b.own));
+    }
+};
+
+// One thread per sorted ring.
+struct SizeTracedRings {
+    Span<const TracedRing> rings;
+    Span<const Jump> jumps;
+    Span<uint32_t> sizes, ring_at; // the latter by the side that starts it
+
+    GEO_HD void operator()(uint32_t r) const {
+        sizes[r] = jumps[rings[r].start].steps + 2, ring_at[rings[r].start] = r;
+    }
+};
+
+// One thread per side. That which starts a ring closes it too.
+struct WriteOutlines {
+    RingStarts starts;
+    Span<const Jump> jumps;
+    Span<const uint32_t> ring_at, ring_offsets;
+    Geometry geometry;
+    Table<VertexId, const uint32_t> point_of;
+    Span<Point> points;
+    Span<uint32_t> corners;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const uint32_t start = starts.of(i), last = ring_offsets[ring_at[start] + 1] - 1,
+                       k = last - 1 - jumps[i].steps;
+        points[k] = geometry.world[starts.origin(i)], corners[k] = point_of[starts.origin(i)];
+        if (i == start) points[last] = points[k], corners[last] = corners[k];
+    }
+};
+
+// Of the sorted rings, and one more for the end.
+struct StartsPolygon {
+    Span<const TracedRing> rings;
+
+    GEO_HD bool operator()(uint32_t r) const { return r == rings.size || rings[r].is_shell(); }
+};
+
+// Of the polygons, and one more for the end.
+struct StartsMultiPolygon {
+    Span<const TracedRing> rings;
+    Span<const uint32_t> polygon_offsets;
+    bool by_faces;
+
+    GEO_HD bool operator()(uint32_t p) const {
+        const uint32_t r = polygon_offsets[p];
+        return by_faces || r == 0 || r == rings.size || rings[r].group != rings[r - 1].group;
+    }
+};
+
+// One thread per multipolygon.
+struct ListGroupsOver {
+    Cover cover;
+    Span<const RingSide> sides;
+    Span<const TracedRing> rings;
+    Span<const uint32_t> polygon_offsets, offsets;
+
+    GEO_HD void operator()(uint32_t f, geo::Emitter<uint32_t>& emit) const {
+        const RingSide side = sides[rings[polygon_offsets[offsets[f]]].start];
+        const uint32_t end = cover.by_faces ? cover.left_of(side.edge).end : side.member + 1;
+        for (uint32_t m = side.member; m < end; ++m) emit(cover.group(m));
+    }
+};
+
+template <class Backend>
+class OutlineTracer {
+public:
+    OutlineTracer(Backend& backend, Triangulation& all, Regions& regions, Tracing tracing)
+        : backend_(backend),
+          all_(all),
+          members_(std::move(regions.members)),
+          ranges_(backend, all.faces.size(), 0) {
+        if (members_.data() == nullptr)
+            members_ = geo::collect<uint64_t>(
+                backend, all.faces.size(),
+                ListLabelledRegions{regions.view(), tracing != Tracing::groups});
+        backend.for_each(members_.size(), FindMemberRanges{members_, regions.labels, ranges_});
+        components_ = geo::indices(backend, members_.size());
+        cover_ = {all.mesh(), regions.view(), members_,
+                  ranges_,    {components_},  tracing == Tracing::faces};
+    }
+
+    // deliver(output, buffer) hands an array over.
+    template <class Deliver>
+    Outlines run(const Deliver& deliver) {
+        link_sides();
+        order_rings();
+        const uint32_t count = rings_.size();
+        Buffer<uint32_t> ring_offsets(backend_, count + 1, 0), ring_at(backend_, sides_.size());
+        backend_.for_each(count, SizeTracedRings{rings_, jumps_, ring_offsets, ring_at});
+        backend_.exclusive_scan(ring_offsets);
+        Buffer<Point> points(backend_, size_t(sides_.size()) + count);
+        Buffer<uint32_t> corners(backend_, points.size());
+        backend_.for_each(sides_.size(),
+                          WriteOutlines{starts(), jumps_, ring_at, ring_offsets, all_.geometry(),
+                                        all_.vertices.point_of, points, corners});
+        Buffer<uint32_t> polygon_offsets = geo::select(backend_, count + 1, StartsPolygon{rings_}),
+                         offsets = geo::select(
+                             backend_, polygon_offsets.size(),
+                             StartsMultiPolygon{rings_, polygon_offsets, cover_.by_faces});
+        auto groups = geo::count_scan_fill<uint32_t>(
+            backend_, offsets.size() - 1,
+            ListGroupsOver{cover_, sides_, rings_, polygon_offsets, offsets});
+        Outlines outlines;
+        deliver(outlines.points, std::move(points));
+        deliver(outlines.corners, std::move(corners));
+        deliver(outlines.ring_offsets, std::move(ring_offsets));
+        deliver(outlines.polygon_offsets, std::move(polygon_offsets));
+        deliver(outlines.offsets, std::move(offsets));
+        deliver(outlines.groups, std::move(groups->items));
+        deliver(outlines.group_offsets, std::move(groups->offsets));
+        return outlines;
+    }
+
+private:
+    RingStarts starts() { return {keys_, {ring_of_}, starts_}; }
+
+    void link_sides() {
+        sides_ = geo::collect<RingSide>(backend_, all_.faces.size(), ListRingSides{cover_});
+        const uint32_t count = sides_.size();
+        Buffer<uint32_t> order = geo::indices(backend_, count);
+        keys_ = {backend_, count};
+        backend_.for_each(count, KeyRingSides{cover_, sides_, keys_});
+        backend_.sort_by_key(keys_, order, 33 + geo::highest_bit(members_.size() + 1));
+        sides_ = geo::pick(backend_, sides_, order);
+        successors_ = {backend_, count}, ring_of_ = geo::indices(backend_, count);
+        backend_.for_each(count, LinkRingSides{cover_, sides_, keys_, successors_, {ring_of_}});
+        starts_ = {backend_, count, 0xff};
+        backend_.for_each(count, FindRingStarts{all_.geometry(), starts()});
+    }
+    void order_rings() {
+        const uint32_t count = sides_.size();
+        Buffer<uint32_t> shell_of(backend_, members_.size());
+        jumps_ = {backend_, count};
+        const Buffer<uint32_t> lasts = geo::select(
+            backend_, count, CutRings{all_.geometry(), starts(), successors_, jumps_, shell_of});
+        // Most rings are short, so the jumps are asked whether they are done.
+        while (geo::find_first(backend_, count, IsStillJumping{jumps_}) != none)
+            jump_to_ends(backend_, jumps_, 16);
+        rings_ = {backend_, lasts.size()};
+        backend_.for_each(lasts.size(),
+                          DescribeRings{cover_, starts(), lasts, successors_, shell_of, rings_});
+        backend_.sort(rings_, IsEarlierRing{all_.geometry()});
+    }
+
+    Backend& backend_;
+    Triangulation& all_;
+    Buffer<uint64_t> members_;
+    Buffer<Range> ranges_;
+    Buffer<uint32_t> components_;
+    Cover cover_{};
+    Buffer<RingSide> sides_;
+    Buffer<uint64_t> keys_;                          // by side
+    Buffer<uint32_t> successors_, ring_of_, starts_; // likewise
+    Buffer<Jump> jumps_;                             // likewise: to the last of its ring
+    Buffer<TracedRing> rings_;
+};
+
+// ---- Circumcentres -----------------------------------------------------------------------------
+
+// The x of the centre of the circle through the counter-clockwise a, b, c. It is rounded to the
+// nearest double, so all triangles in one circle get the same.
+struct CentreAbscissa {
+    Point a, b, c;
+
+    GEO_HD double rounded() const {
+        if (a.y == b.y || b.y == c.y || c.y == a.y) { // as in a grid, where half of them are ties
+            const double sum = a.y == b.y ? a.x + b.x : (b.y == c.y ? b.x + c.x : c.x + a.x);
+            if (fabs(sum) <= DBL_MAX) return sum / 2 + 0.0;
+        }
+        const auto lift = [&](Point p) {
+            const DoubleDouble dx = DoubleDouble::sum(p.x, -a.x), dy = DoubleDouble::sum(p.y, -a.y);
+            return dx * dx + dy * dy;
+        };
+        const DoubleDouble of_b = lift(b) * DoubleDouble::sum(c.y, -a.y),
+                           of_c = lift(c) * DoubleDouble::sum(b.y, -a.y),
+                           area = precise_cross(a, b, c), offset = (of_b - of_c) / (area + area),
+                           x = DoubleDouble{a.x} + offset;
+        const double lost =
+                         0x1p-900 * (1 + max_distance(a, b) + max_distance(a, c)), // to underflow
+            size = rounded_cross(a, b, a, c).size + lost,
+                     error = 0x1p-96 * ((fabs(of_b.head) + fabs(of_c.head) + lost +
+                                         size * fabs(offset.head)) /
+                                            area.head +
+                                        fabs(a.x)) +
+                             underflow_slack;
+        if (!(area.head > 0x1p-90 * size && fabs(x.head) + 2 * error < DBL_MAX))
+            return search(-DBL_MAX, DBL_MAX, 0);
+        if (x.is_settled(error)) return x.head + 0.0;
+        return search(x.head + (x.tail - 2 * error), x.head + (x.tail + 2 * error),
+                      fabs(x.head) > error ? x.head : 0);
+    }
+
+private:
+    // x is the sum of (p.x^2 + p.y^2) (q.y - r.y) over the three turns p, q, r of the corners,
+    // divided by twice that of p.x (q.y - r.y).
+    GEO_OUT_OF_LINE double search(double low, double high, double guess) const {
+        const Point corners[3] = {a, b, c};
+        return nearest_double(low, high, guess, [&](double below, double above) {
+            return sign_of_sum<24>([&](int i) {
+                const Point p = corners[i / 8];
+                const double height =
+                    i % 2 == 0 ? corners[(i / 8 + 1) % 3].y : -corners[(i / 8 + 2) % 3].y;
+                const int k = i % 8 / 2;
+                return k == 0
+                           ? Monomial{{p.y, p.y, height, 1}}
+                           : Monomial{{p.x, k == 1 ? p.x : (k == 2 ? -below : -above), height, 1}};
+            });
+        });
+    }
+};
+
+GEO_HD Point circumcentre_of(Mesh mesh, const Geometry& geometry, TriangleId t) {
+    const Triple<VertexId> corners = mesh.faces[t].corners;
+    const Point a = geometry.world[corners.at[0]], b = geometry.world[corners.at[1]],
+                c = geometry.world[corners.at[2]];
+    return {CentreAbscissa{a, b, c}.rounded(),
+            CentreAbscissa{mirrored(a), mirrored(c), mirrored(b)}.rounded()};
+}
+
+// One thread per triangle of the result, or if none are listed, of the mesh.
+struct FindCircumcentres {
+    Mesh mesh;
+    Geometry geometry;
+    Span<const HalfEdge> firsts;
+    Span<Point> centres;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const TriangleId t = firsts.size > 0 ? triangle_of(firsts[i]) : TriangleId(i);
+        if (mesh.is_finite(t)) centres[i] = circumcentre_of(mesh, geometry, t);
+    }
+};
+
 // ---- Locating queries --------------------------------------------------------------------------
 //
 // Queries go in Morton order, so that the lanes of a warp read the same triangles. Each walks from
@@ -8229,6 +8968,12 @@ inline void refuse_bad_options(const Options& options) {
         throw geo::Error(
             "of a bound on quality, a greatest error and a greatest edge, only one can be asked "
             "for");
+    if (options.tracing != Tracing::none &&
+        (options.domain == Domain::hull || options.max_edge > 0))
+        throw geo::Error(
+            "outlines are traced along segments, so not of the hull or with a greatest edge");
+    if (options.outlines_only && options.tracing == Tracing::none)
+        throw geo::Error("only outlines are asked for, and no tracing");
 }
 
 template <class Backend>
@@ -8250,10 +8995,12 @@ public:
                              marks_.domain == Domain::polygons ? constrained_edges()
                                                                : ConstrainedEdges{mesh(), {}, {}},
                              marks_);
-            if (options_.quality.is_asked_for()) refine();
-            write_result();
-        } else if (options_.keep_index) {
-            keep_index({});
+            if (options_.tracing != Tracing::none) trace_outlines();
+            if (options_.quality.is_asked_for() && !options_.outlines_only) refine();
+            if (!options_.outlines_only) write_result();
+        } else {
+            if (options_.tracing != Tracing::none) trace_nothing();
+            if (options_.keep_index) keep_index({});
         }
         result_.statistics = monitor_.finish();
         return std::move(result_);
@@ -8285,11 +9032,26 @@ private:
                                     : Buffer<uint32_t>(backend_, input.segment_count, 0);
             geo::refuse_bad_array(input.fills, input.polygon_count, max_segments, "fills");
             marks_.fills = geo::upload(backend_, input.fills, input.polygon_count);
+            upload_groups(input);
         }
         points_ = geo::upload(backend_, input.points, input.point_count);
         if (!options_.max_error) return;
         geo::refuse_bad_array(input.heights, input.point_count, max_points, "heights");
         heights_ = geo::upload(backend_, input.heights, input.point_count);
+    }
+
+    void upload_groups(const Input& input) {
+        if (input.groups != nullptr && input.polygon_count == 0 && input.segment_count > 0 &&
+            input.fills == nullptr)
+            throw geo::Error("groups need fills, which give the number of polygons");
+        marks_.operation = options_.operation;
+        marks_.groups =
+            geo::upload(backend_, input.groups, input.groups != nullptr ? input.polygon_count : 0);
+        const bool only_clips =
+            options_.operation == Operation::intersect || options_.operation == Operation::subtract;
+        if (options_.tracing == Tracing::faces) marks_.end_of_members = none;
+        if (options_.tracing == Tracing::groups && input.groups != nullptr)
+            marks_.end_of_members = only_clips ? input.first_boundary : none;
     }
 
     void sort() {
@@ -8399,6 +9161,19 @@ private:
         return {mesh(), parts_, lower_halves_};
     }
 
+    void trace_outlines() {
+        monitor_.record("label");
+        result_.outlines =
+            OutlineTracer<Backend>(backend_, all_, regions_, options_.tracing)
+                .run([this](auto& output, auto items) { this->deliver(output, std::move(items)); });
+    }
+    void trace_nothing() {
+        Outlines& outlines = result_.outlines;
+        for (auto* offsets : {&outlines.ring_offsets, &outlines.polygon_offsets, &outlines.offsets,
+                              &outlines.group_offsets})
+            deliver(*offsets, Buffer<uint32_t>(backend_, 1, 0));
+    }
+
     void refine() {
         monitor_.record("output");
         lower_halves_ = {};
@@ -8442,6 +9217,12 @@ private:
         if (options_.topology || options_.subsegments) write_edges(firsts, number_of);
         if (options_.angles || options_.quality.is_asked_for())
             result_.angles = measure_angles(backend_, mesh(), geometry(), firsts);
+        if (options_.circumcentres) {
+            Buffer<Point> centres(backend_, firsts.size());
+            backend_.for_each(firsts.size(),
+                              FindCircumcentres{mesh(), geometry(), firsts, centres});
+            deliver(result_.circumcentres, std::move(centres));
+        }
         if (options_.keep_carved) {
             const Buffer<HalfEdge> rest =
                 list_triangles(backend_, mesh(), geometry(), labels, options_.max_edge, true);
@@ -9490,6 +10271,1243 @@ inline Surface build_surface(geo::Context& context, const Input& input, const do
     return detail::SurfaceBuilder(context, input, heights, options, inspect).run();
 }
 
+// ---- Polygon arrays ----------------------------------------------------------------------------
+//
+// GeoArrow's layout goes into the pipeline as one segment for each point, to the next of its ring.
+// A repeated first point then gives a segment of no length, which the pipeline ignores.
+
+namespace detail {
+
+struct IsBadOffset {
+    Span<const uint32_t> offsets;
+    size_t end;
+
+    GEO_HD bool operator()(uint32_t k) const {
+        return offsets[k] > end || (k > 0 && offsets[k] < offsets[k - 1]);
+    }
+};
+
+// `kind` names the `count` things that have offsets into `end` items.
+template <class Backend>
+Buffer<uint32_t> upload_offsets(Backend& backend, const uint32_t* given, size_t count, size_t end,
+                                const char* kind) {
+    geo::refuse_bad_array(given, count, max_points, geo::join(kind, " offsets").c_str());
+    if (count == 0) return {backend, 1, 0};
+    Buffer<uint32_t> offsets = geo::upload(backend, given, count + 1);
+    const uint32_t k = geo::find_first(backend, offsets.size(), IsBadOffset{offsets, end});
+    if (k == none) return offsets;
+    throw geo::Error(geo::join(kind, " offset ", k, " is ", geo::read(backend, offsets.data() + k),
+                               "; they must rise, up to at most ", end));
+}
+
+struct PolygonView {
+    Span<const Point> points;
+    Span<const uint32_t> ring_offsets, polygon_offsets;
+    Span<const Fill> fills; // may be empty
+
+    GEO_HD Fill fill(uint32_t p) const {
+        return fills.size > 0 ? fills[p] : Fill::shell_less_holes;
+    }
+    GEO_HD uint32_t first_point(uint32_t p) const { return ring_offsets[polygon_offsets[p]]; }
+    GEO_HD uint32_t point_count(uint32_t p) const { return first_point(p + 1) - first_point(p); }
+};
+
+// A PolygonArray in the back end's memory, with offsets that are known to be good.
+struct StoredPolygons {
+    Buffer<Point> points;
+    Buffer<uint32_t> ring_offsets, polygon_offsets;
+    Buffer<Fill> fills;
+
+    StoredPolygons() = default;
+    template <class Backend>
+    StoredPolygons(Backend& backend, const PolygonArray& given) {
+        geo::refuse_bad_array(given.points, given.point_count, max_points, "points");
+        ring_offsets = upload_offsets(backend, given.ring_offsets, given.ring_count,
+                                      given.point_count, "ring");
+        polygon_offsets = upload_offsets(backend, given.polygon_offsets, given.polygon_count,
+                                         given.ring_count, "polygon");
+        points = geo::upload(backend, given.points, given.point_count);
+        fills = geo::upload(backend, given.fills, given.fills != nullptr ? given.polygon_count : 0);
+    }
+    uint32_t count() const { return polygon_offsets.size() - 1; }
+    PolygonView view() const { return {points, ring_offsets, polygon_offsets, fills}; }
+};
+
+// One thread per point of a layer.
+struct ListRingSegments {
+    PolygonView layer;
+    uint32_t first_point, first_polygon;
+    Span<Segment> segments;
+    Span<uint32_t> polygon_of;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const uint32_t ring = owner_of(layer.ring_offsets, i),
+                       p = owner_of(layer.polygon_offsets, ring),
+                       j = p == none
+                               ? i
+                               : (i + 1 < layer.ring_offsets[ring + 1] ? i + 1
+                                                                       : layer.ring_offsets[ring]);
+        segments[first_point + i] = {first_point + i, first_point + j};
+        polygon_of[first_point + i] = p == none ? none : first_polygon + p;
+    }
+};
+
+// One thread per polygon of a layer.
+struct ListFillsAndGroups {
+    PolygonView layer;
+    Span<const uint32_t> given_groups; // may be empty
+    uint32_t first_polygon;
+    bool by_faces;
+    Span<Fill> fills;
+    Span<uint32_t> groups;
+
+    GEO_HD void operator()(uint32_t p) const {
+        fills[first_polygon + p] = layer.fill(p);
+        groups[first_polygon + p] =
+            given_groups.size > 0 ? given_groups[p] : (by_faces ? first_polygon + p : 0);
+    }
+};
+
+template <class Backend>
+Result triangulate_layers(Backend& backend, const PolygonArray& a, const PolygonArray& b,
+                          Options options) {
+    geo::Stopwatch<Backend> stopwatch(backend);
+    Buffer<Point> points;
+    Buffer<Segment> segments;
+    Buffer<uint32_t> polygon_of, groups;
+    Buffer<Fill> fills;
+    for (const PolygonArray* given : {&a, &b}) {
+        const StoredPolygons layer(backend, *given);
+        const Buffer<uint32_t> own_groups =
+            geo::upload(backend, given->groups, given->groups != nullptr ? layer.count() : 0);
+        stopwatch.record_transfer();
+        const uint32_t first_point = points.size(), first_polygon = fills.size();
+        points.append(backend, layer.points);
+        segments.grow(backend, points.size()), polygon_of.grow(backend, points.size());
+        fills.grow(backend, size_t(first_polygon) + layer.count()),
+            groups.grow(backend, fills.size());
+        backend.for_each(
+            layer.points.size(),
+            ListRingSegments{layer.view(), first_point, first_polygon, segments, polygon_of});
+        backend.for_each(layer.count(),
+                         ListFillsAndGroups{layer.view(), own_groups, first_polygon,
+                                            options.tracing == Tracing::faces, fills, groups});
+        stopwatch.record("rings");
+    }
+    Input input{points.data(), points.size(), segments.data(), segments.size()};
+    input.polygons = polygon_of.data(), input.fills = fills.data(),
+    input.polygon_count = fills.size();
+    input.first_boundary = uint32_t(a.polygon_count);
+    if (a.groups != nullptr || b.groups != nullptr) input.groups = groups.data();
+    options.domain = Domain::polygons;
+    const geo::Statistics before = stopwatch.finish();
+    Result result = triangulate_on(backend, input, options);
+    result.statistics.add("rings", before);
+    return result;
+}
+
+template <class Backend>
+Overlay overlay_on(Backend& backend, const PolygonArray& a, Operation operation,
+                   const PolygonArray& b, Tracing tracing, geo::Memory output) {
+    Options options;
+    options.operation = operation, options.tracing = tracing, options.output = output;
+    options.outlines_only = true;
+    Result result = triangulate_layers(backend, a, b, options);
+    return {std::move(result.outlines), result.statistics};
+}
+
+// ---- Voronoi cells -----------------------------------------------------------------------------
+//
+//     g               g     The cell of a site has as its corners the circumcentres of the Delaunay
+//         +-------+         triangles around it. Four ghost sites g are added, so far off that
+//         their | . . . |         own cells miss the domain. Every real cell is then bounded, and
+//         neither
+//         +-------+         rays nor sites on one line are special.
+//     g               g
+//
+// A cell that no edge of the domain comes near is kept or dropped whole. The others are cut by an
+// overlay with the domain. So are those that rounding has folded, with their neighbours: the
+// winding numbers of all cells still add up to 1 everywhere, so the last that winds around a region
+// gets it.
+
+GEO_HD Bounds box_with(const Bounds& box, Point p) {
+    return MeasurePoints::combine(box, {p, p, none});
+}
+
+// A binary tree of boxes over the domain's edges in Morton order. Node 1 is its root.
+struct EdgeTree {
+    Span<const Point> points;   // an edge runs from one to the next
+    Span<const uint32_t> edges; // by leaf
+    Span<Bounds> boxes;
+
+    GEO_HD uint32_t leaves() const { return boxes.size / 2; }
+    GEO_HD bool passes_by(uint32_t edge, const Bounds& box) const {
+        const Point a = points[edge], b = points[edge + 1];
+        const Point corners[4] = {
+            box.low, {box.high.x, box.low.y}, box.high, {box.low.x, box.high.y}};
+        int sides = 0;
+        for (const Point p : corners) sides += cross_sign(a, b, a, p);
+        return geo::magnitude(sides) == 4;
+    }
+    GEO_HD bool meets(const Bounds& box) const {
+        for (uint32_t node = 1;;) {
+            const Bounds own = boxes[node];
+            if (own.low.x <= box.high.x && box.low.x <= own.high.x && own.low.y <= box.high.y &&
+                box.low.y <= own.high.y) {
+                if (node < leaves()) {
+                    node *= 2;
+                    continue;
+                }
+                if (!passes_by(edges[node - leaves()], box)) return true;
+            }
+            node = (node + 1) >> geo::lowest_bit(node + 1); // the next subtree on the right
+            if (node == 1) return false;
+        }
+    }
+};
+
+struct StartsEdge {
+    Span<const uint32_t> ring_offsets;
+
+    GEO_HD bool operator()(uint32_t i) const {
+        return ring_offsets[owner_of(ring_offsets, i) + 1] != i + 1;
+    }
+};
+
+// One thread per node of a row.
+struct BoxEdges {
+    EdgeTree tree;
+    uint32_t row; // its first node
+
+    GEO_HD void operator()(uint32_t k) const {
+        Bounds box = empty_bounds();
+        if (row < tree.leaves()) {
+            box = MeasurePoints::combine(tree.boxes[2 * (row + k)], tree.boxes[2 * (row + k) + 1]);
+        } else if (k < tree.edges.size) {
+            box =
+                box_with(box_with(box, tree.points[tree.edges[k]]), tree.points[tree.edges[k] + 1]);
+        }
+        tree.boxes[row + k] = box;
+    }
+};
+
+// The cells before they are cut.
+struct WholeCells {
+    Mesh mesh;
+    Span<const Point> centres;         // by triangle
+    Table<VertexId, HalfEdge> edge_at; // after the survey, in the triangle of the least centre
+
+    GEO_HD Point centre(HalfEdge h) const { return centres[uint32_t(triangle_of(h))]; }
+    // Counter-clockwise, and ending with the first.
+    template <class Visit>
+    GEO_HD void for_each_spoke(VertexId v, const Visit& visit) const {
+        const HalfEdge first = edge_at[v];
+        HalfEdge h = first;
+        do {
+            visit(h = mesh.twin(prev(h)));
+        } while (h != first);
+    }
+    // Writes the closed ring.
+    GEO_HD void write(VertexId v, Point* ring) const {
+        Point last = *ring = centre(edge_at[v]);
+        for_each_spoke(v, [&](HalfEdge h) {
+            if (const Point p = centre(h); p.x != last.x || p.y != last.y) *++ring = last = p;
+        });
+    }
+};
+
+// One thread per vertex. A cell is not folded if its edges go round its site once, each turning
+// left. Neighbours may flag a vertex at the same time, but all write the same.
+struct SurveyCells {
+    WholeCells cells;
+    Geometry geometry;
+    Table<VertexId, const uint32_t> point_of;
+    uint32_t site_count;
+    EdgeTree border;
+    double margin; // more than the overlay can bend an edge
+    Span<uint32_t> ring_sizes;
+    Span<uint8_t> is_cut;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const auto v = VertexId(i);
+        if (point_of[v] >= site_count) return;
+        const Point site = geometry.world[v];
+        HalfEdge start = cells.edge_at[v];
+        Point last = cells.centre(start), least = last;
+        Bounds box{last, last, none};
+        uint32_t size = 1, rounds = 0;
+        bool turns_left = true;
+        cells.for_each_spoke(v, [&](HalfEdge h) {
+            const Point p = cells.centre(h);
+            if (precedes(p, least) || (!precedes(least, p) &&
+                                       cells.mesh.origin(next(h)) < cells.mesh.origin(next(start))))
+                least = p, start = h;
+            if (p.x == last.x && p.y == last.y) return;
+            turns_left = turns_left && cross_sign(site, last, site, p) > 0;
+            rounds += uint32_t(last.y < site.y && p.y >= site.y);
+            box = box_with(box, p), last = p, ++size;
+        });
+        cells.edge_at[v] = start, ring_sizes[i] = size;
+        const bool is_folded = !turns_left || rounds != 1;
+        if (is_folded || border.meets({{box.low.x - margin, box.low.y - margin},
+                                       {box.high.x + margin, box.high.y + margin},
+                                       none}))
+            geo::store(is_cut[i], uint8_t(1));
+        if (!is_folded) return;
+        cells.for_each_spoke(v, [&](HalfEdge h) {
+            const VertexId other = cells.mesh.origin(next(h));
+            if (point_of[other] < site_count) geo::store(is_cut[uint32_t(other)], uint8_t(1));
+        });
+    }
+};
+
+// One thread per cell that is to be cut.
+struct WriteWholeCells {
+    WholeCells cells;
+    Span<const uint32_t> chosen, offsets;
+    Span<Point> points;
+
+    GEO_HD void operator()(uint32_t k) const {
+        cells.write(VertexId(chosen[k]), &points[offsets[k]]);
+    }
+};
+
+// The numbers of polygons, rings and points in some multipolygons.
+struct PartCounts {
+    uint32_t polygons, rings, points;
+};
+
+template <class T>
+Span<const T> span_of(const geo::Output<T>& items) {
+    return {items.data(), uint32_t(items.size())};
+}
+
+struct FinalCells {
+    WholeCells whole;
+    Span<const uint32_t> ring_sizes;
+    Span<const uint8_t> is_cut;
+    Span<const Barycentric> in_domain;
+    Span<const uint32_t> chosen;                   // the vertices whose cells are cut
+    PolygonView cut;                               // what is left of those cells,
+    Span<const uint32_t> cut_offsets, cut_numbers; // by multipolygon; its number among the chosen
+
+    GEO_HD PartCounts before(uint32_t f) const {
+        return {cut_offsets[f], cut.polygon_offsets[cut_offsets[f]],
+                cut.first_point(cut_offsets[f])};
+    }
+    // The multipolygon of a cell that is cut, or none if nothing is left.
+    GEO_HD uint32_t remains_of(uint32_t v) const {
+        const uint32_t f = geo::partition_point(
+            cut_numbers.size, [&](uint32_t k) { return chosen[cut_numbers[k]] < v; });
+        return f < cut_numbers.size && chosen[cut_numbers[f]] == v ? f : none;
+    }
+    GEO_HD PartCounts size_of(uint32_t v) const {
+        if (is_cut[v] == 0)
+            return in_domain[v].triangle != none ? PartCounts{1, 1, ring_sizes[v]} : PartCounts{};
+        const uint32_t f = remains_of(v);
+        if (f == none) return {};
+        const PartCounts from = before(f), to = before(f + 1);
+        return {to.polygons - from.polygons, to.rings - from.rings, to.points - from.points};
+    }
+};
+
+// One thread per vertex, which keeps the reads near each other, and one per site that repeats one.
+struct SitesInOrder {
+    Table<VertexId, const uint32_t> point_of;
+    Span<const VertexId> vertex_of;
+    Span<const Duplicate> duplicates;
+
+    GEO_HD uint32_t count() const { return point_of.size + duplicates.size; }
+    GEO_HD uint32_t site(uint32_t k) const {
+        return k < point_of.size ? point_of[VertexId(k)] : duplicates[k - point_of.size].point;
+    }
+    GEO_HD uint32_t vertex(uint32_t k) const {
+        return k < point_of.size ? k : uint32_t(vertex_of[site(k)]);
+    }
+};
+
+struct SizeCells {
+    SitesInOrder sites;
+    FinalCells cells;
+    Span<uint32_t> polygons, rings, points; // [site_count + 1]
+
+    GEO_HD void operator()(uint32_t k) const {
+        const uint32_t i = sites.site(k);
+        if (i + 1 >= points.size) return; // a ghost
+        const PartCounts size = cells.size_of(sites.vertex(k));
+        polygons[i] = size.polygons, rings[i] = size.rings, points[i] = size.points;
+    }
+};
+
+struct WriteCells {
+    SizeCells before; // its counts have become offsets
+    Geometry geometry;
+    Span<Point> points, centroids;
+    Span<uint32_t> ring_offsets, polygon_offsets;
+    Span<double> areas;
+
+    GEO_HD void copy_remains(uint32_t f, PartCounts to, PartCounts size) const {
+        const PolygonView& cut = before.cells.cut;
+        const PartCounts from = before.cells.before(f);
+        for (uint32_t k = 0; k < size.polygons; ++k)
+            polygon_offsets[to.polygons + k] =
+                cut.polygon_offsets[from.polygons + k] - from.rings + to.rings;
+        for (uint32_t k = 0; k < size.rings; ++k)
+            ring_offsets[to.rings + k] = cut.ring_offsets[from.rings + k] - from.points + to.points;
+        for (uint32_t k = 0; k < size.points; ++k)
+            points[to.points + k] = cut.points[from.points + k];
+    }
+    // By the shoelace formula. A ring is closed when it comes back to its first point. A power of
+    // two for each axis keeps the products within the range of doubles.
+    GEO_HD void measure(uint32_t i, Point site, uint32_t first, uint32_t end) const {
+        const Point origin = first < end ? points[first] : site;
+        Point unit{DBL_MIN, DBL_MIN};
+        for (uint32_t k = first; k < end; ++k)
+            unit = {geo::greater(unit.x, fabs(points[k].x - origin.x)),
+                    geo::greater(unit.y, fabs(points[k].y - origin.y))};
+        const auto power_below = [](double x) {
+            return geo::bit_cast<double>(geo::bit_cast<uint64_t>(x) >> 52 << 52);
+        };
+        unit = {power_below(unit.x), power_below(unit.y)};
+        const Vector scale{1 / unit.x, 1 / unit.y};
+        Real twice_area = 0;
+        Vector moment{0, 0}, from{0, 0};
+        for (uint32_t start = first, k = first; k < end; ++k) {
+            const Vector to{scale.x * (points[k].x - origin.x), scale.y * (points[k].y - origin.y)};
+            if (k > start)
+                twice_area = twice_area + cross(from, to),
+                moment = moment + (from + to) * cross(from, to);
+            if (k > start && points[k].x == points[start].x && points[k].y == points[start].y)
+                start = k + 1;
+            from = to;
+        }
+        const Vector mean = moment * (twice_area > 0 ? 1 / (3 * twice_area) : 0);
+        areas[i] = (twice_area / 2 * unit.x * unit.y).value;
+        centroids[i] = moved(origin, {mean.x * unit.x, mean.y * unit.y});
+    }
+    GEO_HD void operator()(uint32_t k) const {
+        const uint32_t i = before.sites.site(k), v = before.sites.vertex(k);
+        if (i > areas.size) return;
+        const PartCounts to{before.polygons[i], before.rings[i], before.points[i]};
+        if (i == areas.size) { // the first ghost ends the offsets
+            polygon_offsets[to.polygons] = to.rings, ring_offsets[to.rings] = to.points;
+            return;
+        }
+        const PartCounts size = before.cells.size_of(v);
+        if (size.points > 0 && before.cells.is_cut[v] != 0) {
+            copy_remains(before.cells.remains_of(v), to, size);
+        } else if (size.points > 0) {
+            polygon_offsets[to.polygons] = to.rings, ring_offsets[to.rings] = to.points;
+            before.cells.whole.write(VertexId(v), &points[to.points]);
+        }
+        measure(i, geometry.world[VertexId(v)], to.points, to.points + size.points);
+    }
+};
+
+template <class Backend>
+class VoronoiBuilder {
+public:
+    VoronoiBuilder(Backend& backend, geo::Memory output)
+        : backend_(backend), output_(output), monitor_(backend, options_) {}
+
+    Cells run(const Point* given, size_t count, const PolygonArray* domain) {
+        geo::refuse_bad_array(given, count, max_points - 4, "points");
+        backend_.pool->reserve(count * bytes_per_cell);
+        site_count_ = uint32_t(count);
+        Buffer<Point> sites(backend_, count + 4);
+        backend_.copy(sites.data(), given, count * sizeof(Point));
+        sites.shrink(site_count_);
+        monitor_.record_transfer();
+        const Bounds box = count > 0 ? measure(backend_, sites, "point") : Bounds{};
+        refuse_too_large(box);
+        prepare_domain(box, domain);
+        add_ghosts(sites, MeasurePoints::combine(box, measure(backend_, border_.points, "point")));
+        monitor_.record("domain");
+        all_.vertices = sort_vertices(backend_, std::exchange(sites, {}), true);
+        monitor_.record("sort");
+        build_delaunay(backend_, all_, monitor_);
+        survey();
+        monitor_.record("survey");
+        cut();
+        monitor_.record("cut");
+        write();
+        cells_.statistics = monitor_.finish();
+        return std::move(cells_);
+    }
+
+private:
+    static double largest_of(const Bounds& box) {
+        return std::max({-box.low.x, -box.low.y, box.high.x, box.high.y});
+    }
+    static double longer_side(const Bounds& box) {
+        return std::max(box.high.x - box.low.x, box.high.y - box.low.y);
+    }
+    static void refuse_too_large(const Bounds& box) {
+        if (largest_of(box) > max_cell_coordinate)
+            throw geo::Error(geo::join("a coordinate is ", largest_of(box),
+                                       "; for Voronoi cells the limit is ", max_cell_coordinate));
+    }
+
+    // Unites its polygons, and keeps their mesh to find the sites in.
+    void prepare_domain(const Bounds& box, const PolygonArray* domain) {
+        const double side = longer_side(box),
+                     margin =
+                         std::max({side > 0 ? side / 10 : 1, largest_of(box) * 0x1p-40, DBL_MIN});
+        const Point low{box.low.x - margin, box.low.y - margin},
+            high{box.high.x + margin, box.high.y + margin},
+            corners[] = {low, {high.x, low.y}, high, {low.x, high.y}};
+        const uint32_t ring_offsets[] = {0, 4}, polygon_offsets[] = {0, 1};
+        PolygonArray polygons = domain != nullptr
+                                    ? *domain
+                                    : PolygonArray{corners, 4, ring_offsets, 1, polygon_offsets, 1};
+        if (domain == nullptr) cells_.low = low, cells_.high = high;
+        polygons.groups = nullptr;
+        Options options = indexed(Domain::polygons);
+        options.operation = Operation::unite, options.tracing = Tracing::groups;
+        options.output = geo::Memory::device;
+        domain_ = triangulate_layers(backend_, polygons, {}, options);
+        border_ = {backend_, domain_.outlines.polygons()};
+        if (domain != nullptr) refuse_too_large(measure(backend_, border_.points, "point"));
+    }
+
+    // They are multiples of a power of two, so that sites on the grid stay there.
+    void add_ghosts(Buffer<Point>& sites, const Bounds& box) {
+        int exponent = 0;
+        std::frexp(std::max({longer_side(box), largest_of(box) * 0x1p-48, DBL_MIN}), &exponent);
+        const double unit = std::ldexp(1.0, exponent),
+                     x = std::rint((box.low.x + box.high.x) / 2 / unit),
+                     y = std::rint((box.low.y + box.high.y) / 2 / unit);
+        std::vector<Point> ghosts;
+        for (const double dx : {-3, 3}) {
+            for (const double dy : {-3, 3}) ghosts.push_back({(x + dx) * unit, (y + dy) * unit});
+        }
+        sites.append(backend_, geo::upload(backend_, ghosts));
+    }
+
+    void survey() {
+        const Vertices& vertices = all_.vertices;
+        Buffer<uint32_t> edges =
+            geo::select(backend_, border_.points.size(), StartsEdge{border_.ring_offsets});
+        Buffer<uint64_t> keys(backend_, edges.size());
+        backend_.for_each(keys.size(), KeyQueries{geo::pick(backend_, border_.points, edges),
+                                                  vertices.frame, 2 * grid_bits, keys});
+        backend_.sort_by_key(keys, edges, 2 * grid_bits + 2);
+        Buffer<Bounds> boxes(backend_, size_t(4)
+                                           << geo::highest_bit(std::max(edges.size(), 2U) - 1));
+        const EdgeTree tree{border_.points, edges, boxes};
+        for (uint32_t row = tree.leaves(); row > 0; row /= 2)
+            backend_.for_each(row, BoxEdges{tree, row});
+
+        centres_ = {backend_, all_.faces.size()};
+        backend_.for_each(centres_.size(),
+                          FindCircumcentres{all_.mesh(), all_.geometry(), {}, centres_});
+        edge_at_ = find_vertex_edges(backend_, all_.mesh());
+        ring_sizes_ = {backend_, vertices.count(), 0}, is_cut_ = {backend_, vertices.count(), 0};
+        backend_.for_each(
+            vertices.count(),
+            SurveyCells{whole(), all_.geometry(), vertices.point_of, site_count_, tree,
+                        vertices.largest_coordinate * 0x1p-44, ring_sizes_, is_cut_});
+    }
+    WholeCells whole() { return {all_.mesh(), centres_, edge_at_}; }
+
+    void cut() {
+        chosen_ = backend_.select_flagged(is_cut_);
+        const uint32_t count = chosen_.size();
+        Buffer<uint32_t> ring_offsets = geo::pick(backend_, ring_sizes_, chosen_);
+        ring_offsets.append(backend_, Buffer<uint32_t>(backend_, 1, 0));
+        Buffer<Point> points(backend_, geo::counts_to_offsets(backend_, ring_offsets));
+        backend_.for_each(count, WriteWholeCells{whole(), chosen_, ring_offsets, points});
+        const Buffer<uint32_t> polygon_offsets = geo::indices(backend_, count + 1);
+        const Buffer<Fill> fills(backend_, count, int(Fill::positive));
+        remains_ = overlay_on(backend_,
+                              {points.data(), points.size(), ring_offsets.data(), count,
+                               polygon_offsets.data(), count, fills.data()},
+                              Operation::intersect, domain_.outlines.polygons(), Tracing::regions,
+                              geo::Memory::device);
+    }
+
+    void write() {
+        const Vertices& vertices = all_.vertices;
+        const geo::Output<Barycentric> in_domain = locate_on(
+            backend_, domain_, vertices.world.data(), vertices.count(), geo::Memory::device);
+        monitor_.record("locate");
+        Buffer<Duplicate> duplicates =
+            geo::collect<Duplicate>(backend_, vertices.count() < site_count_ + 4 ? site_count_ : 0,
+                                    ListDuplicates{vertices.vertex_of, vertices.point_of});
+        const FinalCells final{whole(),
+                               ring_sizes_,
+                               is_cut_,
+                               span_of(in_domain),
+                               chosen_,
+                               {span_of(remains_.points),
+                                span_of(remains_.ring_offsets),
+                                span_of(remains_.polygon_offsets),
+                                {}},
+                               span_of(remains_.offsets),
+                               span_of(remains_.groups)};
+        Buffer<uint32_t> offsets(backend_, site_count_ + 1, 0),
+            rings_before(backend_, site_count_ + 1, 0), points_before(backend_, site_count_ + 1, 0);
+        const SizeCells sizes{{vertices.point_of, vertices.vertex_of, duplicates},
+                              final,
+                              offsets,
+                              rings_before,
+                              points_before};
+        backend_.for_each(sizes.sites.count(), sizes);
+        Buffer<Point> points(backend_, geo::sum(backend_, points_before)),
+            centroids(backend_, site_count_);
+        backend_.exclusive_scan(points_before);
+        Buffer<uint32_t> polygon_offsets(backend_, geo::counts_to_offsets(backend_, offsets) + 1),
+            ring_offsets(backend_, geo::counts_to_offsets(backend_, rings_before) + 1);
+        Buffer<double> areas(backend_, site_count_);
+        backend_.for_each(sizes.sites.count(), WriteCells{sizes, all_.geometry(), points, centroids,
+                                                          ring_offsets, polygon_offsets, areas});
+        monitor_.record("output");
+        cells_.points = {backend_, std::move(points), output_};
+        cells_.ring_offsets = {backend_, std::move(ring_offsets), output_};
+        cells_.polygon_offsets = {backend_, std::move(polygon_offsets), output_};
+        cells_.offsets = {backend_, std::move(offsets), output_};
+        cells_.areas = {backend_, std::move(areas), output_};
+        cells_.centroids = {backend_, std::move(centroids), output_};
+        cells_.duplicates = {backend_, std::move(duplicates), output_};
+    }
+
+    Backend& backend_;
+    geo::Memory output_;
+    Options options_; // none; the monitor needs them
+    StageMonitor<Backend> monitor_;
+    uint32_t site_count_ = 0;
+    Result domain_;
+    StoredPolygons border_;
+    Triangulation all_;
+    Buffer<Point> centres_;
+    Buffer<HalfEdge, VertexId> edge_at_;
+    Buffer<uint32_t> ring_sizes_, chosen_; // by vertex; the vertices whose cells are cut
+    Buffer<uint8_t> is_cut_;
+    Overlay remains_;
+    Cells cells_;
+};
+
+// ---- Many polygons: the sweep ------------------------------------------------------------------
+//
+// The pipeline needs some hundred launches, however small its input. So here one thread takes a
+// whole polygon, holes and all. It sweeps a line across it (Hertel and Mehlhorn 1983), and flips
+// the triangles until they are Delaunay. That triangulation is unique, so it is the pipeline's.
+//
+//        u----------- top       The line meets the inside in intervals, each between a bottom and a
+//         \       :             top edge. What is left to triangulate is a set of linked rings,
+//         with
+//          r      p             the inside on their left. Behind the line, a chain of reflex
+//          corners
+//         /       :             u, r, l joins the two edges, and r is its rightmost. The next
+//         vertex p
+//        l----------- bottom    clips the corners that it has made convex, as ears.
+//
+// The sweep also proves that the rings neither cross nor touch: each vertex must be strictly
+// between the edges below and above it, and edges are straight. If not, the polygon is left to the
+// pipeline.
+
+// The numbers of nodes, vertices and half-edges are of type Index. Half-edge 3t + k leaves corner k
+// of triangle t. The edge that leaves a node has a number too, after all those.
+template <class Index>
+class Sweep {
+public:
+    GEO_HD static constexpr uint32_t room_for(uint32_t points) { return 22 * points; }
+
+    // `room` has room_for(size) items, and the polygon at most `size` points.
+    GEO_HD Sweep(const PolygonView& all, uint32_t polygon, Index* room, uint32_t size)
+        : all_(all),
+          polygon_(polygon),
+          first_point_(all.first_point(polygon)),
+          first_node_edge_(5 * size),
+          no_edge_(7 * size),
+          node_count_(all.point_count(polygon)),
+          vertex_(room),
+          next_(room + 2 * size),
+          prev_(room + 4 * size),
+          order_(room + 6 * size),
+          is_met_(room + 7 * size),
+          edges_(room + 8 * size),
+          rightmost_(room + 21 * size + 1),
+          corner_(room + 9 * size),
+          twin_(room + 14 * size) {}
+
+    // Writes the triangles and returns their number, or none if it is not for the sweep.
+    GEO_HD uint32_t run(Triangle* triangles) {
+        if (!link_rings()) return none;
+        sort_vertices();
+        for (uint32_t k = 0; k < vertex_count_; ++k) {
+            if ((k > 0 && !precedes(at(order_[k - 1]), at(order_[k]))) || !pass(order_[k]))
+                return none;
+        }
+        if (!flip_all()) return none;
+        for (uint32_t h = 0; h < edge_count_; h += 3) {
+            const Point a = at(corner_[h]), b = at(corner_[h + 1]), c = at(corner_[h + 2]);
+            const uint32_t middle = precedes(c, a) == precedes(a, b)
+                                        ? h
+                                        : (precedes(a, b) == precedes(b, c) ? h + 1 : h + 2);
+            triangles[h / 3] = {first_point_ + corner_[middle],
+                                first_point_ + corner_[after(middle)],
+                                first_point_ + corner_[before(middle)]};
+        }
+        return edge_count_ / 3;
+    }
+
+private:
+    GEO_HD static uint32_t after(uint32_t h) { return h % 3 == 2 ? h - 2 : h + 1; }
+    GEO_HD static uint32_t before(uint32_t h) { return h % 3 == 0 ? h + 2 : h - 1; }
+    GEO_HD Point at(uint32_t vertex) const { return all_.points[first_point_ + vertex]; }
+    GEO_HD int turn(uint32_t a, uint32_t b, uint32_t c) const { // of nodes
+        return turn_of(at(vertex_[a]), at(vertex_[b]), at(vertex_[c]));
+    }
+    GEO_HD void follow(uint32_t a, uint32_t b) const { next_[a] = Index(b), prev_[b] = Index(a); }
+    GEO_HD void join(uint32_t h, uint32_t g) const { twin_[h] = Index(g), twin_[g] = Index(h); }
+
+    // Node v starts as vertex v. A point that repeats the one before it is left out.
+    GEO_HD bool link_rings() {
+        const auto is_same = [](Point p, Point q) { return p.x == q.x && p.y == q.y; };
+        for (uint32_t r = all_.polygon_offsets[polygon_]; r < all_.polygon_offsets[polygon_ + 1];
+             ++r) {
+            const uint32_t first = all_.ring_offsets[r] - first_point_, start = vertex_count_;
+            uint32_t end = all_.ring_offsets[r + 1] - first_point_, last = first;
+            if (first == end) continue;
+            while (end > first + 1 && is_same(at(end - 1), at(first))) --end;
+            for (uint32_t v = first; v < end; ++v) {
+                if (!is_finite(at(v))) return false;
+                if (v > first && is_same(at(v), at(last))) continue;
+                vertex_[v] = order_[vertex_count_++] = Index(v), is_met_[v] = 0;
+                twin_[first_node_edge_ + v] = Index(no_edge_);
+                follow(last, v), last = v;
+            }
+            follow(last, first);
+            if (vertex_count_ - start < 3) return false;
+        }
+        return true;
+    }
+
+    // A merge sort, whose loops are equally long in all lanes of a warp.
+    GEO_HD void sort_vertices() const {
+        Index *from = order_, *to = corner_;
+        for (uint32_t width = 1; width < vertex_count_; width *= 2, geo::swap_values(from, to)) {
+            for (uint32_t k = 0; k < vertex_count_;) {
+                const uint32_t middle = geo::lesser(k + width, vertex_count_),
+                               end = geo::lesser(middle + width, vertex_count_);
+                for (uint32_t i = k, j = middle; k < end; ++k) {
+                    const bool takes_second =
+                        i == middle || (j < end && precedes(at(from[j]), at(from[i])));
+                    to[k] = from[takes_second ? j : i];
+                    j += uint32_t(takes_second), i += uint32_t(!takes_second);
+                }
+            }
+        }
+        for (uint32_t k = 0; from != order_ && k < vertex_count_; ++k) order_[k] = from[k];
+    }
+
+    // The line meets edges_[k] for k < met_count_, from the bottom up: in turn a bottom and a top.
+    // Each is known by the node at its right end. Positive if node p is above it.
+    GEO_HD int side(uint32_t k, uint32_t p) const {
+        const uint32_t right = edges_[k];
+        return turn(k % 2 == 0 ? prev_[right] : next_[right], right, p);
+    }
+    // Of the interval that has edge k.
+    GEO_HD Index& rightmost(uint32_t k) const { return rightmost_[k / 2]; }
+
+    // Moves the line over a vertex.
+    GEO_HD bool pass(uint32_t p) {
+        const uint32_t ending = uint32_t(precedes(at(vertex_[prev_[p]]), at(p))) +
+                                uint32_t(precedes(at(vertex_[next_[p]]), at(p)));
+        uint32_t k = 0;
+        if (ending == 0)
+            k = geo::partition_point(met_count_, [&](uint32_t j) { return side(j, p) > 0; });
+        while (ending > 0 && edges_[k] != p) ++k;
+        if ((ending == 2 && edges_[k + 1] != p) || (k > 0 && side(k - 1, p) <= 0) ||
+            (k + ending < met_count_ && side(k + ending, p) >= 0))
+            return false;
+        // The nodes that clip towards a top edge and towards a bottom edge, and those edges.
+        const bool is_inside = k % 2 == 1; // the line just below p is
+        uint32_t lower = p, top = none, bottom = is_inside ? edges_[k - 1] : none;
+        if (ending == 0) {
+            if (!start_edges(k, p, lower)) return false;
+            if (is_inside) top = edges_[k + 2];
+        } else if (ending == 1) {
+            if (!is_inside) top = edges_[k + 1];
+            edges_[k] = is_inside ? prev_[p] : next_[p], rightmost(k) = Index(p);
+        } else {
+            top = edges_[is_inside ? k + 2 : k + 1];
+            end_edges(k, p);
+        }
+        while (top != none && prev_[prev_[p]] != top && clip(prev_[p])) continue;
+        while (bottom != none && next_[next_[lower]] != bottom && clip(next_[lower])) continue;
+        return edge_count_ + 3 <= first_node_edge_ && (top != p || prev_[prev_[p]] == p);
+    }
+
+    // At its first vertex a ring is turned so that the inside is on its left. The sweep fills by
+    // the even-odd rule, and returns whether the polygon's own rule comes to the same.
+    GEO_HD bool meet_ring(uint32_t p, bool is_shell, bool is_backwards) {
+        uint32_t v = p;
+        do {
+            is_met_[v] = 1;
+            if (is_backwards) geo::swap_values(next_[v], prev_[v]);
+        } while ((v = prev_[v]) != p);
+        const bool is_first = p == order_[0];
+        if (is_first) first_is_backwards_ = is_backwards;
+        switch (all_.fill(polygon_)) {
+            case Fill::shell_less_holes:
+                return is_shell == is_first && is_met_[0] != 0;
+            case Fill::nonzero:
+                return is_backwards == first_is_backwards_;
+            case Fill::positive:
+                return !is_backwards;
+            default:
+                return true;
+        }
+    }
+
+    // Two edges start at p. Inside an interval they split it, along a new edge to its rightmost
+    // node. Each of those nodes then has a copy in the lower part, and that of p is `lower`.
+    GEO_HD bool start_edges(uint32_t k, uint32_t p, uint32_t& lower) {
+        const bool is_inside = k % 2 == 1;
+        const int sign = turn(prev_[p], p, next_[p]);
+        const bool is_backwards = (sign > 0) == is_inside;
+        if (sign == 0 || met_count_ == 2 * most_intervals ||
+            (is_met_[p] != 0 ? is_backwards : !meet_ring(p, !is_inside, is_backwards)))
+            return false;
+        for (uint32_t j = met_count_; j-- > k;) edges_[j + 2] = edges_[j];
+        for (uint32_t j = met_count_ / 2; j-- > k / 2;) rightmost_[j + 1] = rightmost_[j];
+        met_count_ += 2;
+        edges_[k] = is_inside ? prev_[p] : next_[p],
+        edges_[k + 1] = is_inside ? next_[p] : prev_[p];
+        if (is_inside) {
+            const uint32_t r = rightmost(k), r_copy = node_count_++;
+            lower = node_count_++;
+            vertex_[r_copy] = vertex_[r], vertex_[lower] = Index(p);
+            follow(prev_[p], lower), follow(lower, r_copy), follow(r_copy, next_[r]), follow(r, p);
+            join(first_node_edge_ + r_copy, twin_[first_node_edge_ + r]);
+            join(first_node_edge_ + r, first_node_edge_ + lower);
+        }
+        rightmost(k) = Index(lower), rightmost(k + 1) = Index(p);
+        return true;
+    }
+    // Two edges end at p. That closes an interval, or joins two.
+    GEO_HD void end_edges(uint32_t k, uint32_t p) {
+        met_count_ -= 2;
+        for (uint32_t j = k; j < met_count_; ++j) edges_[j] = edges_[j + 2];
+        for (uint32_t j = k / 2; j < met_count_ / 2; ++j) rightmost_[j] = rightmost_[j + 1];
+        if (k % 2 == 1) rightmost(k) = Index(p);
+    }
+
+    // Returns whether the corner at node q was convex, and has become a triangle.
+    GEO_HD bool clip(uint32_t q) {
+        const uint32_t a = prev_[q], b = next_[q], h = edge_count_;
+        if (h + 3 > first_node_edge_ || turn(a, q, b) <= 0) return false;
+        corner_[h] = vertex_[a], corner_[h + 1] = vertex_[q], corner_[h + 2] = vertex_[b];
+        join(h, twin_[first_node_edge_ + a]), join(h + 1, twin_[first_node_edge_ + q]),
+            join(h + 2, first_node_edge_ + a);
+        follow(a, b);
+        edge_count_ += 3;
+        return true;
+    }
+
+    // Lawson's flips. A triangle on the stack has a bit for each edge that is still to be tested.
+    // They can take quadratic time, which the pipeline does not.
+    GEO_HD bool flip_all() const {
+        constexpr uint32_t on_stack = 8;
+        Index *stack = next_, *untested = prev_;
+        uint32_t height = edge_count_ / 3, flips_left = flips_per_vertex * vertex_count_;
+        for (uint32_t t = 0; t < height; ++t) stack[t] = Index(t), untested[t] = on_stack | 7;
+        while (height > 0) {
+            const uint32_t t = stack[height - 1], k = geo::lowest_bit(untested[t]), h = 3 * t + k;
+            if ((untested[t] &= Index(untested[t] - 1)) == on_stack) untested[t] = 0, --height;
+            const uint32_t g = twin_[h];
+            if (g >= first_node_edge_) continue;
+            if (untested[g / 3] >> g % 3 & 1) continue; // it comes up again from the other side
+            const uint32_t c = corner_[before(h)], d = corner_[before(g)];
+            if (!is_illegal(at(corner_[h]), at(corner_[g]), at(c), at(d))) continue;
+            if (flips_left-- == 0) return false;
+            corner_[h] = Index(d), corner_[g] = Index(c);
+            const uint32_t beyond_db = twin_[before(g)], beyond_ca = twin_[before(h)];
+            join(h, beyond_db), join(g, beyond_ca), join(before(h), before(g));
+            for (const uint32_t diagonal : {before(h), before(g)}) {
+                if (untested[diagonal / 3] == 0) stack[height++] = Index(diagonal / 3);
+                untested[diagonal / 3] = Index(on_stack | (7 ^ 1U << diagonal % 3));
+            }
+        }
+        return true;
+    }
+    // As Geometry::is_illegal.
+    GEO_HD static bool is_illegal(Point a, Point b, Point c, Point d) {
+        const int inside = incircle_sign(a, b, c, d);
+        return inside != 0 ? inside > 0 : precedes(precedes(c, d) ? d : c, precedes(a, b) ? b : a);
+    }
+
+    const PolygonView& all_;
+    uint32_t polygon_, first_point_, first_node_edge_, no_edge_;
+    uint32_t node_count_, vertex_count_ = 0, met_count_ = 0, edge_count_ = 0;
+    bool first_is_backwards_ = false;
+    Index *vertex_, *next_, *prev_; // [2 size] by node
+    Index *order_, *is_met_;        // [size] the vertices by x and y; whether their rings are met
+    Index *edges_, *rightmost_;     // [size], [size / 2]
+    Index *corner_, *twin_;         // [5 size] by half-edge; [7 size + 1] by any edge
+};
+
+// ---- Many polygons: the routes -----------------------------------------------------------------
+//
+// Polygons are sorted by size, so that the lanes of a warp have about the same work. What the sweep
+// leaves goes through the pipeline, a call for each: on the back end if it is large, and otherwise
+// on the host's threads, which have no launches to pay for. All routes give the same triangles.
+
+// One thread per polygon. The key is how many points it could have more, plus 1, or else 0.
+struct KeyByPointCount {
+    PolygonView all;
+    Span<uint64_t> keys;
+
+    GEO_HD static uint32_t key_of(uint32_t points) {
+        return most_swept_points + 1 - geo::lesser(points, most_swept_points + 1);
+    }
+    GEO_HD void operator()(uint32_t p) const { keys[p] = key_of(all.point_count(p)); }
+};
+
+struct IsAtLeast {
+    Span<const uint64_t> keys;
+    uint64_t bound;
+
+    GEO_HD bool operator()(uint32_t i) const { return keys[i] >= bound; }
+};
+
+// Where each polygon's triangles are until they are packed.
+struct Placement {
+    Span<uint32_t> starts, counts;
+    Span<Status> statuses;
+
+    GEO_HD void set(uint32_t p, uint32_t start, uint32_t count, Status status) const {
+        starts[p] = start, counts[p] = count, statuses[p] = status;
+    }
+};
+
+// As many warps as run at once; each lane takes one polygon after another. The largest are dealt
+// out first, one to each warp in turn, since lanes that go different ways wait for each other. Then
+// the warps take runs from a queue.
+//
+// A small polygon is swept in local memory, with indices of one byte. For the others a lane has the
+// room that its first one needed, which so stays in the cache.
+struct SweepPolygons {
+    static constexpr uint32_t run = 32;
+    using Room = std::array<uint16_t, Sweep<uint16_t>::room_for(1)>; // for one point
+    PolygonView all;
+    Span<const uint32_t> chosen;        // the largest first
+    Span<const uint32_t> points_before; // of those that are dealt out and not small
+    uint32_t warps;
+    uint32_t* taken;
+    Room* rooms;
+    Span<Triangle> triangles;
+    Placement placement;
+
+    // A polygon of n points in r rings has fewer than n + 2r triangles.
+    GEO_HD void sweep(uint32_t p, uint32_t own) const {
+        static_assert(7 * most_local_points <= UINT8_MAX && 7 * most_swept_points <= UINT16_MAX);
+        const uint32_t size = all.point_count(p),
+                       start = all.first_point(p) + 2 * all.polygon_offsets[p];
+        uint8_t local[Sweep<uint8_t>::room_for(most_local_points)];
+        const uint32_t count =
+            size <= most_local_points
+                ? Sweep<uint8_t>(all, p, local, most_local_points).run(triangles.data + start)
+                : Sweep<uint16_t>(all, p, reinterpret_cast<uint16_t*>(rooms + points_before[own]),
+                                  size)
+                      .run(triangles.data + start);
+        if (count != none) placement.set(p, start, count, count > 0 ? Status::ok : Status::empty);
+    }
+    template <class Warp>
+    GEO_HD void operator()(const Warp& warp, uint32_t w) const {
+        const uint32_t own = warp.lane() * warps + w;
+        for (uint32_t i = own, end = own + 1;;) {
+            for (; i < geo::lesser(end, chosen.size); i += Warp::width) sweep(chosen[i], own);
+            const uint32_t first =
+                warps * Warp::width +
+                warp.shuffle(warp.lane() == 0 ? geo::atomic_add(*taken, run) : 0, 0);
+            if (first >= chosen.size) return;
+            i = first + warp.lane(), end = first + run;
+        }
+    }
+};
+
+// One thread per chosen polygon.
+struct CountPoints {
+    PolygonView all;
+    Span<const uint32_t> chosen;
+    Span<uint32_t> counts;
+
+    GEO_HD void operator()(uint32_t i) const { counts[i] = all.point_count(chosen[i]); }
+};
+
+struct IsLeftOver {
+    Span<const Status> statuses;
+
+    GEO_HD bool operator()(uint32_t p) const { return statuses[p] == Status::failed; }
+};
+
+// One thread per point of the chosen polygons.
+struct GatherPoints {
+    PolygonView all;
+    Span<const uint32_t> chosen, points_before;
+    Span<Point> points;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const uint32_t k = owner_of(points_before, i);
+        points[i] = all.points[all.first_point(chosen[k]) + i - points_before[k]];
+    }
+};
+
+// One polygon as the pipeline takes it. Segment i starts at point i. All is in host memory.
+struct LonePolygon {
+    const Point* points;
+    std::vector<Segment> segments;
+    Fill fill;
+
+    // `ring_offsets` has one more than `ring_count`.
+    LonePolygon(const Point* points, const uint32_t* ring_offsets, uint32_t ring_count, Fill fill)
+        : points(points), fill(fill) {
+        for (uint32_t r = 0; r < ring_count; ++r) {
+            const uint32_t first = ring_offsets[r] - ring_offsets[0],
+                           end = ring_offsets[r + 1] - ring_offsets[0];
+            for (uint32_t i = first; i < end; ++i)
+                segments.push_back({i, i + 1 < end ? i + 1 : first});
+        }
+    }
+    static LonePolygon of(const PolygonArray& all, uint32_t p) {
+        const uint32_t first = all.polygon_offsets[p], count = all.polygon_offsets[p + 1] - first;
+        return {all.points + (count > 0 ? all.ring_offsets[first] : 0), all.ring_offsets + first,
+                count, all.fills != nullptr ? all.fills[p] : Fill::shell_less_holes};
+    }
+    bool has_finite_points() const {
+        return std::all_of(points, points + segments.size(), is_finite);
+    }
+    Input input() const {
+        Input input{points, segments.size(), segments.data(), segments.size()};
+        input.fills = &fill, input.polygon_count = 1;
+        return input;
+    }
+};
+
+// Calls work(backend, i) for each i < count on the host's threads, each with a back end of its own.
+template <class Work>
+void for_each_on_host(uint32_t count, const Work& work) {
+    const uint32_t threads = std::min(geo::Cpu::resident_warps(), count);
+    std::atomic<uint32_t> next{0};
+    std::vector<std::exception_ptr> errors(threads);
+    geo::Workers(threads).for_each(threads, 1, [&](uint32_t thread) {
+        try {
+            geo::Cpu backend(SIZE_MAX, 1);
+            for (uint32_t i = 0; (i = next++) < count;) work(backend, i);
+        } catch (...) {
+            errors[thread] = std::current_exception(), next = count;
+        }
+    });
+    for (const std::exception_ptr& error : errors) {
+        if (error) std::rethrow_exception(error);
+    }
+}
+
+struct Placed {
+    uint32_t polygon, start, count;
+    uint32_t status;
+};
+
+// One thread per polygon that was left over.
+struct PlaceLeftOvers {
+    Span<const Placed> placed;
+    Placement placement;
+
+    GEO_HD void operator()(uint32_t i) const {
+        placement.set(placed[i].polygon, placed[i].start, placed[i].count,
+                      Status(placed[i].status));
+    }
+};
+
+// One thread per run of the result's triangles. Starts go on from the swept ones to the others.
+struct PackTriangles {
+    static constexpr uint32_t run = 8;
+    Span<const uint32_t> starts, offsets;
+    Span<const Triangle> swept, others;
+    Span<Triangle> triangles;
+
+    GEO_HD void operator()(uint32_t i) const {
+        uint32_t p = owner_of(offsets, i * run);
+        for (uint32_t t = i * run; t < geo::lesser((i + 1) * run, triangles.size); ++t) {
+            if (t == offsets[p + 1]) p = t < offsets[p + 2] ? p + 1 : owner_of(offsets, t);
+            const uint32_t from = starts[p] + t - offsets[p];
+            triangles[t] = from < swept.size ? swept[from] : others[from - swept.size];
+        }
+    }
+};
+
+template <class Backend>
+class EachTriangulator {
+public:
+    EachTriangulator(Backend& backend, const PolygonArray& given)
+        : backend_(backend),
+          stopwatch_(backend),
+          all_(backend, given),
+          starts_(backend, all_.count()),
+          offsets_(backend, all_.count() + 1, 0),
+          statuses_(backend, all_.count(), int(Status::failed)),
+          swept_(backend, given.point_count + 2 * given.ring_count) {}
+
+    Meshes run(geo::Memory output) {
+        stopwatch_.record_transfer();
+        sweep();
+        stopwatch_.record("sweep");
+        finish_left_overs();
+        stopwatch_.record("pipeline");
+        Buffer<Triangle> triangles(backend_, geo::sum(backend_, offsets_));
+        backend_.exclusive_scan(offsets_);
+        backend_.for_each(
+            (triangles.size() + PackTriangles::run - 1) / PackTriangles::run,
+            PackTriangles{starts_, offsets_, swept_, geo::upload(backend_, others_), triangles});
+        stopwatch_.record("output");
+        return {{backend_, std::move(triangles), output},
+                {backend_, std::move(offsets_), output},
+                {backend_, std::move(statuses_), output},
+                {backend_, geo::upload(backend_, crossings_), output},
+                stopwatch_.finish()};
+    }
+
+private:
+    Placement placement() { return {starts_, offsets_, statuses_}; }
+    Buffer<uint32_t> points_before(Span<const uint32_t> chosen) {
+        Buffer<uint32_t> counts(backend_, chosen.size + 1, 0);
+        backend_.for_each(chosen.size, CountPoints{all_.view(), chosen, counts});
+        backend_.exclusive_scan(counts);
+        return counts;
+    }
+
+    void sweep() {
+        Buffer<uint64_t> sizes(backend_, all_.count());
+        Buffer<uint32_t> order = geo::indices(backend_, all_.count());
+        backend_.for_each(sizes.size(), KeyByPointCount{all_.view(), sizes});
+        backend_.sort_by_key(sizes, order, 1 + geo::highest_bit(most_swept_points + 1));
+        const auto count_over = [&](uint32_t points) {
+            return std::min(geo::find_first(backend_, sizes.size(),
+                                            IsAtLeast{sizes, KeyByPointCount::key_of(points)}),
+                            sizes.size());
+        };
+        const uint32_t large = count_over(most_swept_points);
+        const Span<const uint32_t> chosen{order.data() + large, order.size() - large};
+        const uint32_t warps = std::min(backend_.resident_warps(), chosen.size),
+                       with_rooms = std::min(count_over(most_local_points) - large,
+                                             warps * SweepPolygons::run);
+        const Buffer<uint32_t> before = points_before({chosen.data, with_rooms});
+        Buffer<SweepPolygons::Room> rooms(backend_,
+                                          geo::read(backend_, before.data() + with_rooms));
+        Buffer<uint32_t> taken(backend_, 1, 0);
+        backend_.for_each_warp(
+            warps, SweepPolygons{all_.view(), chosen, before, warps, taken.data(), rooms.data(),
+                                 swept_, placement()});
+    }
+
+    struct LeftOver {
+        uint32_t polygon, first_point, point_count;
+        Status status = Status::failed;
+        geo::Output<Triangle> triangles{};
+        geo::Output<Crossing> crossings{};
+
+        template <class AnyBackend>
+        void triangulate(AnyBackend& backend, const LonePolygon& lone) {
+            if (!lone.has_finite_points()) return void(status = Status::not_finite);
+            try {
+                Result result = triangulate_on(backend, lone.input(), {Domain::polygons});
+                status = result.triangles.size() == 0
+                             ? Status::empty
+                             : (result.segments_crossed ? Status::crossed : Status::ok);
+                if (status != Status::empty)
+                    triangles = std::move(result.triangles),
+                    crossings = std::move(result.crossings);
+            } catch (const geo::Error&) {
+                status = Status::failed;
+            }
+        }
+    };
+
+    void finish_left_overs() {
+        const Buffer<uint32_t> chosen = geo::select(backend_, all_.count(), IsLeftOver{statuses_});
+        if (chosen.size() == 0) return;
+        const Buffer<uint32_t> offsets = points_before(chosen);
+        const std::vector<uint32_t> before = geo::download(backend_, offsets),
+                                    ring_offsets = geo::download(backend_, all_.ring_offsets),
+                                    polygon_offsets = geo::download(backend_, all_.polygon_offsets);
+        Buffer<Point> gathered(backend_, before.back());
+        backend_.for_each(gathered.size(), GatherPoints{all_.view(), chosen, offsets, gathered});
+        const std::vector<Point> points = geo::download(backend_, gathered);
+        const std::vector<Fill> fills = geo::download(backend_, all_.fills);
+        std::vector<LeftOver> rest;
+        for (const uint32_t p : geo::download(backend_, chosen))
+            rest.push_back({p, ring_offsets[polygon_offsets[p]],
+                            before[rest.size() + 1] - before[rest.size()]});
+        const auto run = [&](auto& backend, uint32_t i) {
+            const uint32_t p = rest[i].polygon;
+            rest[i].triangulate(backend,
+                                {points.data() + before[i], &ring_offsets[polygon_offsets[p]],
+                                 polygon_offsets[p + 1] - polygon_offsets[p],
+                                 fills.empty() ? Fill::shell_less_holes : fills[p]});
+        };
+        for_each_on_host(chosen.size(), [&](geo::Cpu& backend, uint32_t i) {
+            if (rest[i].point_count <= most_host_points) run(backend, i);
+        });
+        for (uint32_t i = 0; i < rest.size(); ++i) {
+            if (rest[i].point_count > most_host_points) run(backend_, i);
+        }
+        place(rest);
+    }
+
+    // Gives their points the numbers that they have among all.
+    void place(const std::vector<LeftOver>& rest) {
+        std::vector<Placed> placed;
+        for (const LeftOver& one : rest) {
+            const auto number = [&, first_new = all_.points.size() +
+                                                uint32_t(crossings_.size())](uint32_t i) {
+                return i < one.point_count ? one.first_point + i : first_new + i - one.point_count;
+            };
+            placed.push_back({one.polygon, swept_.size() + uint32_t(others_.size()),
+                              uint32_t(one.triangles.size()), uint32_t(one.status)});
+            for (const auto [a, b, c] : one.triangles)
+                others_.push_back({number(a), number(b), number(c)});
+            for (const Crossing& x : one.crossings)
+                crossings_.push_back({x.point, x.t, one.first_point + x.segment});
+        }
+        backend_.for_each(uint32_t(placed.size()),
+                          PlaceLeftOvers{geo::upload(backend_, placed), placement()});
+    }
+
+    Backend& backend_;
+    geo::Stopwatch<Backend> stopwatch_;
+    StoredPolygons all_;
+    Buffer<uint32_t> starts_, offsets_; // by polygon; the latter are counts until they are packed
+    Buffer<Status> statuses_;
+    Buffer<Triangle> swept_;
+    std::vector<Triangle> others_;
+    std::vector<Crossing> crossings_;
+};
+
+} // namespace detail
+
+inline Overlay overlay(geo::Context& context, const PolygonArray& a, Operation operation,
+                       const PolygonArray& b, Tracing tracing, geo::Memory output) {
+    return context.run([&](auto& backend) {
+        return detail::overlay_on(backend, a, operation, b, tracing, output);
+    });
+}
+
+inline Cells voronoi(geo::Context& context, const Point* sites, size_t count,
+                     const PolygonArray* domain, geo::Memory output) {
+    return context.run([&](auto& backend) {
+        return detail::VoronoiBuilder(backend, output).run(sites, count, domain);
+    });
+}
+
+inline Meshes triangulate_each(geo::Context& context, const PolygonArray& polygons,
+                               geo::Memory output) {
+    return context.run(
+        [&](auto& backend) { return detail::EachTriangulator(backend, polygons).run(output); });
+}
+
 } // namespace gcdt
 
 // ---- The C interface ---------------------------------------------------------------------------
@@ -9539,15 +11557,100 @@ int gcdt_triangulate(struct gcdt_context* context, const double* points, size_t 
 /* Copies out the last result: three point numbers a triangle, and x, y of each new point. The new
  * points are numbered after the input's. Either array may be null. */
 int gcdt_fetch(struct gcdt_context* context, uint32_t* triangles, double* new_points);
+
+/* GeoArrow's layout. Ring r has the points from ring_offsets[r] up to ring_offsets[r + 1], and may
+ * repeat its first. In the same way, polygon_offsets give each polygon its rings, the shell first.
+ */
+struct gcdt_polygons {
+    const double* points;
+    size_t point_count;
+    const uint32_t* ring_offsets;
+    size_t ring_count;
+    const uint32_t* polygon_offsets;
+    size_t polygon_count;
+    const uint8_t*
+        fills; /* by polygon: 0 even-odd, 1 non-zero, 2 positive, 3 or if null, shell less holes */
+    const uint32_t* groups; /* by polygon, for gcdt_overlay; may be null */
+};
+
+enum { gcdt_intersection, gcdt_union, gcdt_difference, gcdt_xor };
+/* A boolean of two layers; b may be null. It gives a multipolygon for each group, or with
+ * `by_faces` a polygon for each area that has the same groups over it. Without groups all polygons
+ * are in group 0, or with `by_faces` each is one, counted through a and on through b. Sets
+ * counts[0] to counts[4] to the numbers of points, rings, polygons, multipolygons, and groups over
+ * all those. */
+int gcdt_overlay(struct gcdt_context* context, const struct gcdt_polygons* a, int operation,
+                 const struct gcdt_polygons* b, int by_faces, size_t* counts);
+/* Multipolygon i is the cell of site i within the domain, or if that is null, within the sites' box
+ * widened by a tenth. Sets counts[0] to counts[3] as gcdt_overlay does. */
+int gcdt_voronoi(struct gcdt_context* context, const double* sites, size_t site_count,
+                 const struct gcdt_polygons* domain, size_t* counts);
+/* Each fetch copies out the last result of its kind, and skips an array that is null. Offsets are
+ * one more than what they are for. Polygons are valid by OGC's rules, and their rings are closed.
+ */
+int gcdt_fetch_polygons(struct gcdt_context* context, double* points, uint32_t* ring_offsets,
+                        uint32_t* polygon_offsets, uint32_t* multipolygon_offsets);
+int gcdt_fetch_groups(struct gcdt_context* context, uint32_t* groups,
+                      uint32_t* multipolygon_offsets);
+int gcdt_fetch_cells(struct gcdt_context* context, double* areas, double* centroids);
+
+/* Triangulates each polygon by itself. The counts are those of gcdt_triangulate, and gcdt_fetch
+ * copies out the triangles of all. */
+int gcdt_triangulate_each(struct gcdt_context* context, const struct gcdt_polygons* polygons,
+                          size_t* counts);
+/* Where each polygon's triangles start, and its status: 0 good, 1 its edges cross, 2 it has no
+ * area, 3 a coordinate is not finite, 4 it is over a limit. Only the first two have triangles. */
+int gcdt_fetch_each(struct gcdt_context* context, uint32_t* triangle_offsets, uint8_t* statuses);
 // End of declarations
 }
 #pragma GCC visibility pop
 
-struct gcdt_context : geo::CContext<gcdt::Result> {
+struct gcdt_context
+    : geo::CContext<std::variant<gcdt::Result, gcdt::Overlay, gcdt::Cells, gcdt::Meshes>> {
     using CContext::CContext;
     gcdt::Options bounds;
     const double* heights = nullptr;
+
+    template <class Kind>
+    const Kind& keep(Kind result) {
+        return std::get<Kind>(last.emplace(std::move(result)));
+    }
+    template <class Kind>
+    bool holds() const {
+        return std::holds_alternative<Kind>(result());
+    }
+    template <class Kind>
+    const Kind& result_as() const {
+        if (!holds<Kind>()) throw geo::Error("the last result is of another kind");
+        return std::get<Kind>(result());
+    }
+    template <class T>
+    void fetch(void* to, const geo::Output<T>& items) {
+        copy(to, items.data(), items.size() * sizeof(T));
+    }
 };
+
+namespace gcdt::detail {
+
+inline PolygonArray array_of(const gcdt_polygons* given) {
+    if (given == nullptr) return {};
+    return {reinterpret_cast<const Point*>(given->points),
+            given->point_count,
+            given->ring_offsets,
+            given->ring_count,
+            given->polygon_offsets,
+            given->polygon_count,
+            reinterpret_cast<const Fill*>(given->fills),
+            given->groups};
+}
+
+inline void write_counts(const MultiPolygons& result, size_t* counts) {
+    const PolygonArray all = result.polygons();
+    counts[0] = all.point_count, counts[1] = all.ring_count, counts[2] = all.polygon_count,
+    counts[3] = result.size();
+}
+
+} // namespace gcdt::detail
 
 gcdt_context* gcdt_open(int device, void* stream) {
     gcdt_context* context = nullptr;
@@ -9602,7 +11705,7 @@ int gcdt_triangulate(gcdt_context* context, const double* points, size_t point_c
                     reinterpret_cast<const Segment*>(segments), segment_count,
                     reinterpret_cast<const Point*>(holes),      hole_count};
         input.heights = context->heights;
-        const Result& result = context->last.emplace(triangulate(context->context, input, options));
+        const Result& result = context->keep(triangulate(context->context, input, options));
         counts[0] = result.triangles.size();
         counts[1] = result.crossings.size() + result.steiner_points.size();
     });
@@ -9610,15 +11713,100 @@ int gcdt_triangulate(gcdt_context* context, const double* points, size_t point_c
 
 int gcdt_fetch(gcdt_context* context, uint32_t* triangles, double* new_points) {
     return geo::c_call([&] {
-        const gcdt::Result& result = geo::required(context, "context").result();
         std::vector<gcdt::Point> points;
-        for (const gcdt::Crossing& crossing : context->on_host(result.crossings))
-            points.push_back(crossing.point);
-        for (const gcdt::SteinerPoint& added : context->on_host(result.steiner_points))
-            points.push_back(added.point);
-        context->copy(triangles, result.triangles.data(),
-                      result.triangles.size() * sizeof(gcdt::Triangle));
+        const auto fetch = [&](const auto& result) {
+            for (const gcdt::Crossing& crossing : context->on_host(result.crossings))
+                points.push_back(crossing.point);
+            context->fetch(triangles, result.triangles);
+        };
+        if (geo::required(context, "context").holds<gcdt::Meshes>()) {
+            fetch(context->result_as<gcdt::Meshes>());
+        } else {
+            fetch(context->result_as<gcdt::Result>());
+            for (const gcdt::SteinerPoint& added :
+                 context->on_host(context->result_as<gcdt::Result>().steiner_points))
+                points.push_back(added.point);
+        }
         context->copy(new_points, points.data(), points.size() * sizeof(gcdt::Point));
+    });
+}
+
+int gcdt_overlay(gcdt_context* context, const gcdt_polygons* a, int operation,
+                 const gcdt_polygons* b, int by_faces, size_t* counts) {
+    using namespace gcdt;
+    return geo::c_call([&] {
+        geo::required(context, "context").last.reset();
+        geo::required(a, "polygons"), geo::required(counts, "counts");
+        if (operation < gcdt_intersection || operation > gcdt_xor)
+            throw geo::Error(geo::join("the operation is ", operation, "; it must be from 0 to 3"));
+        const Overlay& result = context->keep(overlay(
+            context->context, detail::array_of(a), Operation(operation), detail::array_of(b),
+            by_faces != 0 ? Tracing::faces : Tracing::groups, geo::Memory::device));
+        detail::write_counts(result, counts);
+        counts[4] = result.groups.size();
+    });
+}
+
+int gcdt_voronoi(gcdt_context* context, const double* sites, size_t site_count,
+                 const gcdt_polygons* domain, size_t* counts) {
+    using namespace gcdt;
+    return geo::c_call([&] {
+        geo::required(context, "context").last.reset();
+        geo::required(counts, "counts");
+        const PolygonArray polygons = detail::array_of(domain);
+        detail::write_counts(
+            context->keep(voronoi(context->context, reinterpret_cast<const Point*>(sites),
+                                  site_count, domain != nullptr ? &polygons : nullptr,
+                                  geo::Memory::device)),
+            counts);
+    });
+}
+
+int gcdt_fetch_polygons(gcdt_context* context, double* points, uint32_t* ring_offsets,
+                        uint32_t* polygon_offsets, uint32_t* multipolygon_offsets) {
+    return geo::c_call([&] {
+        const auto fetch = [&](const gcdt::MultiPolygons& result) {
+            context->fetch(points, result.points);
+            context->fetch(ring_offsets, result.ring_offsets);
+            context->fetch(polygon_offsets, result.polygon_offsets);
+            context->fetch(multipolygon_offsets, result.offsets);
+        };
+        geo::required(context, "context").holds<gcdt::Cells>()
+            ? fetch(context->result_as<gcdt::Cells>())
+            : fetch(context->result_as<gcdt::Overlay>());
+    });
+}
+
+int gcdt_fetch_groups(gcdt_context* context, uint32_t* groups, uint32_t* multipolygon_offsets) {
+    return geo::c_call([&] {
+        const auto& result = geo::required(context, "context").result_as<gcdt::Overlay>();
+        context->fetch(groups, result.groups),
+            context->fetch(multipolygon_offsets, result.group_offsets);
+    });
+}
+
+int gcdt_fetch_cells(gcdt_context* context, double* areas, double* centroids) {
+    return geo::c_call([&] {
+        const auto& result = geo::required(context, "context").result_as<gcdt::Cells>();
+        context->fetch(areas, result.areas), context->fetch(centroids, result.centroids);
+    });
+}
+
+int gcdt_triangulate_each(gcdt_context* context, const gcdt_polygons* polygons, size_t* counts) {
+    using namespace gcdt;
+    return geo::c_call([&] {
+        geo::required(context, "context").last.reset();
+        geo::required(polygons, "polygons"), geo::required(counts, "counts");
+        const Meshes& result = context->keep(
+            triangulate_each(context->context, detail::array_of(polygons), geo::Memory::device));
+        counts[0] = result.triangles.size(), counts[1] = result.crossings.size();
+    });
+}
+
+int gcdt_fetch_each(gcdt_context* context, uint32_t* triangle_offsets, uint8_t* statuses) {
+    return geo::c_call([&] {
+        const auto& result = geo::required(context, "context").result_as<gcdt::Meshes>();
+        context->fetch(triangle_offsets, result.offsets), context->fetch(statuses, result.statuses);
     });
 }
 #endif
@@ -9630,12 +11818,26 @@ namespace gcdt {
 // It shares no logic with the algorithm: it has its own arithmetic, adjacency and convex hull.
 // Positive triangles whose edges pair up, except along the hull, tile the hull exactly once.
 
+namespace checking {
+
+using Long = long double;
+
+inline Long twice_area(Point a, Point b, Point c) {
+    return (Long(b.x) - a.x) * (Long(c.y) - a.y) - (Long(b.y) - a.y) * (Long(c.x) - a.x);
+}
+
+} // namespace checking
+
 class Checker {
+    using Long = checking::Long;
+
 public:
     // All arrays are in host memory, and the result was made with keep_carved and subsegments.
     Checker(const Input& input, const Options& options, const Result& result)
         : input_(input),
           domain_(options.domain),
+          operation_(options.operation),
+          tracing_(options.tracing),
           max_edge_(options.max_edge),
           is_refined_(options.quality.is_asked_for()),
           skips_points_(options.max_error.has_value()),
@@ -9663,6 +11865,7 @@ public:
         check_delaunay();
         check_domain();
         check_topology();
+        check_circumcentres();
     }
 
     static int turn(Point a, Point b, Point c) {
@@ -9671,15 +11874,16 @@ public:
                    (number(a.y) - number(c.y)) * (number(b.x) - number(c.x));
         });
     }
-
-private:
-    friend class BoundsChecker;
-    static constexpr uint32_t none = geo::none;
-
     template <class... Parts>
     static void require(bool holds, const Parts&... parts) {
         if (!holds) throw geo::Error(geo::join("check failed: ", parts...));
     }
+
+private:
+    friend class BoundsChecker;
+    friend class OutlineChecker;
+    static constexpr uint32_t none = geo::none;
+
     static bool is_in_circle(Point a, Point b, Point c, Point d) {
         const auto determinant = [&](auto number) {
             const auto ax = number(a.x) - number(d.x), ay = number(a.y) - number(d.y);
@@ -9798,7 +12002,6 @@ private:
             !(is_left_of(segment.a, i) && is_left_of(segment.b, i))) {
             return true;
         }
-        using Long = long double;
         const Long dx = Long(b.x) - a.x, dy = Long(b.y) - a.y, px = Long(p.x) - a.x,
                    py = Long(p.y) - a.y;
         const Long t = std::clamp<Long>((px * dx + py * dy) / (dx * dx + dy * dy), 0, 1);
@@ -10105,11 +12308,33 @@ private:
         }
     }
 
-    void find_polygons(std::vector<Region>& regions) const {
+    // The last polygon that counts among those around a region, from 1; or 0 if it is carved.
+    uint32_t last_kept(const std::set<uint32_t>& around) const {
+        const auto boundary = around.lower_bound(input_.first_boundary);
+        const bool in_first = boundary != around.begin(), in_second = boundary != around.end();
+        const bool is_kept[] = {in_first && (in_second || input_.first_boundary == none),
+                                in_first || in_second, in_first && !in_second,
+                                in_first != in_second};
+        return is_kept[int(operation_)] ? *std::prev(only_clips() ? boundary : around.end()) + 1
+                                        : 0;
+    }
+    bool only_clips() const {
+        return operation_ == Operation::intersect || operation_ == Operation::subtract;
+    }
+    std::optional<uint32_t> group_of(uint32_t polygon) const {
+        if (tracing_ != Tracing::faces &&
+            (tracing_ != Tracing::groups || (polygon >= input_.first_boundary && only_clips())))
+            return {};
+        return input_.groups != nullptr ? input_.groups[polygon]
+                                        : (tracing_ == Tracing::faces ? polygon : 0);
+    }
+
+    void find_polygons(std::vector<Region>& regions) {
         Rings rings = measure_rings(regions);
         nest_rings(regions, rings);
         std::map<uint32_t, int> windings;
         std::set<uint32_t> around;
+        std::map<uint32_t, int> groups; // of those, with how many each has
         const auto cross = [&](uint32_t s, int change) {
             const uint32_t polygon = polygon_of(s);
             const int winding = windings[polygon] += change;
@@ -10122,13 +12347,15 @@ private:
                 fills = least != rings.around.end() && (*least)[0] == polygon &&
                         rings.all[(*least)[2]].is_filled;
             }
-            fills ? void(around.insert(polygon)) : void(around.erase(polygon));
+            const bool changes = fills ? around.insert(polygon).second : around.erase(polygon) > 0;
+            if (const std::optional<uint32_t> group = group_of(polygon);
+                changes && group && (groups[*group] += fills ? 1 : -1) == 0)
+                groups.erase(*group);
         };
+        groups_over_.resize(tracing_ != Tracing::none ? regions.size() : 0);
         tour(regions, cross, [&](uint32_t r) {
-            const auto boundary = around.lower_bound(input_.first_boundary);
-            if (boundary != around.begin() &&
-                (input_.first_boundary == none || boundary != around.end()))
-                regions[r].polygon = *std::prev(boundary) + 1;
+            regions[r].polygon = last_kept(around);
+            for (const auto& entry : groups) groups_over_[r].push_back(entry.first);
         });
     }
     bool has_long_edge(size_t t) const {
@@ -10139,8 +12366,9 @@ private:
         return max_edge_ > 0 && (is_long(3 * t) || is_long(3 * t + 1) || is_long(3 * t + 2));
     }
 
-    void check_domain() const {
-        std::vector<uint32_t> region_of(origin_.size() / 3, none);
+    void check_domain() {
+        std::vector<uint32_t>& region_of = region_of_;
+        region_of.assign(origin_.size() / 3, none);
         std::vector<Region> regions = find_regions(region_of);
         find_polygons(regions);
         for (const uint32_t t : locate(input_.holes, input_.hole_count)) {
@@ -10161,6 +12389,33 @@ private:
             const uint32_t wanted = input_.region_seed_count > 0 ? region.seeded : region.polygon;
             require(is_carved || (t < result_.regions.size() ? result_.regions[t] : 0) == wanted,
                     "domain: triangle ", t, " is in the wrong region");
+            if (tracing_ == Tracing::regions ||
+                (tracing_ != Tracing::none && domain_ != Domain::polygons))
+                groups_over_[region_of[t]] = {tracing_ == Tracing::groups ? 0 : wanted - 1};
+        }
+    }
+
+    // Each true coordinate lies between the means of the one given and the doubles beside it.
+    void check_circumcentres() const {
+        for (uint32_t t = 0; t < result_.circumcentres.size(); ++t) {
+            for (const auto& axes : {std::pair(&Point::x, &Point::y), {&Point::y, &Point::x}}) {
+                const auto along = axes.first, across = axes.second;
+                const double given = result_.circumcentres[t].*along;
+                for (const double end : {-DBL_MAX, DBL_MAX}) {
+                    const int beyond = geo::exact_sign([&](auto number) {
+                        const auto term = [&](uint32_t e) {
+                            const auto u = number(start(e).*along), v = number(start(e).*across);
+                            return (u * (u - number(given) - number(std::nextafter(given, end))) +
+                                    v * v) *
+                                   (number(start(following(e)).*across) -
+                                    number(start(following(following(e))).*across));
+                        };
+                        return term(3 * t) + term(3 * t + 1) + term(3 * t + 2);
+                    });
+                    require(given == end || beyond * (along == &Point::x ? end : -end) <= 0,
+                            "circumcentre: that of triangle ", t, " is not the nearest double");
+                }
+            }
         }
     }
 
@@ -10189,6 +12444,8 @@ private:
 
     Input input_;
     Domain domain_;
+    Operation operation_;
+    Tracing tracing_;
     double max_edge_;
     bool is_refined_, skips_points_;
     const Result& result_;
@@ -10196,7 +12453,9 @@ private:
     std::vector<uint32_t> first_equal_, distinct_; // by point; sorted by x and y
     std::vector<uint32_t> origin_, opposite_;      // by edge, three to a triangle
     std::vector<uint32_t> first_segment_;
-    std::vector<bool> is_on_rim_;   // by edge of a refined mesh
+    std::vector<bool> is_on_rim_;                    // by edge of a refined mesh
+    std::vector<uint32_t> region_of_;                // by triangle
+    std::vector<std::vector<uint32_t>> groups_over_; // by region, if outlines are traced
     std::vector<Point> given_hull_; // closed, and counter-clockwise from the least x and y
     ptrdiff_t rightmost_ = 0;
     double rim_width_ = 0;
@@ -10213,6 +12472,9 @@ private:
 // of it.
 
 class BoundsChecker {
+    using Long = checking::Long;
+    static constexpr auto twice_area = checking::twice_area;
+
 public:
     BoundsChecker(const Checker& mesh, const Options& options)
         : mesh_(mesh),
@@ -10287,13 +12549,9 @@ public:
     }
 
 private:
-    using Long = long double;
     static constexpr uint32_t none = geo::none;
 
     static Long length(Point a, Point b) { return std::hypot(Long(b.x) - a.x, Long(b.y) - a.y); }
-    static Long twice_area(Point a, Point b, Point c) {
-        return (Long(b.x) - a.x) * (Long(c.y) - a.y) - (Long(b.y) - a.y) * (Long(c.x) - a.x);
-    }
     static Long angle(Point a, Point b, Point c) { // at a
         const Long along =
             (Long(b.x) - a.x) * (Long(c.x) - a.x) + (Long(b.y) - a.y) * (Long(c.y) - a.y);
@@ -10459,12 +12717,136 @@ private:
     std::vector<uint32_t> flat_edges_;
 };
 
+// ---- The checker: polygons ---------------------------------------------------------------------
+
+// Calls visit(first point, end, is the shell) for each ring of a polygon in host memory.
+template <class Visit>
+void for_each_ring(const MultiPolygons& all, size_t polygon, const Visit& visit) {
+    for (uint32_t r = all.polygon_offsets[polygon]; r < all.polygon_offsets[polygon + 1]; ++r)
+        visit(all.ring_offsets[r], all.ring_offsets[r + 1], r == all.polygon_offsets[polygon]);
+}
+
+// The offsets span their arrays. Rings are closed and visit no point twice; shells run
+// counter-clockwise, and holes clockwise.
+inline void check_rings(const MultiPolygons& all) {
+    const auto spans = [](const geo::Output<uint32_t>& offsets, size_t end) {
+        return offsets.size() > 0 && offsets[0] == 0 && offsets.end()[-1] == end &&
+               std::is_sorted(offsets.begin(), offsets.end());
+    };
+    Checker::require(spans(all.ring_offsets, all.points.size()) &&
+                         spans(all.polygon_offsets, all.ring_offsets.size() - 1) &&
+                         spans(all.offsets, all.polygon_offsets.size() - 1),
+                     "rings: the offsets are wrong");
+    std::vector<std::tuple<double, double, uint32_t>> sorted;
+    for (size_t polygon = 0; polygon + 1 < all.polygon_offsets.size(); ++polygon) {
+        for_each_ring(all, polygon, [&](uint32_t first, uint32_t end, bool is_shell) {
+            const Point* p = all.points.data();
+            Checker::require(
+                end - first >= 4 && p[first].x == p[end - 1].x && p[first].y == p[end - 1].y,
+                "rings: one of polygon ", polygon, " is not closed");
+            sorted.clear();
+            for (uint32_t i = first; i + 1 < end; ++i) sorted.emplace_back(p[i].x, p[i].y, i);
+            std::sort(sorted.begin(), sorted.end());
+            for (size_t k = 1; k < sorted.size(); ++k) {
+                const auto [x, y, i] = sorted[k - 1];
+                Checker::require(x != std::get<0>(sorted[k]) || y != std::get<1>(sorted[k]),
+                                 "rings: one touches itself at (", x, ", ", y, ')');
+            }
+            const uint32_t least = std::get<2>(sorted[0]);
+            Checker::require(Checker::turn(p[least == first ? end - 2 : least - 1], p[least],
+                                           p[least + 1]) == (is_shell ? 1 : -1),
+                             "rings: one of polygon ", polygon, " runs the wrong way");
+        });
+    }
+}
+
+// On a mesh that has passed the checker, which has found the polygons over each triangle. A polygon
+// is valid if its rings are edges of the mesh, and the whole rim of triangles that hang together.
+class OutlineChecker {
+public:
+    explicit OutlineChecker(const Checker& mesh)
+        : mesh_(mesh),
+          outlines_(mesh.result_.outlines),
+          rim_of_(mesh.origin_.size(), none),
+          last_owner_(mesh.origin_.size() / 3, none) {}
+
+    void run() {
+        check_rings(outlines_);
+        Checker::require(outlines_.corners.size() == outlines_.points.size() &&
+                             outlines_.group_offsets.size() == outlines_.offsets.size(),
+                         "outlines: an array has the wrong length");
+        for (uint32_t f = 0; f < outlines_.size(); ++f) {
+            const std::vector<uint32_t> before =
+                std::exchange(groups_, {outlines_.groups.begin() + outlines_.group_offsets[f],
+                                        outlines_.groups.begin() + outlines_.group_offsets[f + 1]});
+            Checker::require(by_faces() || (groups_.size() == 1 && before < groups_),
+                             "outlines: the groups are out of order");
+            for (uint32_t p = outlines_.offsets[f]; p < outlines_.offsets[f + 1]; ++p)
+                check_polygon(p, by_faces() ? 0 : f);
+        }
+        size_t wanted = 0;
+        for (uint32_t t = 0; t < mesh_.kept_count_; ++t)
+            wanted += by_faces() ? 1 : groups_over(t).size();
+        Checker::require(flooded_ == wanted, "outlines: a polygon is missing");
+    }
+
+private:
+    static constexpr uint32_t none = geo::none;
+
+    bool by_faces() const { return mesh_.tracing_ == Tracing::faces; }
+    const std::vector<uint32_t>& groups_over(uint32_t t) const {
+        return mesh_.groups_over_[mesh_.region_of_[t]];
+    }
+    bool belongs(uint32_t t) const {
+        if (t >= mesh_.kept_count_) return false;
+        const std::vector<uint32_t>& over = groups_over(t);
+        return by_faces() ? over == groups_
+                          : std::binary_search(over.begin(), over.end(), groups_[0]);
+    }
+    void check_polygon(uint32_t polygon, uint32_t owner) {
+        size_t rim_left = 0;
+        std::vector<uint32_t> pending(1);
+        for_each_ring(outlines_, polygon, [&](uint32_t first, uint32_t end, bool) {
+            for (uint32_t i = first; i + 1 < end; ++i, ++rim_left) {
+                const Point p = outlines_.points[i];
+                const uint32_t e =
+                    outlines_.corners[i] < mesh_.point_count_
+                        ? mesh_.find_edge(outlines_.corners[i], outlines_.corners[i + 1])
+                        : none;
+                Checker::require(e != none && mesh_.start(e).x == p.x && mesh_.start(e).y == p.y &&
+                                     !belongs(mesh_.opposite_[e] / 3),
+                                 "outlines: the edge from (", p.x, ", ", p.y, ") is no boundary");
+                rim_of_[e] = polygon, pending[0] = e;
+            }
+        });
+        while (!pending.empty()) {
+            const uint32_t t = pending.back() / 3;
+            pending.pop_back();
+            Checker::require(belongs(t), "outlines: polygon ", polygon, " holds too much");
+            if (std::exchange(last_owner_[t], owner) == owner) continue;
+            ++flooded_;
+            for (uint32_t e = 3 * t; e < 3 * t + 3; ++e)
+                rim_of_[e] == polygon ? void(--rim_left) : pending.push_back(mesh_.opposite_[e]);
+        }
+        Checker::require(rim_left == 0, "outlines: polygon ", polygon, " is not in one piece");
+    }
+
+    const Checker& mesh_;
+    const Outlines& outlines_;
+    std::vector<uint32_t> rim_of_, last_owner_; // by edge: a polygon; by triangle: a multipolygon
+    std::vector<uint32_t> groups_;              // of the current multipolygon
+    size_t flooded_ = 0;
+};
+
 inline void check(const Input& input, const Options& options, const Result& result) {
     const geo::IeeeScope arithmetic;
     Checker checker(input, options, result);
     checker.run();
     if (options.quality.is_asked_for()) BoundsChecker(checker, options).check_quality();
     if (options.max_error && !result.collinear) BoundsChecker(checker, options).check_errors();
+    // Refinement splits the edges of the outlines, so that the mesh no longer shows them.
+    if (options.tracing != Tracing::none && !options.quality.is_asked_for())
+        OutlineChecker(checker).run();
 }
 inline void check(const Input& input, Domain domain, const Result& result) {
     check(input, Options{domain}, result);
@@ -10545,6 +12927,279 @@ inline void check_located(const Point* points, const Result& mesh, const Point* 
             throw geo::Error(geo::join("check failed: location: query ", k,
                                        " is not there in triangle ", at.triangle));
     }
+}
+
+// ---- The checker: cells and many polygons ------------------------------------------------------
+
+// Each corner of a cell is as near to its site as to any, and a true cell is convex, so it holds
+// the whole cell. If the cells also cover the domain once, each is all that it should be.
+class CellChecker {
+    using Long = checking::Long;
+
+public:
+    CellChecker(const Point* sites, size_t count, const Cells& cells)
+        : sites_(sites), count_(count), cells_(cells) {}
+
+    void run(geo::Context& context, const PolygonArray& domain) {
+        Checker::require(cells_.size() == count_ && cells_.areas.size() == count_ &&
+                             cells_.centroids.size() == count_,
+                         "cells: there are ", cells_.size());
+        check_rings(cells_);
+        for (const auto& [points, count] :
+             {std::pair(sites_, count_), {domain.points, domain.point_count}}) {
+            for (size_t i = 0; i < count; ++i)
+                slack_ = std::max({slack_, std::abs(Long(points[i].x)) * 0x1p-42,
+                                   std::abs(Long(points[i].y)) * 0x1p-42});
+        }
+        const std::vector<bool> is_first = check_duplicates();
+        split(0, tree_.size(), true);
+        Long covered = 0;
+        for (uint32_t i = 0; i < count_; ++i) {
+            if (is_first[i]) covered += check_cell(i);
+        }
+        if (count_ > 0) check_cover(context, domain, covered);
+    }
+
+private:
+    using Edge = std::tuple<double, double, double, double, int>; // its ends in order, and its way
+
+    static Long distance(Point a, Point b) {
+        return std::sqrt(std::pow(Long(a.x) - b.x, 2) + std::pow(Long(a.y) - b.y, 2));
+    }
+    uint32_t first_point(uint32_t i) const {
+        return cells_.ring_offsets[cells_.polygon_offsets[cells_.offsets[i]]];
+    }
+
+    std::vector<bool> check_duplicates() {
+        std::vector<std::tuple<double, double, uint32_t>> sorted;
+        for (uint32_t i = 0; i < count_; ++i) sorted.emplace_back(sites_[i].x, sites_[i].y, i);
+        std::sort(sorted.begin(), sorted.end());
+        std::vector<bool> is_first(count_);
+        uint32_t first = 0;
+        for (const auto& [x, y, i] : sorted) {
+            is_first[i] = tree_.empty() || tree_.back().x != x || tree_.back().y != y;
+            if (is_first[i]) tree_.push_back({x, y}), first = i;
+            const Point* p = cells_.points.data();
+            Checker::require(std::equal(p + first_point(i), p + first_point(i + 1),
+                                        p + first_point(first), p + first_point(first + 1),
+                                        [](Point a, Point b) { return a.x == b.x && a.y == b.y; }),
+                             "cells: points ", first, " and ", i, " share none");
+        }
+        Checker::require(cells_.duplicates.size() == count_ - tree_.size(),
+                         "cells: the duplicates are wrong");
+        return is_first;
+    }
+
+    // A k-d tree in an array: the median of a range parts it.
+    void split(size_t first, size_t end, bool by_x) {
+        if (end - first < 2) return;
+        const size_t middle = (first + end) / 2;
+        std::nth_element(tree_.data() + first, tree_.data() + middle, tree_.data() + end,
+                         [&](Point a, Point b) { return by_x ? a.x < b.x : a.y < b.y; });
+        split(first, middle, !by_x), split(middle + 1, end, !by_x);
+    }
+    // `gap` is from p to the box of the range, as far as the medians above it tell.
+    bool has_site_within(Point p, Long reach, size_t first, size_t end, bool by_x,
+                         Point gap) const {
+        if (first == end || distance(gap, {0, 0}) >= reach) return false;
+        const size_t middle = (first + end) / 2;
+        const double beyond = by_x ? p.x - tree_[middle].x : p.y - tree_[middle].y;
+        const Point far = by_x ? Point{beyond, gap.y} : Point{gap.x, beyond};
+        return distance(p, tree_[middle]) < reach ||
+               has_site_within(p, reach, first, middle, !by_x, beyond > 0 ? far : gap) ||
+               has_site_within(p, reach, middle + 1, end, !by_x, beyond < 0 ? far : gap);
+    }
+
+    // Returns its area.
+    Long check_cell(uint32_t i) {
+        const size_t first_edge = edges_.size();
+        const Point origin =
+            first_point(i) < first_point(i + 1) ? cells_.points[first_point(i)] : sites_[i];
+        Long area = 0, moment_x = 0, moment_y = 0, length = 0;
+        for (uint32_t polygon = cells_.offsets[i]; polygon < cells_.offsets[i + 1]; ++polygon) {
+            for_each_ring(cells_, polygon, [&](uint32_t first, uint32_t end, bool) {
+                for (uint32_t k = first; k + 1 < end; ++k) {
+                    const Point a = cells_.points[k], b = cells_.points[k + 1];
+                    Checker::require(!has_site_within(a, distance(a, sites_[i]) - slack_, 0,
+                                                      tree_.size(), true, {0, 0}),
+                                     "cells: (", a.x, ", ", a.y, ") is not nearest to point ", i);
+                    edges_.push_back(
+                        std::min(Edge{a.x, a.y, b.x, b.y, 1}, Edge{b.x, b.y, a.x, a.y, -1}));
+                    const Long part = checking::twice_area(origin, a, b) / 2;
+                    area += part, length += distance(a, b) + distance(origin, a);
+                    moment_x += part * (Long(a.x) - origin.x + (Long(b.x) - origin.x)) / 3;
+                    moment_y += part * (Long(a.y) - origin.y + (Long(b.y) - origin.y)) / 3;
+                }
+            });
+        }
+        refuse_crossings(first_edge, i);
+        const Point centroid = cells_.centroids[i];
+        Checker::require(std::abs(area - cells_.areas[i]) <= slack_ * length + DBL_MIN &&
+                             std::hypot(moment_x - area * (Long(centroid.x) - origin.x),
+                                        moment_y - area * (Long(centroid.y) - origin.y)) <=
+                                 slack_ * length * length + DBL_MIN,
+                         "cells: the area or the centroid of ", i, " is wrong");
+        return area;
+    }
+    void refuse_crossings(size_t first_edge, uint32_t i) {
+        const auto straddles = [](const Edge& line, const Edge& other) {
+            const Point a{std::get<0>(line), std::get<1>(line)},
+                b{std::get<2>(line), std::get<3>(line)};
+            return Checker::turn(a, b, {std::get<0>(other), std::get<1>(other)}) *
+                       Checker::turn(a, b, {std::get<2>(other), std::get<3>(other)}) <
+                   0;
+        };
+        std::sort(edges_.begin() + ptrdiff_t(first_edge), edges_.end());
+        for (size_t e = first_edge; e < edges_.size(); ++e) {
+            for (size_t f = e + 1;
+                 f < edges_.size() && std::get<0>(edges_[f]) < std::get<2>(edges_[e]); ++f)
+                Checker::require(
+                    !straddles(edges_[e], edges_[f]) || !straddles(edges_[f], edges_[e]),
+                    "cells: the edges of ", i, " cross");
+        }
+    }
+
+    // Edges that two cells share cancel. Those that are left wind as all cells do together. They
+    // are overlaid with the domain, and that triangulation is checked in its turn.
+    void check_cover(geo::Context& context, const PolygonArray& domain, Long covered) {
+        Layers given, both;
+        given.add(domain);
+        both.fills = {Fill::nonzero};
+        std::sort(edges_.begin(), edges_.end());
+        for (size_t e = 0; e < edges_.size(); ++e) {
+            const auto [ax, ay, bx, by, way] = edges_[e];
+            if (e + 1 < edges_.size() && edges_[e + 1] == Edge{ax, ay, bx, by, -way}) {
+                ++e;
+                continue;
+            }
+            const auto a = uint32_t(both.points.size());
+            both.points.insert(both.points.end(), {{ax, ay}, {bx, by}});
+            both.segments.push_back(way > 0 ? Segment{a, a + 1} : Segment{a + 1, a}),
+                both.polygons.push_back(0);
+        }
+        const Outlines inside = given.checked(context, Operation::unite);
+        both.add(inside.polygons());
+        Long allowed = 0;
+        for (const auto [a, b] : both.segments)
+            allowed += slack_ * distance(both.points[a], both.points[b]);
+        const Long apart = area_of(both.checked(context, Operation::exclusive_or)),
+                   wanted = area_of(inside);
+        Checker::require(apart <= allowed && std::abs(wanted - covered) <= allowed,
+                         "cells: they cover ", double(covered), " of ", double(wanted),
+                         ", and differ from the domain by ", double(apart));
+    }
+    // Polygon 0 is the first layer.
+    struct Layers {
+        std::vector<Point> points;
+        std::vector<Segment> segments;
+        std::vector<uint32_t> polygons;
+        std::vector<Fill> fills;
+
+        void add(const PolygonArray& more) {
+            for (uint32_t p = 0; p < more.polygon_count; ++p) {
+                const detail::LonePolygon lone = detail::LonePolygon::of(more, p);
+                const auto first = uint32_t(points.size());
+                points.insert(points.end(), lone.points, lone.points + lone.segments.size());
+                for (const auto [a, b] : lone.segments) segments.push_back({first + a, first + b});
+                polygons.resize(segments.size(), uint32_t(fills.size())),
+                    fills.push_back(lone.fill);
+            }
+        }
+        Outlines checked(geo::Context& context, Operation operation) const {
+            const Input input{points.data(),   points.size(),
+                              segments.data(), segments.size(),
+                              nullptr,         0,
+                              nullptr,         0,
+                              polygons.data(), fills.data(),
+                              fills.size(),    1};
+            Options options{Domain::polygons};
+            options.operation = operation, options.tracing = Tracing::groups;
+            options.subsegments = options.keep_carved = true;
+            Result mesh = triangulate(context, input, options);
+            check(input, options, mesh);
+            return std::move(mesh.outlines);
+        }
+    };
+    static Long area_of(const MultiPolygons& all) {
+        Long area = 0;
+        for (size_t r = 0; r + 1 < all.ring_offsets.size(); ++r) {
+            for (uint32_t first = all.ring_offsets[r], k = first + 1;
+                 k + 1 < all.ring_offsets[r + 1]; ++k)
+                area +=
+                    checking::twice_area(all.points[first], all.points[k], all.points[k + 1]) / 2;
+        }
+        return area;
+    }
+
+    const Point* sites_;
+    size_t count_;
+    const Cells& cells_;
+    Long slack_ = 16 * DBL_TRUE_MIN; // a length that rounding explains
+    std::vector<Point> tree_;        // the distinct sites
+    std::vector<Edge> edges_;
+};
+
+// For the result of voronoi(). All arrays are in host memory.
+inline void check_cells(geo::Context& context, const Point* sites, size_t count,
+                        const PolygonArray* domain, const Cells& cells) {
+    const geo::IeeeScope arithmetic;
+    const Point corners[] = {
+        cells.low, {cells.high.x, cells.low.y}, cells.high, {cells.low.x, cells.high.y}};
+    const uint32_t ring_offsets[] = {0, 4}, polygon_offsets[] = {0, 1};
+    for (size_t i = 0; i < count && domain == nullptr; ++i)
+        Checker::require(std::min({sites[i].x - cells.low.x, sites[i].y - cells.low.y,
+                                   cells.high.x - sites[i].x, cells.high.y - sites[i].y}) > 0,
+                         "cells: point ", i, " is not in the box");
+    CellChecker(sites, count, cells)
+        .run(context, domain != nullptr
+                          ? *domain
+                          : PolygonArray{corners, 4, ring_offsets, 1, polygon_offsets, 1});
+}
+
+// For the result of triangulate_each(): each polygon has the triangles of a single call, which is
+// checked in its turn. All arrays are in host memory.
+inline void check_each(const PolygonArray& polygons, const Meshes& meshes) {
+    const geo::IeeeScope arithmetic;
+    const size_t count = polygons.polygon_count;
+    Checker::require(meshes.statuses.size() == count && meshes.offsets.size() == count + 1 &&
+                         meshes.offsets[0] == 0 &&
+                         meshes.offsets[count] == meshes.triangles.size() &&
+                         std::is_sorted(meshes.offsets.begin(), meshes.offsets.end()),
+                     "polygons: the offsets are wrong");
+    detail::for_each_on_host(uint32_t(count), [&](geo::Cpu& backend, uint32_t p) {
+        const detail::LonePolygon lone = detail::LonePolygon::of(polygons, p);
+        const auto first = size_t(lone.points - polygons.points);
+        using Corner = std::tuple<size_t, double, double>; // a new point has no number to compare
+        std::multiset<std::array<Corner, 3>> found, wanted;
+        const auto found_corner = [&](size_t i) {
+            if (i < polygons.point_count) return Corner{i, 0, 0};
+            Checker::require(i - polygons.point_count < meshes.crossings.size(), "polygons: point ",
+                             i, " does not exist");
+            return Corner{SIZE_MAX, meshes.crossings[i - polygons.point_count].point.x,
+                          meshes.crossings[i - polygons.point_count].point.y};
+        };
+        for (uint32_t t = meshes.offsets[p]; t < meshes.offsets[p + 1]; ++t)
+            found.insert({found_corner(meshes.triangles[t].a), found_corner(meshes.triangles[t].b),
+                          found_corner(meshes.triangles[t].c)});
+        Status status = lone.has_finite_points() ? Status::failed : Status::not_finite;
+        if (status == Status::failed && meshes.statuses[p] != Status::failed) {
+            Options options{Domain::polygons};
+            options.subsegments = options.keep_carved = true;
+            const Result single = detail::triangulate_on(backend, lone.input(), options);
+            check(lone.input(), options, single);
+            const auto corner = [&](size_t i) {
+                const Point at = place_of(lone.input(), single, i);
+                return i < lone.segments.size() ? Corner{first + i, 0, 0}
+                                                : Corner{SIZE_MAX, at.x, at.y};
+            };
+            for (const auto [a, b, c] : single.triangles)
+                wanted.insert({corner(a), corner(b), corner(c)});
+            status = wanted.empty() ? Status::empty
+                                    : (single.segments_crossed ? Status::crossed : Status::ok);
+        }
+        Checker::require(found == wanted && status == meshes.statuses[p],
+                         "polygons: the triangles or the status of ", p, " are wrong");
+    });
 }
 
 } // namespace gcdt

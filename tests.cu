@@ -16,6 +16,7 @@
 //   gcdt: fills, queries and surfaces
 //   gcdt: refinement
 //   gcdt: terrain
+//   gcdt: booleans, cells and many polygons
 //   cuacd: components
 //   cuacd: the checker
 //   cuacd: decompositions
@@ -30,6 +31,7 @@
 
 #include "dev/shapes/drawings.h"
 #include "dev/shapes/meshes.h"
+#include "dev/shapes/polygons.h"
 #include "dev/tests/measures.h"
 #include "io/triangulation.h"
 
@@ -1834,6 +1836,335 @@ const Group terrain_tests([] {
     });
 });
 
+// ---- gcdt: booleans, cells and many polygons ---------------------------------------------------
+
+using gcdt::Operation;
+using gcdt::Status;
+using gcdt::Tracing;
+
+void expect_same(const gcdt::MultiPolygons& a, const gcdt::MultiPolygons& b) {
+    EXPECT(same_bytes(a.points, b.points));
+    EXPECT(same_bytes(a.ring_offsets, b.ring_offsets));
+    EXPECT(same_bytes(a.polygon_offsets, b.polygon_offsets));
+    EXPECT(same_bytes(a.offsets, b.offsets));
+}
+
+double area_of(const gcdt::MultiPolygons& all) {
+    long double area = 0;
+    for (size_t r = 0; r + 1 < all.ring_offsets.size(); ++r) {
+        for (uint32_t first = all.ring_offsets[r], i = first + 1; i + 1 < all.ring_offsets[r + 1];
+             ++i)
+            area += twice_area([](long double x) { return x; }, all.points[first], all.points[i],
+                               all.points[i + 1]) /
+                    2;
+    }
+    return double(area);
+}
+
+// The two layers as one drawing.
+Drawing layers_of(const PolygonList& a, const PolygonList& b) {
+    Drawing drawing;
+    drawing.first_boundary = a.size();
+    for (const PolygonList* list : {&a, &b}) {
+        for (uint32_t p = 0; p < list->size(); ++p) {
+            for (uint32_t r = list->polygon_offsets[p]; r < list->polygon_offsets[p + 1]; ++r)
+                add_ring(drawing, {list->points.begin() + list->ring_offsets[r],
+                                   list->points.begin() + list->ring_offsets[r + 1]});
+            drawing.polygons.resize(drawing.segments.size(), uint32_t(drawing.fills.size()));
+            drawing.fills.push_back(list->fills.empty() ? gcdt::Fill::shell_less_holes
+                                                        : list->fills[p]);
+        }
+    }
+    return drawing;
+}
+
+// Overlays, and compares the bytes with the outlines of a checked mesh from the CPU. Either both
+// layers have groups, or neither.
+template <class Backend>
+gcdt::Overlay overlaid(Backend& backend, const PolygonList& a, Operation operation,
+                       const PolygonList& b = {}, Tracing tracing = Tracing::groups) {
+    gcdt::Overlay result = gcdt::detail::overlay_on(backend, a.array(), operation, b.array(),
+                                                    tracing, geo::Memory::host);
+    const Drawing drawing = layers_of(a, b);
+    std::vector<uint32_t> groups = a.groups;
+    groups.insert(groups.end(), b.groups.begin(), b.groups.end());
+    gcdt::Input input = drawing.input();
+    if (!groups.empty()) input.groups = groups.data();
+    gcdt::Options options{gcdt::Domain::polygons, false, true, true};
+    options.operation = operation, options.tracing = tracing;
+    const gcdt::Result reference = gcdt::triangulate(cpu_context(), input, options);
+    gcdt::check(input, options, reference);
+    expect_same(result, reference.outlines);
+    EXPECT(same_bytes(result.groups, reference.outlines.groups));
+    EXPECT(same_bytes(result.corners, reference.outlines.corners));
+    return result;
+}
+
+const Group boolean_tests([] {
+    add_on_every_back_end(
+        "gcdt booleans: seeded tangles keep their areas, and a second union changes nothing",
+        [](auto& backend) {
+            for (uint32_t seed = 0; seed < (backend.name() == LockStep::name() ? 6U : 42U);
+                 ++seed) {
+                Random random(seed);
+                const PolygonList a = tangled_polygons(random, seed, 1 + seed % 6),
+                                  b = tangled_polygons(random, seed, 3);
+                const gcdt::Overlay both = overlaid(backend, a, Operation::unite, b);
+                const auto area = [&](Operation operation) {
+                    return area_of(overlaid(backend, a, operation, b));
+                };
+                const double in_a = area_of(overlaid(backend, a, Operation::unite)),
+                             in_b = area_of(overlaid(backend, b, Operation::unite)),
+                             shared = area(Operation::intersect);
+                EXPECT(is_near(area_of(both) + shared, in_a + in_b, 1e-8));
+                EXPECT(is_near(area(Operation::subtract), in_a - shared, 1e-8));
+                EXPECT(is_near(area(Operation::exclusive_or), area_of(both) - shared, 1e-8));
+                EXPECT(is_near(area_of(overlaid(backend, a, Operation::unite, b, Tracing::faces)),
+                               area_of(both), 1e-8));
+                expect_same(gcdt::overlay(cpu_context(), both.polygons(), Operation::unite), both);
+            }
+        });
+    add_on_every_back_end("gcdt booleans: seeded groups overlap", [](auto& backend) {
+        for (uint32_t seed = 0; seed < 24; ++seed) {
+            Random random(seed);
+            PolygonList a = tangled_polygons(random, seed, 6),
+                        b = tangled_polygons(random, seed, 2);
+            const double as_one =
+                area_of(gcdt::overlay(cpu_context(), a.array(), Operation(seed % 4), b.array()));
+            a.groups = {7, 0, 7, geo::none, 0, 3}, b.groups = {3, 9};
+            const gcdt::Overlay result =
+                overlaid(backend, a, Operation(seed % 4), b, Tracing(1 + seed % 3));
+            EXPECT(area_of(result) >= as_one - 1e-8);
+            EXPECT(area_of(result) <= as_one + 1e-8 || Tracing(1 + seed % 3) == Tracing::groups);
+        }
+    });
+    add_on_every_back_end("gcdt booleans: rings that touch stay apart", [](auto& backend) {
+        // One ring that pinches off a hole at (2, 4), and an island that touches that hole there.
+        const gcdt::Overlay result =
+            overlaid(backend,
+                     {{{{0, 0}, {4, 0}, {4, 4}, {2, 4}, {3, 1}, {1, 1}, {2, 4}, {0, 4}}},
+                      {{{2, 4}, {1.9, 2}, {2.1, 2}}}},
+                     Operation::unite);
+        EXPECT(items_of(result.polygon_offsets) == std::vector<uint32_t>{0, 2, 3});
+        EXPECT(items_of(result.ring_offsets) == std::vector<uint32_t>{0, 6, 10, 14});
+        const gcdt::Overlay board =
+            overlaid(backend, checkerboard(6, 0), Operation::exclusive_or, checkerboard(5, 15));
+        EXPECT(board.polygons().polygon_count == 36 + 25);
+        EXPECT(area_of(board) == 61 * 400 - 25 * 4 * 2 * 25);
+        EXPECT(overlaid(backend, {{{{0, 0}, {1, 1}, {2, 2}}}}, Operation::unite).size() == 0);
+        EXPECT(overlaid(backend, {}, Operation::unite).size() == 0);
+    });
+    add("gcdt booleans: many at once, with long rings", [] {
+        const PolygonList stars = scattered_stars(is_sanitized ? 500 : 5000, 16, 1);
+        const gcdt::Overlay result = geo::Context().run(
+            [&](auto& backend) { return overlaid(backend, stars, Operation::unite); });
+        EXPECT(is_near(area_of(result) / (M_PI * stars.size()), 1 - std::exp(-0.974), 0.05));
+    });
+    add("gcdt booleans: bad offsets are refused", [] {
+        PolygonList list{{rectangle(0, 0, 1, 1)}};
+        list.ring_offsets[1] = 5;
+        EXPECT(error_of([&] { gcdt::overlay(cpu_context(), list.array(), Operation::unite); }) ==
+               "ring offset 1 is 5; they must rise, up to at most 4");
+        list.ring_offsets[1] = 4, list.polygon_offsets = {1, 0};
+        EXPECT(contains(error_of([&] { gcdt::triangulate_each(cpu_context(), list.array()); }),
+                        "polygon offset 1 is 0"));
+    });
+    add("gcdt checker: rejects the outlines of another operation, and a hole that is left out", [] {
+        const PolygonList a{{rectangle(0, 0, 4, 4), rectangle(1, 1, 2, 2)}},
+            b{{rectangle(3, 3, 5, 5)}};
+        const Drawing drawing = layers_of(a, b);
+        const auto verdict = [&](const PolygonList& first, Operation operation) {
+            gcdt::Options options{gcdt::Domain::polygons, false, true, true};
+            options.operation = Operation::unite, options.tracing = Tracing::groups;
+            gcdt::Result result = gcdt::triangulate(cpu_context(), drawing.input(), options);
+            result.outlines = gcdt::overlay(cpu_context(), first.array(), operation, b.array());
+            return error_of([&] { gcdt::check(drawing.input(), options, result); });
+        };
+        PolygonList filled = a;
+        filled.polygon_offsets = {0, 1};
+        EXPECT(verdict(a, Operation::unite).empty());
+        EXPECT(contains(verdict(a, Operation::subtract), "is no boundary"));
+        EXPECT(contains(verdict(filled, Operation::unite), "holds too much"));
+    });
+});
+
+// Finds the cells, checks, and compares the bytes with the CPU's.
+template <class Backend>
+gcdt::Cells cells_of(Backend& backend, const std::vector<Point>& sites,
+                     const PolygonList* list = nullptr) {
+    const gcdt::PolygonArray polygons = list != nullptr ? list->array() : gcdt::PolygonArray{};
+    const gcdt::PolygonArray* domain = list != nullptr ? &polygons : nullptr;
+    gcdt::Cells cells = gcdt::detail::VoronoiBuilder(backend, geo::Memory::host)
+                            .run(sites.data(), sites.size(), domain);
+    gcdt::check_cells(cpu_context(), sites.data(), sites.size(), domain, cells);
+    const gcdt::Cells reference = gcdt::voronoi(cpu_context(), sites.data(), sites.size(), domain);
+    expect_same(cells, reference);
+    EXPECT(same_bytes(cells.areas, reference.areas));
+    EXPECT(same_bytes(cells.centroids, reference.centroids));
+    return cells;
+}
+
+const Group cell_tests([] {
+    add_on_every_back_end(
+        "gcdt cells: a grid gives squares, a line strips, and one point the box",
+        [](auto& backend) {
+            const PolygonList square{{rectangle(-0.5, -0.5, 7.5, 7.5)}};
+            const gcdt::Cells squares = cells_of(backend, grid(8).points, &square);
+            EXPECT(squares.points.size() == 64 * 5);
+            EXPECT(items_of(squares.areas) == std::vector<double>(64, 1));
+            EXPECT(same_bytes(squares.centroids, geo::Output<Point>(grid(8).points)));
+            const gcdt::Cells strips =
+                cells_of(backend, {{0, 3}, {2, 3}, {0, 3}, {6, 3}, {20, 3}}, &square);
+            EXPECT(items_of(strips.areas) == std::vector<double>{12, 24, 12, 28, 0});
+            EXPECT(strips.duplicates[0].point == 2);
+            EXPECT(cells_of(backend, {{5, 5}}).areas[0] == 4);
+            EXPECT(cells_of(backend, {}).size() == 0);
+        });
+    add_on_every_back_end("gcdt cells: seeded near ties tile tangled domains", [](auto& backend) {
+        for (uint32_t seed = 0; seed < (backend.name() == LockStep::name() ? 6U : 30U); ++seed) {
+            Random random(seed);
+            const PolygonList domain = tangled_polygons(random, seed, 4);
+            std::vector<Point> sites = tangled_polygons(random, seed, 12).points;
+            for (const Point p : star(random, sites[0], 0.07, 40, 1)) sites.push_back(p);
+            for (int k = 0; k < 12; ++k) { // a cluster as wide as a few roundings
+                const auto nudged = [&](double x) { return x + x * DBL_EPSILON * random.below(4); };
+                sites.push_back({nudged(sites[1].x), nudged(sites[1].y)});
+            }
+            EXPECT(cells_of(backend, sites, seed % 4 == 3 ? nullptr : &domain).size() ==
+                   sites.size());
+        }
+    });
+    add("gcdt cells: many at once, and at any scale", [] {
+        geo::Context().run([](auto& backend) {
+            const gcdt::Cells cells = cells_of(backend, uniform(5000).points);
+            EXPECT(is_near(area_of(cells),
+                           (cells.high.x - cells.low.x) * (cells.high.y - cells.low.y), 1e-12));
+            for (const double scale : {5e-324, 1e-200, 1e90}) {
+                const std::vector<Point> sites{{0, 0},
+                                               {80 * scale, 10 * scale},
+                                               {30 * scale, 70 * scale},
+                                               {35 * scale, 30 * scale}};
+                EXPECT(cells_of(backend, sites).offsets[4] == 4);
+            }
+            EXPECT(contains(error_of([&] {
+                                cells_of(backend, {{0, 0}, {1e200, 0}});
+                            }),
+                            "the limit is"));
+            EXPECT(contains(error_of([&] {
+                                cells_of(backend, {{0, 0}, {NAN, 0}});
+                            }),
+                            "point 1 is"));
+        });
+    });
+    add_on_every_back_end("gcdt circumcentres: they are the nearest doubles", [](auto& backend) {
+        gcdt::Options options;
+        options.circumcentres = true;
+        const gcdt::Result round = triangulated(
+            backend, drawing_of({{3, 4}, {5, 0}, {-4, 3}, {-3, -4}, {0, -5}}), options);
+        EXPECT(same_bytes(round.circumcentres, geo::Output<Point>(std::vector<Point>(3, {0, 0}))));
+        for (const Drawing& drawing : {circle(300), grid(9, 0.1),
+                                       drawing_of({{0, 0}, {1, 1e-300}, {2, 3e-300}, {1e300, 7}})})
+            EXPECT(triangulated(backend, drawing, options).circumcentres.size() > 0);
+    });
+    add("gcdt checker: rejects the cells of other points, or in another domain", [] {
+        const PolygonList square{{rectangle(0, 0, 4, 4)}},
+            ring{{rectangle(0, 0, 4, 4), rectangle(1, 1, 1.01, 1.01)}};
+        const gcdt::PolygonArray whole = square.array(), holed = ring.array();
+        const Point sites[] = {{1, 2}, {3, 2}}, moved_sites[] = {{1, 2}, {3.000001, 2}};
+        const gcdt::Cells cells = gcdt::voronoi(cpu_context(), sites, 2, &whole);
+        EXPECT(contains(
+            error_of([&] { gcdt::check_cells(cpu_context(), moved_sites, 2, &whole, cells); }),
+            "is not nearest"));
+        EXPECT(
+            contains(error_of([&] { gcdt::check_cells(cpu_context(), sites, 2, &holed, cells); }),
+                     "differ from the domain"));
+    });
+});
+
+// Triangulates each, checks that against single calls, and compares the bytes with the CPU's.
+template <class Backend>
+gcdt::Meshes each_triangulated(Backend& backend, const PolygonList& list) {
+    gcdt::Meshes meshes =
+        gcdt::detail::EachTriangulator(backend, list.array()).run(geo::Memory::host);
+    gcdt::check_each(list.array(), meshes);
+    const gcdt::Meshes reference = gcdt::triangulate_each(cpu_context(), list.array());
+    EXPECT(same_bytes(meshes.triangles, reference.triangles));
+    EXPECT(same_bytes(meshes.crossings, reference.crossings));
+    return meshes;
+}
+
+const Group each_tests([] {
+    add_on_every_back_end("gcdt each: a bad polygon fails no other", [](auto& backend) {
+        const PolygonList list{{rectangle(0, 0, 1, 1)},
+                               {{{0, 0}, {6, 4}, {6, 0}, {0, 4}}},
+                               {},
+                               {{{0, 0}, {NAN, 0}, {1, 1}}},
+                               {{{0, 0}, {1, 1}, {2, 2}}},
+                               {{{0, 0}, {0, 0}, {4, 0}, {4, 4}, {4, 4}, {0, 0}}, {}},
+                               {rectangle(0, 0, 4, 4), {{0, 0}, {2, 1}, {1, 2}}},
+                               {{{1, 1}, {INFINITY, 1}, {1, 1}}}};
+        const gcdt::Meshes meshes = each_triangulated(backend, list);
+        EXPECT(items_of(meshes.statuses) ==
+               std::vector{Status::ok, Status::crossed, Status::empty, Status::not_finite,
+                           Status::empty, Status::ok, Status::ok, Status::not_finite});
+        EXPECT(items_of(meshes.offsets) == std::vector<uint32_t>{0, 2, 4, 4, 4, 4, 5, 10, 10});
+        EXPECT(meshes.crossings[0].point.x == 3);
+        EXPECT(meshes.crossings[0].segment == 4);
+        EXPECT(each_triangulated(backend, {}).offsets.size() == 1);
+    });
+    add_on_every_back_end(
+        "gcdt each: seeded tangles get the triangles of single calls", [](auto& backend) {
+            for (uint32_t seed = 0; seed < 8; ++seed) {
+                Random random(seed);
+                EXPECT(each_triangulated(backend, tangled_polygons(random, seed, 150))
+                           .triangles.size() > 150);
+            }
+        });
+    add_on_every_back_end(
+        "gcdt each: the sweep takes valid polygons, with their holes and ties", [](auto& backend) {
+            PolygonList list;
+            for (uint32_t seed = 0; seed < 60;
+                 ++seed) { // the outlines of random cells, and stars in stars
+                Random random(seed);
+                PolygonList cells;
+                for (uint32_t k = 0; k < 3 + seed; ++k) {
+                    const double x = 2 * random.below(2 + seed / 8),
+                                 y = 2 * random.below(2 + seed / 8);
+                    cells.add({rectangle(x, y, x + 3, y + 1)}),
+                        cells.add({rectangle(x, y, x + 1, y + 3)});
+                }
+                const gcdt::Overlay blob =
+                    gcdt::overlay(cpu_context(), cells.array(), Operation::unite);
+                Rings rings;
+                for (uint32_t r = 0; r < blob.polygon_offsets[1]; ++r)
+                    rings.emplace_back(&blob.points[blob.ring_offsets[r]],
+                                       blob.points.data() + blob.ring_offsets[r + 1]);
+                list.add(rings);
+                list.add({star(random, {0, 0}, 9, 8 + 3 * seed, seed % 2 == 0 ? 1 : 0.5),
+                          star(random, {-2, 0}, 1, 3 + seed, 0.2), star(random, {2, 0}, 1, 5, 1)});
+            }
+            const gcdt::Meshes meshes = each_triangulated(backend, list);
+            expect_work<gcdt::detail::GatherPoints>(backend, 0, 0);
+            EXPECT(items_of(meshes.statuses) == std::vector(list.size(), Status::ok));
+        });
+    add("gcdt each: large polygons go through the pipeline", [] {
+        Random random(1);
+        const PolygonList list{{star(random, {0, 0}, 1, 17000, 0.99)},
+                               {rectangle(0, 0, 1, 1)},
+                               {star(random, {0, 0}, 1, 2000, 0.1)}};
+        const gcdt::Meshes meshes =
+            geo::Context().run([&](auto& backend) { return each_triangulated(backend, list); });
+        EXPECT(items_of(meshes.offsets) == std::vector<uint32_t>{0, 16998, 17000, 18998});
+    });
+    add("gcdt checker: rejects the triangles of other polygons", [] {
+        const PolygonList kite{{{{0, 0}, {4, -1}, {8, 0}, {4, 1}}}},
+            other{{{{3, 0}, {4, -4}, {5, 0}, {4, 4}}}};
+        const gcdt::Meshes meshes = gcdt::triangulate_each(cpu_context(), other.array());
+        EXPECT(contains(error_of([&] { gcdt::check_each(kite.array(), meshes); }),
+                        "the triangles or the status of 0"));
+    });
+});
+
 // ---- cuacd: components -------------------------------------------------------------------------
 
 namespace acd = cuacd::detail;
@@ -2106,7 +2437,7 @@ const Group cuacd_checker_tests([] {
         const auto of_one_hull = [&](const Mesh& mesh) {
             cuacd::Result result = decomposed_on_cpu(mesh, 1);
             cuacd::Options one;
-            one.max_hulls = 1, one.overlap = false;
+            one.max_hulls = 1;
             result.hulls = cuacd::decompose(cpu_context(), mesh.input(), one).hulls;
             result.concavity = result.stand_off = result.burial = 0;
             return verdict(mesh, result);
@@ -2146,7 +2477,7 @@ cuacd::Result decomposed(Backend& backend, const Mesh& mesh, cuacd::Options opti
     cuacd::Result result = acd::decompose_on(backend, mesh.input(), options, heap_bytes);
     cuacd::check(mesh.input(), options, result);
     EXPECT(result.concavity <= result.threshold || options.max_hulls + options.max_vertices > 0);
-    if (backend.name() == geo::Cpu::name()) return result;
+    if (is_sanitized) return result; // a second run takes too long there
     const cuacd::Result reference = cuacd::decompose(cpu_context(), mesh.input(), options);
     EXPECT(same_bytes(result.hulls.vertices, reference.hulls.vertices));
     EXPECT(same_bytes(result.hulls.triangles, reference.hulls.triangles));
@@ -2498,7 +2829,9 @@ const Group limit_tests([] {
         for (const uint32_t limit : {20, 4, 2, 1}) {
             options.max_hulls = limit;
             const cuacd::Result result = decomposed(backend, cubes, options);
-            EXPECT(result.hulls.parts.size() <= std::min(limit, 9U));
+            // Of 2 hulls one lies over a crossroads of the gaps, and so errs as much as 1 does.
+            EXPECT(result.hulls.parts.size() == std::min(limit, 9U) ||
+                   (limit == 2 && result.hulls.parts.size() == 1));
             EXPECT((result.concavity > 0.05) == (limit < 9));
             EXPECT(limit > 1 || is_near(volume_of(result.hulls), 0.2, 0.0002));
         }
@@ -2748,6 +3081,13 @@ const Group allocation_tests([] {
         drawing.holes = {{5, 2}};
         EXPECT(fail_each_allocation(backend, [&] {
                    triangulated(backend, drawing, {gcdt::Domain::polygons});
+               }) > 100);
+    });
+    add_on_every_back_end("gcdt cells: any allocation may fail", [](auto& backend) {
+        if (backend.name() == LockStep::name()) throw Skip(); // it allocates as the CPU does
+        const Point sites[] = {{0, 0}, {1, 2}};
+        EXPECT(fail_each_allocation(backend, [&] {
+                   gcdt::detail::VoronoiBuilder(backend, geo::Memory::host).run(sites, 2, nullptr);
                }) > 100);
     });
     add_on_every_back_end("cuacd: any allocation may fail", [](auto& backend) {

@@ -50,12 +50,12 @@ inline std::string epsg_code(const std::string& crs) {
 }
 
 // For --with. If both have polygons, those of the second are a boundary for those of the first.
-inline void add_drawing(Drawing& drawing, Drawing other, const Source& other_source) {
+inline void add_drawing(Drawing& drawing, Drawing other, const std::string& path) {
     if (!epsg_code(drawing.crs).empty() && !epsg_code(other.crs).empty() &&
         epsg_code(drawing.crs) != epsg_code(other.crs))
-        throw other_source.error(join("it is in EPSG:", epsg_code(other.crs),
-                                      " and the input in EPSG:", epsg_code(drawing.crs),
-                                      "; reproject one of them"));
+        throw file_error(path, 0,
+                         join("it is in EPSG:", epsg_code(other.crs), " and the input in EPSG:",
+                              epsg_code(drawing.crs), "; reproject one of them"));
     if (drawing.crs.empty()) drawing.crs = other.crs;
     drawing.has_named_height = drawing.has_named_height || other.has_named_height;
     const auto is_at_zero = [](const Drawing& d) {
@@ -67,7 +67,7 @@ inline void add_drawing(Drawing& drawing, Drawing other, const Source& other_sou
         other.attributes.clear();
     }
     for (const std::string& remark : other.remarks)
-        drawing.remarks.push_back(join(other_source.path(), ": ", remark));
+        drawing.remarks.push_back(join(path, ": ", remark));
     const auto first_point = uint32_t(drawing.points.size()),
                first_polygon = uint32_t(drawing.fills.size());
     drawing.attribute_count = 1;

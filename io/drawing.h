@@ -36,6 +36,10 @@ struct Drawing {
     std::vector<Feature> features;
     std::vector<std::vector<double>> polygon_attributes; // of a mesh that is refined, or empty
     std::set<std::string> property_names;
+    std::vector<Feature> point_features;    // only with ReadOptions::keeps_point_features
+    std::vector<uint32_t> feature_of_point; // its place among those, or empty
+    bool has_height_property = false;       // the heights are among their properties
+    std::vector<Point> dots;                // that pictures mark
     uint32_t feature_count = 0, first_boundary = none;
     std::string crs; // the coordinate system, as a name or as WKT; may be empty
 
@@ -61,6 +65,10 @@ struct Drawing {
             attributes.insert(attributes.end(), block.attributes.begin(), block.attributes.end());
             point_markers.insert(point_markers.end(), block.point_markers.begin(),
                                  block.point_markers.end());
+            for (const uint32_t f : block.feature_of_point)
+                feature_of_point.push_back(uint32_t(point_features.size()) + f);
+            point_features.insert(point_features.end(), block.point_features.begin(),
+                                  block.point_features.end());
         }
     }
     // Keeps the points whose `number` is not none, and makes that their new number. Returns how
@@ -73,11 +81,13 @@ struct Drawing {
             for (size_t k = 0; k < attribute_count; ++k)
                 attributes[count * attribute_count + k] = attributes[i * attribute_count + k];
             if (!point_markers.empty()) point_markers[count] = point_markers[i];
+            if (!feature_of_point.empty()) feature_of_point[count] = feature_of_point[i];
             number[i] = count++;
         }
         for (Segment& segment : segments) segment = {number[segment.a], number[segment.b]};
         points.resize(count), attributes.resize(count * attribute_count);
         if (!point_markers.empty()) point_markers.resize(count);
+        if (!feature_of_point.empty()) feature_of_point.resize(count);
         return number.size() - count;
     }
     // Its attributes are that blend of others'.
@@ -111,7 +121,8 @@ struct ReadOptions {
     std::set<uint32_t> classes{}; // of lidar points; all, if it is empty
     double tolerance = 0;         // for curves; 0 takes a share of the drawing's size
     std::optional<Fill> fill{};
-    bool needs_height = true; // it is an error if this file lacks `height`
+    bool needs_height = true;          // it is an error if this file lacks `height`
+    bool keeps_point_features = false; // each point is to know its feature
 };
 
 inline std::string epsg_name(int64_t code) {

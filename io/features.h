@@ -31,6 +31,32 @@ struct Property {
     }
 };
 
+// Without their braces.
+inline std::string json_members(const std::vector<Property>& properties) {
+    std::string text;
+    for (const Property& property : properties)
+        text += join(text.empty() ? "" : ",", json_text(property.name), ':', property.value);
+    return text;
+}
+
+// The input's properties keep their names, and ours give way. GDAL ignores the case of names.
+inline std::string free_name(std::string name, const std::set<std::string>& taken,
+                             const char* suffix = "_") {
+    while (std::any_of(taken.begin(), taken.end(), [&](const std::string& other) {
+        return lower_case(other) == lower_case(name);
+    }))
+        name += suffix;
+    return name;
+}
+
+// For the end of a message.
+inline std::string listed_properties(const Drawing& drawing) {
+    std::string names;
+    for (const std::string& name : drawing.property_names)
+        names += names.size() < 200 ? ' ' + json_text(name) : "";
+    return names.empty() ? "" : "; the properties are" + names;
+}
+
 class FeatureBuilder {
 public:
     enum class Kind { point, line, polygon };
@@ -41,7 +67,8 @@ public:
         : source(source),
           height_name_(options.height),
           needs_height_(options.needs_height),
-          has_own_fill_(options.fill.has_value()) {
+          has_own_fill_(options.fill.has_value()),
+          keeps_point_features_(options.keeps_point_features) {
         drawing.attribute_count = 1;
     }
 
@@ -107,24 +134,23 @@ public:
         if (!height_name_.empty()) set_heights(properties);
         for (const Property& property : properties) {
             drawing.property_names.insert(property.name);
-            if (!is_kept) continue;
-            feature.properties += join(feature.properties.empty() ? "" : ",",
-                                       json_text(property.name), ':', property.value);
             if (lower_case(property.name) == "name" && property.value != "null")
                 feature.name = property.bare_value();
+        }
+        if (is_kept || keeps_point_features_) feature.properties = json_members(properties);
+        if (keeps_point_features_) {
+            drawing.feature_of_point.resize(mark(), uint32_t(drawing.point_features.size()));
+            drawing.point_features.push_back(feature);
         }
         if (is_kept) drawing.features.push_back(std::move(feature));
         feature_start_ = mark();
     }
 
     Drawing finish() {
-        if (!height_name_.empty() && needs_height_ && !drawing.has_named_height) {
-            std::string names;
-            for (const std::string& name : drawing.property_names)
-                names += names.size() < 200 ? ' ' + json_text(name) : "";
+        if (!height_name_.empty() && needs_height_ && !drawing.has_named_height)
             throw source.error(join("no feature has a number in ", json_text(height_name_),
-                                    names.empty() ? "" : "; the properties are", names));
-        }
+                                    listed_properties(drawing)));
+        drawing.has_height_property = drawing.has_named_height;
         if (collapsed_rings_ > 0)
             drawing.remarks.push_back(join("left out ", counted(collapsed_rings_, "ring"),
                                            " with no area, or in a shell with none"));
@@ -187,7 +213,7 @@ private:
     }
 
     std::string height_name_;
-    bool needs_height_, has_own_fill_;
+    bool needs_height_, has_own_fill_, keeps_point_features_;
     uint32_t feature_start_ = 0;
     Extent shell_box_;
     size_t collapsed_rings_ = 0, stray_holes_ = 0;

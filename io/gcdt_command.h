@@ -4,8 +4,10 @@
 #include "amend.h"
 #include "command.h"
 #include "gcdt_formats.h"
+#include "layer_job.h"
 #include "old_mesh.h"
 #include "remarks.h"
+#include "separate.h"
 #include "switches.h"
 
 namespace io {
@@ -24,13 +26,23 @@ public:
             throw UsageError("refinement, --max-error and --max-edge exclude each other");
         if (switches_['r'] && (switches_['c'] || command_.input == "-"))
             throw UsageError("-r takes a mesh in files, and no -c");
+        layer_job_.refuse_bad_options(!with_.empty());
+        if ((layer_job_.is_asked_for() || separates_) &&
+            (!command_.trace.empty() || switches_['r'] || switches_['c']))
+            throw UsageError("--op, --voronoi and --separate take no --trace, -r or -c");
+        if (separates_ && (shapes_mesh() || switches_['o'] ||
+                           (!layer_job_.is_asked_for() && (encloses_ || !with_.empty()))))
+            throw UsageError(
+                "--separate takes the polygons of one file as they are, and adds or leaves out no "
+                "points");
+        if (piped_format_.empty()) piped_format_ = layer_job_.is_asked_for() ? ".geojson" : ".obj";
     }
 
     // Which files Triangle's rules write depends on what the input holds, so the paths are planned
     // before it is read and again afterwards.
     void run() {
-        if (command_.answers("gcdt",
-                             join(usage, Switches::help) + gcdt_formats().help() + "Options:\n"))
+        if (command_.answers("gcdt", join(usage, LayerJob::help, Switches::help) +
+                                         gcdt_formats().help() + "Options:\n"))
             return;
         name_input();
         const Frames frames(command_, {"insert.svg", "flip.svg", "strips.svg", "refill.svg",
@@ -42,12 +54,34 @@ public:
         if (format_.empty()) format_ = guess_format(source);
         Drawing drawing = read_inputs(source);
         name_outputs(drawing);
+        frames.make_room(plan_paths(frames, drawing.node_path));
+        if (!layer_job_.is_asked_for())
+            return make_mesh(std::move(drawing), source, frames, runner, progress);
+
+        progress.begin(layer_job_.makes_cells() ? "finding the cells" : "overlaying");
+        polygons_ = layer_job_.run(command_, runner, drawing, std::move(second_layers_));
+        if (shapes_mesh() || separates_ ||
+            std::any_of(command_.outputs.begin(), command_.outputs.end(),
+                        [&](const std::string& path) { return !holds_layer(path); })) {
+            Drawing result = polygons_->layer.drawing();
+            result.remarks = drawing.remarks, result.base = drawing.base;
+            return make_mesh(std::move(result), source, frames, runner, progress);
+        }
+        progress.begin("writing");
+        write(nullptr, polygons_->statistics, polygons_->figures);
+        progress.end();
+        for (const std::string& remark : drawing.remarks) command_.say(remark);
+        report(polygons_->statistics, polygons_->figures);
+    }
+
+private:
+    void make_mesh(Drawing drawing, const Source& source, const Frames& frames, Runner& runner,
+                   Progress& progress) {
+        if (separates_) keep_only_polygons(drawing, command_.input);
         gcdt::Options options = options_for(drawing, frames);
         options.progress = [&](size_t points, size_t) {
             progress.begin(join("refining: ", points, " points"));
         };
-        frames.make_room(plan_paths(frames, drawing.node_path));
-
         progress.begin("triangulating");
         Computed computed = runner.run(
             command_, [&](geo::Context& context) { return compute(context, drawing, options); },
@@ -57,8 +91,9 @@ public:
             });
         gcdt::Surface& surface = computed.surface;
         surface.mesh.statistics = computed.statistics;
+        if (polygons_) surface.mesh.statistics.add("polygons", polygons_->statistics);
         progress.begin("checking");
-        if (command_.check)
+        if (command_.check && !separates_)
             has_surface(drawing)
                 ? check_heights(input_of(drawing), drawing.attributes.data(), surface)
                 : check(input_of(drawing), options, surface.mesh);
@@ -71,17 +106,18 @@ public:
         has_surface(drawing) ? adopt(drawing, surface)
                              : adopt(drawing, surface.mesh, computed.blends);
         const Triangulation mesh(std::move(drawing), surface.mesh, style);
-        write(mesh, figures);
+        write(&mesh, surface.mesh.statistics, with_details(figures, surface.mesh));
         progress.end();
         for (const std::string& remark : remarks_on(mesh, surface)) command_.say(remark);
-        report(surface.mesh, figures);
+        if (surface.mesh.triangles.size() == 0) say_why_empty(surface.mesh);
+        report(surface.mesh.statistics, figures);
     }
 
-private:
     static constexpr size_t max_traced_points = 100'000;
     static constexpr const char* usage =
         "usage: gcdt [-SWITCHES] INPUT [-o OUTPUT]... [options]\n"
-        "The constrained Delaunay triangulation of points, segments and polygons.\n\n"
+        "The constrained Delaunay triangulation of points, segments and polygons; polygon "
+        "booleans;\nVoronoi cells.\n\n"
         "  INPUT               a file, or - for standard input\n"
         "  -o FILE             a file, or - for standard output. Without -o, --check or --json,\n"
         "                      a.poly gives a.1.node, a.1.ele and a.1.poly\n"
@@ -104,17 +140,20 @@ private:
         "size\n"
         "  --max-error H       use only as many points as keep a terrain within H of all\n"
         "  --no-terraces       remove the level triangles between contours\n"
-        "  --colour angle      colour pictures by each triangle's least angle\n";
+        "  --colour angle      colour pictures by each triangle's least angle\n"
+        "  --separate          triangulate each polygon by itself, so that they may overlap\n";
 
     bool take_option(const std::string& word, Arguments& rest) {
         if (word == "--from" || word == "--to") {
             const std::string name = lower_case(rest.value_of(word));
             (word == "--from" ? format_ : piped_format_) = name[0] == '.' ? name : '.' + name;
         } else if (take_reading_option(word, rest) || take_domain_option(word, rest) ||
-                   take_quality_option(word, rest)) {
+                   take_quality_option(word, rest) || layer_job_.take_option(word, rest)) {
             return true;
         } else if (word == "--cell") {
             cell_ = Arguments::number(word, rest.value_of(word), 1e-300, 1e300);
+        } else if (word == "--separate") {
+            separates_ = true;
         } else if (word == "--keep-points") {
             keeps_points_ = true;
         } else if (word.size() > 1 && word[0] == '-' && word[1] != '-') {
@@ -192,6 +231,12 @@ private:
         return switches_.quality.is_asked_for() || switches_['a'] || !sizes_.empty();
     }
     bool shapes_terrain() const { return max_error_ || removes_terraces_; }
+    bool shapes_mesh() const { return refines() || shapes_terrain() || max_edge_ > 0; }
+    // Asked for a mesh of a special kind, every format gets the mesh.
+    bool holds_layer(const std::string& path) const {
+        return layer_job_.is_asked_for() && !shapes_mesh() && !separates_ &&
+               layer_writer(format_of(path)) != nullptr;
+    }
 
     // As in Triangle, "a" means a.node, and with -p "a" and "a.node" mean a.poly.
     void name_input() {
@@ -215,42 +260,54 @@ private:
     bool is_triangles_own() const { return is_one_of(format_, {".node", ".poly"}); }
     // Triangle's files keep Triangle's way with attributes, unless they are taken as a terrain.
     bool has_surface(const Drawing& drawing) const {
-        return drawing.attribute_count > 0 && (!is_triangles_own() || shapes_terrain());
+        return drawing.attribute_count > 0 && !separates_ &&
+               (!is_triangles_own() || shapes_terrain());
     }
 
     Drawing read_inputs(const Source& source) {
         if (!is_triangles_own() && switches_['r'])
             throw UsageError("-r applies to Triangle's files");
-        if (is_triangles_own() && (!with_.empty() || nodata_))
+        if (is_triangles_own() && ((!with_.empty() && !layer_job_.is_asked_for()) || nodata_))
             throw UsageError("--with and --nodata do not apply to Triangle's files");
         ReadOptions reading = reading_;
-        reading.needs_height = with_.empty();
+        reading.needs_height = with_.empty(),
+        reading.keeps_point_features = layer_job_.makes_cells();
         Drawing drawing = read_drawing(source, format_, reading);
         if (!reading_.classes.empty() && format_ != ".las")
             throw UsageError("--class applies to a LAS file");
         if (!reading_.columns.empty() && drawing.columns.empty())
             throw UsageError("--columns applies to a table");
-        reading.columns.clear();
+        reading.columns.clear(), reading.keeps_point_features = false;
         for (const std::string& path : with_) {
             const Source other(path);
-            if (is_one_of(extension_of(path), {".node", ".poly", ".png", ".jpg", ".jpeg"}))
+            const std::string format = path == "-" ? guess_format(other) : extension_of(path);
+            if (layer_job_.is_asked_for()) {
+                choose_domain(
+                    second_layers_.emplace_back(path, read_drawing(other, format, reading)).second,
+                    format, layer_job_.makes_cells());
+            } else if (is_one_of(format, {".node", ".poly", ".png", ".jpg", ".jpeg"})) {
                 throw UsageError("--with takes no file of Triangle's and no image");
-            add_drawing(drawing,
-                        read_drawing(other, path == "-" ? guess_format(other) : extension_of(path),
-                                     reading),
-                        other);
+            } else {
+                add_drawing(drawing, read_drawing(other, format, reading), path);
+            }
         }
         if (!reading_.height.empty() && !drawing.has_named_height)
             throw source.error(join("nothing has a number in ", json_text(reading_.height)));
         if (nodata_) apply_nodata(drawing, *nodata_);
         if (!is_triangles_own()) remark_on_oddities(drawing);
-        const bool has_only_lines = drawing.domain != Domain::polygons && !drawing.segments.empty();
-        choose_domain(drawing, reading_.fill, encloses_ || (reading_.fill && has_only_lines),
-                      !is_triangles_own());
+        if (!layer_job_.makes_cells()) choose_domain(drawing, format_, !layer_job_.is_asked_for());
         if (shapes_terrain() && drawing.attribute_count != 1)
             throw source.error("--max-error and --no-terraces need one height for each point");
         read_bounds(drawing);
         return drawing;
+    }
+    // Of two layers, --enclosed alone leaves one that has polygons as it is.
+    void choose_domain(Drawing& drawing, const std::string& format, bool is_alone) const {
+        const bool has_only_lines = drawing.domain != Domain::polygons && !drawing.segments.empty();
+        const bool encloses =
+            (encloses_ && (is_alone || with_.empty() || reading_.fill || has_only_lines)) ||
+            (reading_.fill && has_only_lines);
+        io::choose_domain(drawing, reading_.fill, encloses, !is_one_of(format, {".node", ".poly"}));
     }
     std::string beside_input(const char* extension) const {
         return TriangleReader::sibling(command_.input, extension);
@@ -294,7 +351,9 @@ private:
             if (is_wanted && std::count(outputs.begin(), outputs.end(), stem + extension) == 0)
                 outputs.push_back(stem + extension);
         };
-        if (by_default && stem != "-") {
+        if (by_default && stem != "-" && layer_job_.is_asked_for()) {
+            add(".geojson", true);
+        } else if (by_default && stem != "-") {
             add(".node", !switches_['N'] && !(switches_['I'] &&
                                               (format_ == ".node" || !drawing.node_path.empty())));
             add(".ele", !switches_['E']);
@@ -303,11 +362,15 @@ private:
         }
         add(".edge", switches_['e']);
         add(".neigh", switches_['n']);
+        add(".v.node", switches_['v']), add(".v.edge", switches_['v']);
         names_as_triangle_ = by_default && stem != "-";
     }
     // A device or a pipe need not have an extension.
     std::string format_of(const std::string& path) const {
         const std::string extension = extension_of(path);
+        if (is_one_of(extension, {".node", ".edge"}) &&
+            extension_of(fs::path(path).stem().string()) == ".v")
+            return ".v" + extension;
         return extension.empty() && (starts_with(path, "/dev/") || Destination(path).is_stream)
                    ? piped_format_
                    : extension;
@@ -327,8 +390,11 @@ private:
                 throw UsageError(path + " needs --cell SIZE");
             if (switches_['o'] &&
                 !is_one_of(format_of(path), {".node", ".ele", ".poly", ".edge", ".neigh", ".msh",
-                                             ".vtk", ".svg", ".png"}))
+                                             ".vtk", ".svg", ".png", ".v.node", ".v.edge"}))
                 throw UsageError(path + " cannot hold six-node triangles; .ele, .msh and .vtk can");
+            if (separates_ && is_one_of(format_of(path),
+                                        {".poly", ".edge", ".neigh", ".asc", ".v.node", ".v.edge"}))
+                throw UsageError(path + " needs one mesh, which --separate does not make");
             if (format_of(path) == ".png") refuse_without_stb(path);
             plan.add_output(path, command_.input);
         }
@@ -346,16 +412,18 @@ private:
         options.quality = switches_.quality;
         options.removes_terraces = removes_terraces_;
         options.angles = command_.json, options.topology = switches_['o'];
+        if (separates_) return {};
         const bool has_markers = drawing.has_markers();
         if (switches_['c']) options.domain = Domain::hull;
         for (const std::string& path : command_.outputs) {
             options.topology =
                 options.topology ||
-                is_one_of(format_of(path), {".neigh", ".edge", ".poly", ".msh"}) ||
+                is_one_of(format_of(path), {".neigh", ".edge", ".poly", ".msh", ".v.edge"}) ||
                 (!switches_['B'] &&
                  (format_of(path) == ".node" ||
                   (has_markers &&
                    is_one_of(format_of(path), {".vtk", ".ply", ".obj", ".geojson", ".json"}))));
+            options.circumcentres = options.circumcentres || format_of(path) == ".v.node";
             if (format_of(path) != ".asc") continue;
             if (drawing.attribute_count == 0)
                 throw file_error(command_.input, 0, "it has no heights for a terrain model");
@@ -387,10 +455,14 @@ private:
         geo::Statistics statistics;
         std::vector<gcdt::Blend> blends; // for the attributes of Triangle's files
     };
-    Computed compute(geo::Context& context, const Drawing& drawing,
-                     const gcdt::Options& options) const {
+    Computed compute(geo::Context& context, Drawing& drawing, const gcdt::Options& options) const {
         Computed computed;
-        if (has_surface(drawing)) {
+        if (separates_) {
+            const SeparatePolygons polygons(drawing);
+            const gcdt::Meshes meshes = triangulate_each(context, polygons.array());
+            if (command_.check) check_each(polygons.array(), meshes);
+            computed.surface.mesh = polygons.mesh_of(meshes, drawing);
+        } else if (has_surface(drawing)) {
             const auto inspect = [](const auto&... parts) { gcdt::check(parts...); };
             computed.surface =
                 build_surface(context, input_of(drawing), drawing.attributes.data(), options,
@@ -414,10 +486,11 @@ private:
                            {"segments", join(drawing.segments.size())},
                            {"crossings", join(mesh.crossings.size() + computed.surface.crossings)},
                            {"triangles", join(mesh.triangles.size())}};
+        if (separates_) figures.erase(figures.begin() + 1); // points are not compared
         if (refines())
             figures.emplace_back("steiner_points", join(mesh.steiner_points.size() +
                                                         computed.surface.steiner_points));
-        if (refines() || command_.json)
+        if (refines() || (command_.json && !separates_))
             figures.emplace_back("least_angle",
                                  join(std::floor(mesh.angles.least * 1e4 + 1e-6) / 1e4));
         if (!drawing.fills.empty() && drawing.feature_count > 0)
@@ -428,6 +501,7 @@ private:
 
     // What only --json has room for.
     Figures with_details(Figures figures, const gcdt::Result& mesh) const {
+        if (separates_) return figures;
         std::string counts;
         for (const size_t count : mesh.angles.histogram)
             counts += join(counts.empty() ? '[' : ',', count);
@@ -488,7 +562,8 @@ private:
             (!keeps_points_ && (max_error_ || (!is_triangles_own() &&
                                                (drawing.domain != Domain::hull || max_edge_ > 0))));
         style.has_six_nodes = switches_['o'], style.colours_by_angle = colours_by_angle_;
-        style.writes_markers = !switches_['B'];
+        style.writes_markers = !switches_['B'] && !separates_;
+        style.shows_edges = !polygons_ || shapes_mesh() || separates_;
         style.writes_regions = switches_['A'] && (format_ == ".poly" || result.regions.size() > 0);
         style.writes_region_seeds = switches_['A'] || !names_as_triangle_;
         for (const std::string& path : command_.outputs) {
@@ -500,36 +575,40 @@ private:
         return style;
     }
     // The line of --json goes out last before the files appear, so none does if it is lost.
-    void write(const Triangulation& mesh, const Figures& figures) const {
+    void write(const Triangulation* mesh, const geo::Statistics& statistics,
+               const Figures& figures) const {
         Delivery delivery;
         for (const std::string& path : command_.outputs) {
             delivery.add(path, [&](Writer& out) {
-                gcdt_formats().writer(path, format_of(path))(out, mesh);
+                holds_layer(path) ? layer_writer(format_of(path))(out, polygons_->layer)
+                                  : gcdt_formats().writer(path, format_of(path))(out, *mesh);
             });
         }
-        if (command_.json)
-            print(json_of(command_, mesh.result.statistics, with_details(figures, mesh.result)));
+        if (command_.json) print(json_of(command_, statistics, figures));
         delivery.commit();
     }
-    void report(const gcdt::Result& result, const Figures& figures) const {
-        if (result.triangles.size() == 0) {
-            command_.say(join(
-                "no triangles: ",
-                result.collinear
-                    ? "there are no three points that are not on one line"
-                    : (max_edge_ > 0 ? "all have an edge over --max-edge, or are outside the domain"
-                                     : "the segments enclose nothing, or only holes; -c keeps the "
-                                       "convex hull")));
-        }
-        command_.say(summary_of(command_, result.statistics, figures));
+    void say_why_empty(const gcdt::Result& result) const {
+        command_.say(join(
+            "no triangles: ",
+            result.collinear
+                ? "there are no three points that are not on one line"
+                : (max_edge_ > 0
+                       ? "all have an edge over --max-edge, or are outside the domain"
+                       : "the segments enclose nothing, or only holes; -c keeps the convex hull")));
+    }
+    void report(const geo::Statistics& statistics, const Figures& figures) const {
+        command_.say(summary_of(command_, statistics, figures));
         if (!switches_['V'] || command_.quiet) return;
-        for (const auto& [phase, ms] : result.statistics.ms_phases)
+        for (const auto& [phase, ms] : statistics.ms_phases)
             std::fprintf(stderr, "  %-10s %9.3f ms\n", phase.c_str(), ms);
-        std::fprintf(stderr, "  %-10s %9zu bytes\n", "peak", result.statistics.peak_bytes);
+        std::fprintf(stderr, "  %-10s %9zu bytes\n", "peak", statistics.peak_bytes);
     }
 
     Switches switches_;
-    std::string format_, piped_format_ = ".obj";
+    std::string format_, piped_format_;
+    LayerJob layer_job_;
+    std::vector<std::pair<std::string, Drawing>> second_layers_;
+    std::optional<LayerJob::Done> polygons_; // that the job has made
     ReadOptions reading_;
     std::vector<std::string> with_;
     std::string sizes_;
@@ -537,7 +616,7 @@ private:
     std::optional<double> nodata_, max_error_;
     double max_edge_ = 0, cell_ = 0;
     bool encloses_ = false, keeps_points_ = false, names_as_triangle_ = false;
-    bool removes_terraces_ = false, colours_by_angle_ = false;
+    bool separates_ = false, removes_terraces_ = false, colours_by_angle_ = false;
     Command command_; // last, since reading it sets the others
 };
 

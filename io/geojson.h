@@ -98,6 +98,13 @@ private:
     }
 };
 
+inline void open_feature_collection(Writer& out, const std::string& crs) {
+    out.put(R"({"type":"FeatureCollection",)");
+    if (!crs.empty())
+        out.put(R"("crs":{"type":"name","properties":{"name":)", json_text(crs), "}},");
+    out.put(R"("features":[)");
+}
+
 // One feature for each triangle, and then one for each marked edge.
 class GeoJsonWriter {
 public:
@@ -108,11 +115,7 @@ public:
           id_key_(free_key("feature_id")) {}
 
     void write() {
-        out_.put(R"({"type":"FeatureCollection",)");
-        if (!mesh_.drawing.crs.empty())
-            out_.put(R"("crs":{"type":"name","properties":{"name":)", json_text(mesh_.drawing.crs),
-                     "}},");
-        out_.put(R"("features":[)");
+        open_feature_collection(out_, mesh_.drawing.crs);
         for (size_t t = 0; t < mesh_.triangle_count(); ++t) {
             begin_feature();
             if (mesh_.has_regions()) out_.put(region_key_, mesh_.region_value(t));
@@ -132,13 +135,8 @@ public:
     }
 
 private:
-    // The input's properties keep their names, and ours give way. GDAL ignores the case of names.
-    std::string free_key(std::string name) const {
-        const std::set<std::string>& taken = mesh_.drawing.property_names;
-        while (std::any_of(taken.begin(), taken.end(),
-                           [&](const std::string& other) { return lower_case(other) == name; }))
-            name += '_';
-        return json_text(name) + ':';
+    std::string free_key(const std::string& name) const {
+        return json_text(free_name(name, mesh_.drawing.property_names)) + ':';
     }
     void begin_feature() {
         out_.put(std::exchange(separator_, ",\n"), R"({"type":"Feature","properties":{)");

@@ -25,25 +25,51 @@ public:
     int width() const { return int(pixels(low_.x, high_.x)) + 11; }
     int height() const { return int(pixels(low_.y, high_.y)) + 11; }
 
+    // Those that are in the picture.
+    std::vector<Point> dots() const {
+        std::vector<Point> shown;
+        std::copy_if(drawing_.dots.begin(), drawing_.dots.end(), std::back_inserter(shown),
+                     [&](Point p) {
+                         return p.x >= low_.x && p.x <= high_.x && p.y >= low_.y && p.y <= high_.y;
+                     });
+        return shown;
+    }
+
     // triangle(t) gives the corners and the colour of each. The segments go on top.
     template <class GetTriangle>
     void write_svg(Writer& out, size_t count, const GetTriangle& triangle) const {
-        const double stroke =
-            rounded(std::min(1.0, 40 / std::sqrt(double(drawing_.points.size()) + 1)), 1000);
-        out.put(R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 )", width(), ' ', height(),
-                "\" stroke-linejoin=\"round\" stroke-linecap=\"round\">\n<g stroke=",
-                rgb(edge_colour), " stroke-width=\"", stroke, "\">\n");
+        open_svg(out);
         for (size_t t = 0; t < count; ++t) {
             const auto [corners, colour] = triangle(t);
-            put_path(out, {corners[0], corners[1], corners[2]});
+            out.put("<path d=\"");
+            put_corners(out, corners.data(), 3);
             out.put("Z\" fill=", rgb(colour), "/>\n");
         }
-        out.put("</g>\n<g stroke=", rgb(segment_colour), " stroke-width=\"", 2 * stroke, "\">\n");
-        for (const auto [a, b] : drawing_.segments) {
-            put_path(out, {drawing_.points[a], drawing_.points[b]});
+        close_svg(out);
+    }
+    void open_svg(Writer& out) const {
+        out.put(R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 )", width(), ' ', height(),
+                "\" stroke-linejoin=\"round\" stroke-linecap=\"round\">\n<g stroke=",
+                rgb(edge_colour), " stroke-width=\"", stroke(), "\">\n");
+    }
+    void put_corners(Writer& out, const Point* corners, size_t count) const {
+        for (size_t k = 0; k < count; ++k)
+            out.put(k == 0 ? 'M' : 'L', spot(corners[k]).x, ' ', spot(corners[k]).y);
+    }
+    void close_svg(Writer& out) const {
+        out.put("</g>\n<g stroke=", rgb(segment_colour), " stroke-width=\"", 2 * stroke(), "\">\n");
+        const auto put_line = [&](const std::array<Point, 2>& ends) {
+            out.put("<path d=\"");
+            put_corners(out, ends.data(), 2);
             out.put("\"/>\n");
-        }
+        };
+        for (const auto [a, b] : drawing_.segments)
+            put_line({drawing_.points[a], drawing_.points[b]});
+        for (const Point p : dots()) put_line({p, p});
         out.put("</g>\n</svg>\n");
+    }
+    static std::string rgb(Colour c) {
+        return join("\"rgb(", int(c[0]), ',', int(c[1]), ',', int(c[2]), ")\"");
     }
 
 private:
@@ -52,13 +78,8 @@ private:
             std::max({high_.x / 2 - low_.x / 2, high_.y / 2 - low_.y / 2, DBL_MIN});
         return rounded(10 + (to / 2 - from / 2) / half_side * 1000, 1000);
     }
-    static std::string rgb(Colour c) {
-        return join("\"rgb(", int(c[0]), ',', int(c[1]), ',', int(c[2]), ")\"");
-    }
-    void put_path(Writer& out, std::initializer_list<Point> corners) const {
-        const char* opening = "<path d=\"M";
-        for (const Point& p : corners)
-            out.put(std::exchange(opening, "L"), spot(p).x, ' ', spot(p).y);
+    double stroke() const {
+        return rounded(std::min(1.0, 40 / std::sqrt(double(drawing_.points.size()) + 1)), 1000);
     }
 
     const Drawing& drawing_;
@@ -88,13 +109,17 @@ inline Colour angle_colour(const std::array<Point, 3>& p) {
     return colour;
 }
 
+inline Colour pale_colour_of(uint32_t number) {
+    Colour colour = colour_of(number);
+    for (uint8_t& channel : colour) channel = uint8_t(170 + channel / 3);
+    return colour;
+}
+
 inline Colour fill_colour(const Triangulation& mesh, size_t t) {
     if (mesh.style.colours_by_angle) return angle_colour(corners_of(mesh, t));
     const uint32_t region = mesh.region(t);
-    Colour colour = colour_of(std::max(region, 1U) -
-                              uint32_t(mesh.drawing.region_seeds.empty() || region == 0));
-    for (uint8_t& channel : colour) channel = uint8_t(170 + channel / 3);
-    return colour;
+    return pale_colour_of(std::max(region, 1U) -
+                          uint32_t(mesh.drawing.region_seeds.empty() || region == 0));
 }
 
 inline void write_svg(Writer& out, const Triangulation& mesh) {
@@ -111,11 +136,14 @@ inline void write_png(Writer& out, const Triangulation& mesh) {
         const std::array<Point, 3> p = corners_of(mesh, t);
         canvas.triangle(view.spot(p[0], 2), view.spot(p[1], 2), view.spot(p[2], 2),
                         fill_colour(mesh, t));
-        for (int k = 0; k < 3; ++k)
+        for (int k = 0; k < 3 && mesh.style.shows_edges; ++k)
             canvas.line(view.spot(p[k], 1), view.spot(p[(k + 1) % 3], 1), View::edge_colour, 1);
     }
     for (const auto [a, b] : mesh.drawing.segments)
-        canvas.line(view.spot(points[a]), view.spot(points[b]), View::segment_colour, 3);
+        canvas.line(view.spot(points[a]), view.spot(points[b]),
+                    mesh.style.shows_edges ? View::segment_colour : View::edge_colour, 3);
+    for (const Point p : view.dots())
+        canvas.line(view.spot(p), view.spot(p), View::segment_colour, 6);
     canvas.write(out);
 }
 

@@ -12,6 +12,7 @@ struct Switches {
         "  -e  write the .edge      -n  write the .neigh      -z  count from 0\n"
         "  -j  drop unused points   -I  no iteration number   -O  ignore hole seeds\n"
         "  -B  write no markers     -N, -E, -P  write no .node, .ele, .poly\n"
+        "  -v  write the Voronoi diagram, unclipped, as .v.node and .v.edge\n"
         "  -Q  print errors only    -V  print the time of each phase\n"
         "  -q[ANGLE]  as --min-angle, by default 20           -r  refine the mesh in the .ele\n"
         "  -a[AREA]   as --max-area; alone, the areas of the .poly's regions, or with -r of the "
@@ -75,7 +76,6 @@ private:
         const std::pair<const char*, const char*> refused[] = {
             {"u", "a size function; use --sizes FILE"},
             {"s", "splitting segments until they are edges; use -D"},
-            {"v", "the Voronoi diagram"},
             {"g", "an OFF file; use -o FILE.off"},
             {"C", "a self-check; use --check"},
             {"X", "inexact arithmetic"},
@@ -87,7 +87,7 @@ private:
         }
         if (letter == 'o' && number != "2")
             throw UsageError("-o FILE takes a blank, and -o2 is the only higher order");
-        if (std::strchr("pcAenzjIOBNEPQVqarDYSo", letter) == nullptr)
+        if (std::strchr("pcAenvzjIOBNEPQVqarDYSo", letter) == nullptr)
             throw UsageError(join("unknown switch -", letter));
     }
 };

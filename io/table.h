@@ -176,6 +176,13 @@ private:
                                               ? std::string(header.names[k])
                                               : join(k + 1));
         }
+        names_ = header.names;
+        keeps_fields_ = drawing_.has_height_property =
+            options_.keeps_point_features && (names_.size() > 2 || width() > columns_.size());
+        for (const Property& property : keeps_fields_
+                                            ? properties_of({}, names_, columns_[0], columns_[1])
+                                            : std::vector<Property>())
+            drawing_.property_names.insert(property.name);
         return from(start_of_rows(header.fit > 0 ? line.data() : nullptr));
     }
     void take_named_columns(const Header& header, const char* place) {
@@ -346,6 +353,7 @@ private:
                     fields[0].data());
             block.points.push_back({number(fields, 0, seen), number(fields, 1, seen)});
             if (columns_.size() > 2) block.attributes.push_back(number(fields, 2, seen));
+            if (keeps_fields_) add_point_feature(block, fields);
         }
         const std::lock_guard<std::mutex> guard(mutex_);
         if (seen_.comma == nullptr || (seen.comma != nullptr && seen.comma < seen_.comma))
@@ -353,6 +361,34 @@ private:
         seen_ = {seen_.comma, seen_.comma_is_decimal || seen.comma_is_decimal,
                  seen_.has_point || seen.has_point, seen_.comments + seen.comments};
         return block;
+    }
+
+    // The fields of a row, but for two that hold its geometry.
+    static std::vector<Property> properties_of(const Fields& row, const Fields& names,
+                                               size_t skipped, size_t also_skipped) {
+        std::vector<Property> properties;
+        for (size_t k = 0; k < std::max(row.size(), names.size()); ++k) {
+            std::string cell(k < row.size() ? row[k] : "");
+            for (size_t at = 0; (at = cell.find("\"\"", at)) != std::string::npos;)
+                cell.erase(at++, 1);
+            if (k != skipped && k != also_skipped)
+                properties.push_back(Property::of_cell(k < names.size() && !names[k].empty()
+                                                           ? std::string(names[k])
+                                                           : join("field_", k + 1),
+                                                       cell));
+        }
+        return properties;
+    }
+    // Its height is the number that was read, whichever way the table writes it.
+    void add_point_feature(Drawing& block, const Fields& row) const {
+        std::vector<Property> properties = properties_of(row, names_, columns_[0], columns_[1]);
+        if (columns_.size() > 2 && !std::isnan(block.attributes.back()) &&
+            columns_[2] != columns_[0] && columns_[2] != columns_[1])
+            properties[columns_[2] - size_t(columns_[0] < columns_[2]) -
+                       size_t(columns_[1] < columns_[2] && columns_[1] != columns_[0])]
+                .value = join(block.attributes.back());
+        block.feature_of_point.push_back(uint32_t(block.point_features.size()));
+        block.point_features.push_back({0, "", json_members(properties), ""});
     }
 
     // Each row is a feature, and its other fields are properties.
@@ -374,18 +410,7 @@ private:
             if (row.size() == 1 && (starts_with(row[0], "#") || is_row_count(row[0]))) continue;
             if (column < row.size() && !is_missing(row[column]))
                 WktReader(builder, row[column]).read_one();
-            std::vector<Property> properties;
-            for (size_t k = 0; k < std::max(row.size(), names.size()); ++k) {
-                std::string cell(k < row.size() ? row[k] : "");
-                for (size_t at = 0; (at = cell.find("\"\"", at)) != std::string::npos;)
-                    cell.erase(at++, 1);
-                if (k != column)
-                    properties.push_back(Property::of_cell(k < names.size() && !names[k].empty()
-                                                               ? std::string(names[k])
-                                                               : join("field_", k + 1),
-                                                           cell));
-            }
-            builder.end_feature("", properties);
+            builder.end_feature("", properties_of(row, names, column, column));
         }
         builder.drawing.columns =
             column < names.size() ? std::string(names[column]) : join(column + 1);
@@ -399,7 +424,8 @@ private:
     std::vector<Fields> data_;              // the first rows of data
     std::string_view first_row_;
     std::vector<size_t> columns_; // of x, y and perhaps z, from 0
-    bool is_guessed_ = false, has_unknown_names_ = false;
+    Fields names_;
+    bool keeps_fields_ = false, is_guessed_ = false, has_unknown_names_ = false;
     Drawing drawing_;
     std::mutex mutex_; // guards what the blocks have seen
     Seen seen_;

@@ -1,4 +1,4 @@
-// The files of Shewchuk's Triangle: .node, .poly, .ele, .neigh and .edge.
+// The files of Shewchuk's Triangle: .node, .poly, .ele, .neigh, .edge, .v.node and .v.edge.
 #pragma once
 
 #include "triangulation.h"
@@ -194,6 +194,45 @@ public:
     }
     void write_edge() const {
         put_edges([](const gcdt::Edge&) { return true; });
+        put_credit();
+    }
+    // The Voronoi diagram has a vertex for each triangle. Its attributes go on linearly from those
+    // of the corners, also outside the triangle.
+    void write_voronoi_node() const {
+        const size_t width = drawing_.attribute_count;
+        if (mesh_.result.circumcentres.size() != mesh_.triangle_count())
+            throw file_error(out_.path(), 0, "a surface with walls has no Voronoi diagram");
+        out_.put(mesh_.triangle_count(), " 2 ", width, " 0\n");
+        for (size_t t = 0; t < mesh_.triangle_count(); ++t) {
+            const Point centre = mesh_.result.circumcentres[t];
+            const gcdt::Triangle corners = mesh_.result.triangles[t];
+            const Point a = drawing_.points[corners.a], b = drawing_.points[corners.b],
+                        c = drawing_.points[corners.c];
+            const auto share = [&](Point u, Point v) {
+                return gcdt::detail::precise_cross(a, u, v).head /
+                       gcdt::detail::precise_cross(a, b, c).head;
+            };
+            out_.put(t + base_, ' ', centre.x, ' ', centre.y);
+            for (size_t k = 0; k < width; ++k) {
+                const auto at = [&](uint32_t i) { return drawing_.attributes[i * width + k]; };
+                out_.put(' ', at(corners.a) +
+                                  geo::multiply(share(centre, c), at(corners.b) - at(corners.a)) +
+                                  geo::multiply(share(b, centre), at(corners.c) - at(corners.a)));
+            }
+            out_.put('\n');
+        }
+        put_credit();
+    }
+    // Across an edge of the boundary goes a ray: it has no second vertex, but a direction.
+    void write_voronoi_edge() const {
+        out_.put(mesh_.result.edges.size(), " 0\n");
+        size_t row = base_;
+        for (const gcdt::Edge& edge : mesh_.result.edges) {
+            const Point a = drawing_.points[edge.a], b = drawing_.points[edge.b];
+            out_.put(row++, ' ', edge.left + base_, ' ');
+            edge.right != none ? out_.put(edge.right + base_, '\n')
+                               : out_.put("-1 ", b.y - a.y, ' ', a.x - b.x, '\n');
+        }
         put_credit();
     }
     // It holds its points only if no .node goes with it.

@@ -31,7 +31,8 @@ public:
     struct Style {
         bool has_edges = false; // the result has its topology and subsegments
         bool drops_unused_points = false, has_six_nodes = false, colours_by_angle = false;
-        bool writes_markers = true, writes_regions = false, writes_region_seeds = true;
+        bool shows_edges = true, writes_markers = true, writes_regions = false,
+             writes_region_seeds = true;
         std::set<std::string> with_node_files; // the outputs that have a .node beside them
         std::function<void(Writer&, const Triangulation&)>
             write_terrain_model; // it needs the device

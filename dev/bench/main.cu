@@ -10,6 +10,7 @@
 #include "components.h"
 #include "gis.h"
 #include "growth.h"
+#include "overlay.h"
 #include "quality.h"
 
 int main(int argc, char** argv) {
@@ -21,8 +22,10 @@ int main(int argc, char** argv) {
         const std::string directory = arguments.value_of(name);
         if (name == "acd") return bench::acd::run(directory, arguments.value_of("DIRECTORY"));
         if (name == "gis") return bench::gis::run(directory, arguments);
+        if (name == "overlay") return bench::overlay::run(directory, arguments);
         if (name == "quality") return bench::quality::run(directory, arguments);
         if (name == "components") return bench::components::run(directory);
-        throw io::Error("the benchmarks are cdt, gis, quality, acd, components and growth");
+        throw io::Error(
+            "the benchmarks are cdt, gis, overlay, quality, acd, components and growth");
     });
 }

@@ -2,6 +2,8 @@
 
     peers.py TOOL                              fails if the tool is not installed
     peers.py triangle|cupy|qhull|find_simplex FILE   prints a count and the milliseconds
+    peers.py geos_boolean|manifold3d|mapbox_earcut|geos_voronoi|qhull_voronoi|triangle_voronoi FILE
+                                               the same, for the polygons or points of overlay.h
     peers.py pydelatin FILE                    the same; SETTING= is its greatest error, and
                                                for triangle perhaps ANGLE,AREA
     peers.py coacd|vhacdx|cuacd SETTING [MESH HULLS]...
@@ -23,7 +25,15 @@ import numpy as np
 
 Array = Any
 Hulls = list[tuple[Array, Array]]
-MODULES = {"cupy": "cupyx.scipy.spatial", "qhull": "scipy.spatial", "find_simplex": "scipy.spatial"}
+MODULES = {
+    "cupy": "cupyx.scipy.spatial",
+    "qhull": "scipy.spatial",
+    "qhull_voronoi": "scipy.spatial",
+    "find_simplex": "scipy.spatial",
+    "geos_boolean": "shapely",
+    "geos_voronoi": "shapely",
+    "triangle_voronoi": "triangle",
+}
 
 
 def read_record(path: str, width: int) -> tuple[Array, Array]:
@@ -86,6 +96,60 @@ def time_find_simplex(tool: Any, path: str) -> tuple[int, float]:
         return len(mesh.find_simplex(queries[order]))
 
     return timed(run)
+
+
+def read_layers(path: str) -> list[Array]:
+    """One or two layers of polygons, each with one ring and as many points as the others."""
+    points, rings = read_record(path, 2)
+    polygons = points.reshape(len(rings), -1, 2)
+    return [polygons[rings[:, 1] == layer] for layer in np.unique(rings[:, 1])]
+
+
+def time_geos_boolean(tool: Any, path: str) -> tuple[int, float]:
+    layers = [tool.polygons(layer) for layer in read_layers(path)]
+    if len(layers) == 1:
+        return timed(lambda: tool.get_num_geometries(tool.union_all(layers[0])))
+    a, b = map(tool.multipolygons, layers)
+    return timed(lambda: tool.get_num_geometries(tool.symmetric_difference(a, b)))
+
+
+def time_manifold3d(tool: Any, path: str) -> tuple[int, float]:
+    """It has no xor, but the even-odd rule gives that of two layers without overlaps."""
+    layers = read_layers(path)
+    rings = [ring for layer in layers for ring in layer]
+    fill = tool.CrossSection if len(layers) == 1 else tool.CrossSection.even_odd
+    return timed(lambda: fill(rings).num_contour())
+
+
+def time_mapbox_earcut(tool: Any, path: str) -> tuple[int, float]:
+    """The time of as many calls on one triangle is taken off, which leaves Python's share out."""
+    points, rings = read_record(path, 2)
+    polygons, first = [], 0
+    for ends in np.split(rings[:, 0], np.flatnonzero(rings[:, 1])[1:]):
+        polygons.append((points[first : ends[-1]], (ends - first).astype(np.uint32)))
+        first = ends[-1]
+
+    def run(jobs: list[tuple[Array, Array]]) -> tuple[int, float]:
+        return timed(lambda: sum(len(tool.triangulate_float64(*job)) for job in jobs) // 3)
+
+    count, seconds = run(polygons)
+    return count, seconds - run([(points[:3], np.array([3], np.uint32))] * len(polygons))[1]
+
+
+def time_geos_voronoi(tool: Any, path: str) -> tuple[int, float]:
+    sites = tool.multipoints(read_record(path, 2)[0])
+    return timed(lambda: tool.get_num_geometries(tool.voronoi_polygons(sites)))
+
+
+def time_qhull_voronoi(tool: Any, path: str) -> tuple[int, float]:
+    points = read_record(path, 2)[0]
+    return timed(lambda: len(tool.Voronoi(points).point_region))
+
+
+def time_triangle_voronoi(tool: Any, path: str) -> tuple[int, float]:
+    """It gives edges, and neither cells nor clipping."""
+    points = read_record(path, 2)[0]
+    return len(points), timed(lambda: tool.voronoi(points))[1]
 
 
 def run_coacd(tool: Any, points: Array, faces: Array, setting: float) -> Hulls:

@@ -1,13 +1,14 @@
 // What the fuzzer calls, and the tests on the inputs that it has kept. Include both programs first.
-// A target is a format, or "plane" or "solid" for geometry; the names of its inputs start with it.
-// Bad input must be a geo::Error, and whatever is accepted must pass its checker; any other outcome
-// is a std::logic_error.
+// A target is a format, or "plane", "layers" or "solid" for geometry; the names of its inputs start
+// with it. Bad input must be a geo::Error, and whatever is accepted must pass its checker; any
+// other outcome is a std::logic_error.
 #pragma once
 
 #include "../../io/cuacd_formats.h"
 #include "../../io/gcdt_formats.h"
 #include "../../io/old_mesh.h"
 #include "../shapes/meshes.h"
+#include "../shapes/polygons.h"
 
 namespace fuzz {
 
@@ -97,6 +98,45 @@ inline void triangulate(Dice dice) {
     must_succeed([&] { gcdt::check(input, options, result); });
 }
 
+// Rings of such points, in two layers. All their points are sites, too.
+inline void combine_layers(Dice dice) {
+    const double scale = dice.one_of({1.0, 0.1, 1e-300, 1e90, 5e-324, 1.0 / 3}),
+                 offset = dice.one_of({0.0, 0.0, 612345.678, -1.0}),
+                 slant = dice.one_of({0.0, 0.6, 1e-9});
+    gcdt::Options options{gcdt::Domain::polygons, false, true, true};
+    options.operation = gcdt::Operation(dice.below(4)),
+    options.tracing = gcdt::Tracing(1 + dice.below(3));
+    shapes::PolygonList list;
+    std::vector<shapes::Rings> polygons{{{}}};
+    for (int count = 0; !dice.empty() && count < 80; ++count) {
+        const uint32_t cell = dice.below(256), action = dice.below(256), row = cell / 16;
+        gcdt::Point p{offset + scale * (cell % 16 - 8.0),
+                      scale * (row - 8.0 + slant * (cell % 16))};
+        if (action / 16 == 1) p.x = std::nextafter(p.x, 1);
+        if (action / 16 == 2) p.y = std::ldexp(p.y, -int(dice.below(256)) * 4);
+        if (action % 16 == 1) polygons.emplace_back();
+        if (action % 16 == 1 || action % 16 == 2) polygons.back().emplace_back();
+        polygons.back().back().push_back(p);
+    }
+    for (const shapes::Rings& rings : polygons) {
+        const uint32_t hash = geo::scramble(uint32_t(list.points.size() + polygons.size()));
+        list.add(rings), list.fills.push_back(gcdt::Fill(hash % 4)),
+            list.groups.push_back(hash / 4 % 3);
+    }
+    io::Drawing drawing = shapes::features(polygons);
+    drawing.fills = list.fills, drawing.first_boundary = (list.size() + 1) / 2;
+    gcdt::Input input = drawing.input();
+    input.groups = list.groups.data();
+    const gcdt::PolygonArray all = list.array();
+    must_succeed([&] {
+        gcdt::check(input, options, gcdt::triangulate(context(), input, options));
+        gcdt::check_each(all, gcdt::triangulate_each(context(), all));
+        const gcdt::PolygonArray* domain = list.size() % 2 == 0 ? nullptr : &all;
+        gcdt::check_cells(context(), all.points, all.point_count, domain,
+                          gcdt::voronoi(context(), all.points, all.point_count, domain));
+    });
+}
+
 // Blocks of a grid with thin and empty layers, sheared and turned, and now and then with flaws.
 inline void decompose(Dice dice) {
     cuacd::Options options{dice.one_of({0.3, 0.1, 0.05, 1.0})};
@@ -131,7 +171,7 @@ inline void decompose(Dice dice) {
     using cuacd::Reading;
     options.reading =
         dice.one_of({Reading::likeliest, Reading::likeliest, Reading::solid, Reading::shell});
-    options.keep_pieces = dice.below(4) == 3;
+    options.keep_pieces = dice.below(4) == 0;
     options.effort = dice.one_of({0.02, 0.02, 0.0, 0.2});
     options.primitives = dice.below(4) == 3;
     must_succeed([&] {
@@ -181,6 +221,8 @@ inline bool run(const std::string& target, std::string_view bytes) {
         const io::Source source("input" + target, bytes);
         if (target == ".plane") {
             triangulate(Dice(bytes));
+        } else if (target == ".layers") {
+            combine_layers(Dice(bytes));
         } else if (target == ".dbf") {
             const io::DbfTable table({"input.dbf", bytes}, "");
             for (size_t k = 0; k < std::min<size_t>(table.size(), 100); ++k) table.row(k);

@@ -58,8 +58,8 @@ const Group triangle_file_tests([] {
             EXPECT(desk.run(geo::join("gcdt a.poly --json --check ", switches)) == 0);
             EXPECT(contains(desk.out, geo::join("\"triangles\":", count)));
         }
-        EXPECT(desk.run("gcdt -pv a.poly") == 2);
-        EXPECT(contains(desk.err, "-v, Triangle's switch for the Voronoi diagram"));
+        EXPECT(desk.run("gcdt -pu a.poly") == 2);
+        EXPECT(contains(desk.err, "-u, Triangle's switch for a size function"));
         EXPECT(desk.refuses("gcdt a.poly --even-odd", "a.poly:11: a ring is not closed at (6, 0)"));
     });
     add("gcdt Triangle files: as people save them", [=] {

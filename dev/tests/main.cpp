@@ -21,6 +21,7 @@
 #include "cuacd_outputs.h"
 #include "gcdt_files.h"
 #include "gis_files.h"
+#include "layer_files.h"
 #include "library.h"
 #include "quality_files.h"
 #include "safety.h"
