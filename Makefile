@@ -7,7 +7,8 @@
 # make bench      times both programs beside their peers; SIZES=, DRAWINGS=, POLYGONS=, MESHES= pick inputs
 # make growth     times the inputs that could be quadratic, at one size and at ten times that
 # make heap       times MuJoCo on 50 bodies in a heap, with each tool's hulls of each of BODIES=
-# make engines    uses the outputs in MuJoCo, trimesh, scikit-fem and Shapely, which PYTHON= must have
+# make scenes     times cuacd on a level of 1,000 props, and on each of ROBOTS=
+# make engines    uses the outputs in MuJoCo, PyBullet, USD, trimesh, scikit-fem and Shapely, from PYTHON=
 # make fuzz       runs libFuzzer on each of TARGETS= for SECONDS=; it needs clang
 # make pictures   draws the pictures of docs/ again
 # make lint       clang-format and clang-tidy
@@ -56,7 +57,7 @@ DRAWINGS ?= data/gear.poly
 BODIES ?= data/goblet.obj
 PYTHON ?= python3
 
-.PHONY: all lib install demo pictures test examples bench growth heap fuzz engines lint format sanitize clean FORCE
+.PHONY: all lib install demo pictures test examples bench growth heap scenes fuzz engines lint format sanitize clean FORCE
 all: $(PROGRAMS)
 
 # Holds the compiler's command line, so that a change of ARCH or of flags builds again.
@@ -159,7 +160,7 @@ examples: all lib
 	$(PYTHON) dev/examples.py $(BUILD)
 
 # ThreadSanitizer is slow. These tests are large enough to use threads, and reach every stage.
-TESTS_thread := family|random points take|hills stay|fans that|large side|many at|seeded polygons|seeded tangles get|two threads|in blocks|heap:|cuacd: seeded|cuacd limits: hulls|is dropped|a dome|a rod|jar is solid|tiles|directories
+TESTS_thread := family|random points take|hills stay|fans that|large side|many at|seeded polygons|seeded tangles get|two threads|in blocks|heap:|cuacd: seeded|cuacd limits: hulls|is dropped|a dome|a rod|jar is solid|tiles|directories|go where the error
 sanitize: sanitize-address sanitize-thread
 sanitize-%: $(BUILD)/%/file-tests
 	$< $(<D) '$(or $(ONLY),$(TESTS_$*))'
@@ -180,8 +181,11 @@ growth: $(BENCH)
 heap: $(BUILD)/cuacd
 	$(PYTHON) dev/bench/heap.py $< $(BODIES)
 
+scenes: $(BUILD)/cuacd
+	$(PYTHON) dev/bench/scenes.py $< $(ROBOTS)
+
 # A finding is saved in $(BUILD)/fuzz/. Moved to dev/fuzz/inputs/, it becomes a test.
-TARGETS ?= plane layers solid node poly ele csv geojson wkt shp dbf las asc svg png stdin obj stl ply off gltf
+TARGETS ?= plane layers solid node poly ele csv geojson wkt shp dbf las asc svg png stdin obj stl ply off gltf dae urdf mjcf
 SECONDS ?= 600
 $(BUILD)/fuzzer: dev/fuzz/main.cpp $(SOURCES)
 	clang++ -x c++ -std=c++17 -O1 -g -DGEO_CHECKED $(STB) \
@@ -198,6 +202,7 @@ engines: $(PROGRAMS)
 	$(PYTHON) dev/poisson.py $(BUILD)
 	$(PYTHON) dev/geos.py $(BUILD) $(POLYGONS)
 	$(PYTHON) dev/engines.py $(BUILD)
+	$(PYTHON) dev/robots.py $(BUILD) $(ROBOTS)
 
 # The path analysis of the two programs is slow, and is not repeated for the files that include them.
 TIDY_FLAGS := -x c++ -std=c++17 -DGEO_CHECKED $(WARNINGS)

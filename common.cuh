@@ -37,7 +37,9 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
 #include <functional>
+#include <future>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -1641,6 +1643,12 @@ private:
     int gpu_number_ = 0;
 };
 
+// On a thread of its own, or, if the process may have no more threads, when the result is wanted.
+template <class Work>
+auto in_background(Work work) {
+    return std::async(std::launch::async | std::launch::deferred, std::move(work));
+}
+
 enum class Memory { host, device };
 
 // An array that a call returns, in the memory that the caller asked for. It owns its items and
@@ -1761,6 +1769,69 @@ inline Vec3 lowest(Vec3 a, Vec3 b) {
     return {std::min(a.x, b.x), std::min(a.y, b.y), std::min(a.z, b.z)};
 }
 inline Vec3 highest(Vec3 a, Vec3 b) { return lowest(a * -1, b * -1) * -1; }
+
+// An affine map, by the images of the three axes and of the origin.
+struct Transform {
+    std::array<Vec3, 3> axes{{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
+    Vec3 origin{};
+
+    Vec3 turned(Vec3 v) const { return axes[0] * v.x + axes[1] * v.y + axes[2] * v.z; }
+    Vec3 operator()(Vec3 p) const { return turned(p) + origin; }
+    // The other one first, and then this.
+    Transform after(const Transform& other) const {
+        return {{turned(other.axes[0]), turned(other.axes[1]), turned(other.axes[2])},
+                (*this)(other.origin)};
+    }
+    double determinant() const { return inner(outer(axes[0], axes[1]), axes[2]); }
+    bool mirrors() const { return determinant() < 0; }
+    double greatest_scale() const {
+        return std::max({norm(axes[0]), norm(axes[1]), norm(axes[2])});
+    }
+    bool has_inverse() const { return std::isnormal(determinant()) && std::isfinite(norm(origin)); }
+    Transform inverse() const {
+        const double scale = 1 / determinant();
+        const Vec3 x = outer(axes[1], axes[2]) * scale, y = outer(axes[2], axes[0]) * scale,
+                   z = outer(axes[0], axes[1]) * scale;
+        Transform back{{{{x.x, y.x, z.x}, {x.y, y.y, z.y}, {x.z, y.z, z.z}}}};
+        back.origin = back.turned(origin) * -1;
+        return back;
+    }
+};
+
+// A box along the axes. It starts empty.
+struct Extent {
+    Vec3 low{DBL_MAX, DBL_MAX, DBL_MAX}, high{-DBL_MAX, -DBL_MAX, -DBL_MAX};
+
+    void add(Vec3 p) { low = lowest(low, p), high = highest(high, p); }
+    Vec3 centre() const { return (low + high) * 0.5; }
+    double size() const { return std::max({high.x - low.x, high.y - low.y, high.z - low.z}); }
+    Vec3 longest_axis() const {
+        if (high.x - low.x == size()) return {1, 0, 0};
+        return high.y - low.y == size() ? Vec3{0, 1, 0} : Vec3{0, 0, 1};
+    }
+    // Along the axis where it is the widest; not positive if the boxes meet.
+    double gap_to(const Extent& other) const {
+        const Vec3 gaps = highest(low - other.high, other.low - high);
+        return std::max({gaps.x, gaps.y, gaps.z});
+    }
+    Extent placed(const Transform& place) const {
+        Extent all;
+        for (int k = 0; k < 8; ++k)
+            all.add(place({(k & 1) != 0 ? high.x : low.x, (k & 2) != 0 ? high.y : low.y,
+                           (k & 4) != 0 ? high.z : low.z}));
+        return all;
+    }
+    // From the origin.
+    double reach() const { return std::max({-low.x, -low.y, -low.z, high.x, high.y, high.z}); }
+    // Floats would then lose more than four bits of the shape.
+    bool is_far_for_floats() const { return reach() > 16 * size(); }
+};
+
+// A direction at right angles to v.
+inline Vec3 any_across(Vec3 v) {
+    const Vec3 across = outer(v, std::abs(v.x) > std::abs(v.y) ? Vec3{0, 1, 0} : Vec3{1, 0, 0});
+    return across * (1 / norm(across));
+}
 
 } // namespace vectors
 

@@ -60,6 +60,9 @@
 //   Measuring the result
 //   Output
 //   The pipeline
+//   Convex cells on the host
+//   Keeping links apart
+//   Scenes
 //   The C interface
 //   The checker
 //   The program
@@ -85,7 +88,7 @@ constexpr double least_threshold = 0.001, greatest_threshold = 1;
 // 129 vertices make at most 254 triangles, which suits PhysX and Unity.
 constexpr uint32_t default_max_vertices = 129, least_max_vertices = 8;
 constexpr uint32_t max_primitive_vertices = 288; // of any hull if primitives are asked for
-constexpr double greatest_effort = 100;
+constexpr double greatest_effort = 100, greatest_extrusion = 0.2;
 constexpr double least_min_radius = 0.01; // as a share of the longest side
 
 enum class Remesh { if_needed, always, never }; // only `never` matters: it refuses an open mesh
@@ -108,6 +111,11 @@ struct Shapes {
     geo::Output<Vertex> vertices;
     geo::Output<Triangle> triangles;
     geo::Output<Part> parts;
+
+    Input mesh_of(const Part& part) const {
+        return {vertices.data() + part.first_vertex, part.vertex_count,
+                triangles.data() + part.first_triangle, part.triangle_count};
+    }
 };
 
 struct Options {
@@ -137,6 +145,9 @@ struct Options {
     // a length in the mesh's units.
     double min_radius = 0;
     bool keep_solid = false; // also return the solid, which check() needs
+    // These two go before the threshold, as the limits do.
+    bool only_boxes = false; // with `primitives`: each hull gives way to a box, fit or not
+    double extrusion = 0;    // faces that lie against another hull are moved into it, by this error
 };
 
 enum class Shape : uint32_t { hull, box, sphere, capsule, cylinder };
@@ -178,6 +189,44 @@ struct Result {
 
 // When an error blames a triangle, Error::item() is its number.
 inline Result decompose(geo::Context& context, const Input& input, const Options& options = {});
+
+// A robot or a level: meshes in host memory, each placed once or more. A link is a set of instances
+// that move as one, and `Options::max_hulls` holds for each link. Links whose solids do not touch
+// get hulls that do not touch.
+using Transform = geo::vectors::Transform; // {Vertex axes[3], origin}; it starts as the identity
+
+struct SceneMesh {
+    Input input;
+    std::string name{};   // for errors
+    Up up = Up::unknown;  // in its own frame
+    bool is_kept = false; // it gets no hulls, and those of other links stay off its convex hull
+};
+
+struct Instance {
+    uint32_t mesh, link;
+    Transform place{};
+};
+
+struct Scene {
+    std::vector<SceneMesh> meshes;
+    std::vector<Instance> instances;
+    uint32_t budget = 0; // of hulls over all instances; 0 sets none
+    uint32_t jobs = 0;   // meshes at once; 0 leaves that to the device's size
+};
+
+// Two instances touch if they are nearer than this share of the longer one's longest side.
+constexpr double touching_gap = 0x1p-16;
+
+using LinkPair = std::array<uint32_t, 2>; // the lower first
+
+struct SceneResult {
+    std::vector<Result> meshes;     // each in its own frame; empty if kept or never placed
+    std::vector<LinkPair> touching; // links that are apart, but whose hulls could not be kept so
+    geo::Statistics statistics;
+};
+
+inline SceneResult decompose_scene(geo::Context& context, const Scene& scene,
+                                   const Options& options = {});
 
 // The building blocks, down to the Hausdorff distance, are public too: see docs/building-blocks.md.
 namespace blocks {
@@ -2667,6 +2716,10 @@ inline double threshold_for(const Frame& frame, const Options& options) {
                                least_threshold * half_side));
 }
 
+inline uint32_t most_vertices_for(const Options& options) {
+    return options.primitives ? max_primitive_vertices : default_max_vertices;
+}
+
 inline Tolerances tolerances_for(const Frame& frame, double threshold, const Options& options) {
     const auto scaled = [&](double length) { return int64_t(length * frame.unit); };
     Tolerances t{};
@@ -2680,10 +2733,9 @@ inline Tolerances tolerances_for(const Frame& frame, double threshold, const Opt
     t.least_half_side = int64_t(std::clamp(1.2e-5 / frame.cell, double(t.thickening) / 2,
                                            std::min(0.0024, threshold / 4) * frame.unit));
     t.quantum = int64_t(1) << (std::ilogb(frame.unit) - 21);
-    t.has_own_limits = options.max_vertices > 0 || options.max_slenderness > 0;
-    t.most_vertices = t.has_own_limits
-                          ? max_hull_vertices
-                          : (options.primitives ? max_primitive_vertices : default_max_vertices);
+    t.has_own_limits = options.max_vertices > 0 || options.max_slenderness > 0 ||
+                       options.only_boxes || options.extrusion > 0;
+    t.most_vertices = t.has_own_limits ? max_hull_vertices : most_vertices_for(options);
     t.has_filler = options.min_radius > 0;
     return t;
 }
@@ -5195,6 +5247,12 @@ struct Limits {
     uint32_t vertices = default_max_vertices;
     double slenderness = HUGE_VAL;
 };
+
+inline Limits limits_for(const Options& options, uint32_t usual_vertices) {
+    return {options.max_vertices > 0 ? std::min(options.max_vertices, max_hull_vertices)
+                                     : usual_vertices,
+            options.max_slenderness > 0 ? options.max_slenderness : HUGE_VAL};
+}
 
 // For hulls that may go out.
 GEO_HD HullGoal goal_for(const Tolerances& tolerances, uint32_t corners, int64_t tolerance = 0) {
@@ -8891,6 +8949,7 @@ struct FitPrimitives {
     Promise promise;
     Frame frame;
     Up up;
+    bool only_boxes;
     Span<Primitive> primitives;
 
     // The cheapest of pose(k) around the points. Another must beat the first by more than rounding.
@@ -8944,7 +9003,7 @@ struct FitPrimitives {
         };
         return leaders.size > 1 && (is_below(Up::y, {0, 1, 0}) || is_below(Up::z, {0, 0, 1}));
     }
-    // Returns no hull unless it keeps the promise.
+    // Returns no hull unless it keeps the promise, or must be taken anyway.
     template <class Context>
     GEO_HD Group polytope_of(Context& ctx, const Pose& pose) const {
         const auto is_off_grid = [&](uint32_t k) {
@@ -8952,13 +9011,14 @@ struct FitPrimitives {
             return geo::greater(fabs(p.x), geo::greater(fabs(p.y), fabs(p.z))) >
                    greatest_coordinate;
         };
-        if (spoils_base(pose) || ctx.any_of(pose.corner_count(), is_off_grid)) return {};
+        if ((!only_boxes && spoils_base(pose)) || ctx.any_of(pose.corner_count(), is_off_grid))
+            return {};
         List<Point, Context> points(ctx, pose.corner_count());
         ctx.for_each(points.size, [&](uint32_t k) { points[k] = pose.corner(k).rounded(); });
         if (ctx.failed) return {};
         const Group group =
             rough_hull(ctx, points, goal_for(promise.tolerances, max_hull_vertices));
-        if (promise.is_kept_by(ctx, group.hull)) return group;
+        if (only_boxes || promise.is_kept_by(ctx, group.hull)) return group;
         free_group(ctx, group);
         return {};
     }
@@ -8992,7 +9052,12 @@ struct FitPrimitives {
         const Group whole = groups.group(leaders[h]);
         Pose poses[4];
         fit_all(ctx, whole, promise.tolerances, poses);
-        for (const Pose& pose : poses) {
+        for (uint32_t k = 0; k < 5;
+             ++k) { // a box along the axes is last, as it is never off the grid
+            const Pose pose =
+                k < 4 ? poses[k]
+                      : Pose{Shape::box, {}, {1, 0, 0}, {0, 0, 1}, {}}.around(whole.hull.points);
+            if (only_boxes ? pose.shape != Shape::box : k == 4) continue;
             const Group group = polytope_of(ctx, pose);
             if (ctx.failed) return;
             if (group.hull.faces.size == 0) continue;
@@ -9024,6 +9089,35 @@ struct FindPrimitiveHulls {
 //
 // Each group gets the hull that goes out. The errors and the volumes are then measured between
 // those hulls and the solid, whatever the search has assumed.
+
+// One block per group. Faces that lie against another hull are moved into it, so that nothing thin
+// slips between the two.
+struct ExtrudeFaces {
+    Groups groups; // their hulls are written
+    Span<const uint32_t> leaders;
+    HullUnion hulls;
+    int64_t margin;
+
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t i) const {
+        const Group old = groups.group(leaders[i]);
+        List<Point, Context> points(ctx, 0, 3 * old.hull.faces.size);
+        if (ctx.failed) return;
+        ctx.for_each_together(3 * old.hull.faces.size, [&](uint32_t k, bool live) {
+            const GridTriangle t = corners_of(old.hull, live ? k / 3 : 0);
+            const Vec3i normal = direction_of(t.normal());
+            const Point middle = between(t.a, midpoint(t.b, t.c), 2.0 / 3),
+                        corner = k % 3 == 0 ? t.a : (k % 3 == 1 ? t.b : t.c);
+            points.push_if(live && hulls.around(moved(middle, normal, hulls.step)) != none,
+                           moved(corner, normal, margin));
+        });
+        const Group group =
+            rough_hull(ctx, old.extremes, points, goal_for(groups.tolerances, max_hull_vertices));
+        if (ctx.failed) return;
+        free_group(ctx, old);
+        ctx.on_leader([&] { groups.group(leaders[i]) = group; });
+    }
+};
 
 // One block per group. It measures the stand-off.
 struct FinishHulls {
@@ -9212,10 +9306,12 @@ std::vector<double> measure(JobLauncher<Backend>& launcher, Model& model, const 
     Backend& backend = launcher.backend;
     const Tolerances& t = model.tolerances;
     const uint32_t count = leaders.size();
-    Limits limits;
-    if (options.max_vertices > 0)
-        limits.vertices = std::min(options.max_vertices, max_hull_vertices);
-    if (options.max_slenderness > 0) limits.slenderness = options.max_slenderness;
+    const Limits limits = limits_for(options, default_max_vertices);
+    if (options.extrusion > 0) {
+        HullFaces before(launcher, groups, leaders);
+        launcher.run(count, ExtrudeFaces{groups, leaders, before.as_union(t, 0),
+                                         int64_t(options.extrusion * model.frame.unit)});
+    }
     Buffer<uint32_t> stand_offs(backend, count), burials(backend, count, 0);
     launcher.run(count, FinishHulls{groups, leaders, limits, model.solid.view(), stand_offs});
     HullFaces faces(launcher, groups, leaders);
@@ -9448,8 +9544,9 @@ private:
     Buffer<Primitive> simplify_hulls(const Buffer<uint32_t>& leaders) {
         const Promise promise = promise_of(model_, true);
         Buffer<Primitive> primitives(backend_, options_.primitives ? leaders.size() : 0, 0);
-        launcher_.run(primitives.size(), FitPrimitives{groups(), leaders, promise, model_.frame,
-                                                       options_.up, primitives});
+        launcher_.run(primitives.size(),
+                      FitPrimitives{groups(), leaders, promise, model_.frame, options_.up,
+                                    options_.only_boxes, primitives});
         const uint32_t wanted =
             std::min(wanted_vertices, options_.max_vertices > 0 ? options_.max_vertices : none);
         if (constraints_)
@@ -9520,6 +9617,10 @@ inline void refuse_bad_call(const Input& input, const Options& options) {
     if (!(options.effort >= 0 && options.effort <= greatest_effort))
         throw geo::Error(geo::join("the effort must be from 0 to ", greatest_effort));
     if (!(options.min_radius >= 0)) throw geo::Error("the least radius must not be negative");
+    if (!(options.extrusion >= 0 &&
+          options.extrusion <= (options.primitives ? 0 : greatest_extrusion)))
+        throw geo::Error(geo::join("the extrusion must be from 0 to ", greatest_extrusion,
+                                   ", and takes no primitives"));
     if (input.triangle_count == 0) throw geo::Error("the mesh has no triangles");
     geo::refuse_bad_array(input.vertices, input.vertex_count, max_vertices, "vertices");
     geo::refuse_bad_array(input.triangles, input.triangle_count, max_triangles, "triangles");
@@ -9564,6 +9665,798 @@ Result decompose_on(Backend& backend, const Input& input, const Options& options
 inline Result decompose(geo::Context& context, const Input& input, const Options& options) {
     return context.run(
         [&](auto& backend) { return detail::decompose_on(backend, input, options); });
+}
+
+// ---- Convex cells on the host ------------------------------------------------------------------
+//
+// A scene's hulls are trimmed in doubles, on the host: few of them meet another link, and each
+// cut depends on the one before.
+
+namespace scenes {
+
+using namespace geo::vectors;
+using blocks::Buffer, blocks::JobLauncher, blocks::none, blocks::Point, blocks::Span,
+    blocks::Tolerances;
+using detail::Export, detail::Frame, detail::Group, detail::Limits;
+using Points = std::vector<Vertex>; // a convex polygon, or what a convex hull is taken of
+
+inline Extent extent_of(const Points& points, const Transform& place = {}) {
+    Extent extent;
+    for (const Vertex p : points) extent.add(place(p));
+    return extent;
+}
+inline Points placed(Points points, const Transform& place) {
+    for (Vertex& p : points) p = place(p);
+    return points;
+}
+inline Vertex farthest_of(const Points& points, Vertex way) {
+    return *std::max_element(points.begin(), points.end(),
+                             [&](Vertex a, Vertex b) { return inner(a, way) < inner(b, way); });
+}
+
+// The points whose height is at most 0.
+struct HalfSpace {
+    Vertex normal, on;
+
+    double height(Vertex p) const { return inner(p - on, normal); }
+    HalfSpace opposite() const { return {normal * -1, on}; }
+    // The same points, in the frame that `place` starts from.
+    HalfSpace before(const Transform& place) const {
+        const auto& [x, y, z] = place.axes;
+        return {{inner(normal, x), inner(normal, y), inner(normal, z)}, place.inverse()(on)};
+    }
+    // The new corners are also added to `rim`.
+    Points clipped(const Points& polygon, Points* rim = nullptr) const {
+        Points kept;
+        for (size_t k = 0; k < polygon.size(); ++k) {
+            Vertex p = polygon[k], q = polygon[(k + 1) % polygon.size()];
+            const bool keeps_p = height(p) <= 0;
+            if (keeps_p) kept.push_back(p);
+            if (keeps_p == (height(q) <= 0)) continue;
+            if (!keeps_p) std::swap(p, q); // so that both faces of an edge get the same point
+            kept.push_back(p + (q - p) * (height(p) / (height(p) - height(q))));
+            if (rim != nullptr && keeps_p) rim->push_back(kept.back());
+        }
+        return kept;
+    }
+};
+
+// Leaves the face of a simplex that is nearest to the origin, and returns the nearest point.
+inline Vertex reduce_simplex(Points& simplex) {
+    Vertex best = simplex.back();
+    size_t best_face = 0;
+    const size_t others = simplex.size() - 1; // the newest point is in that face
+    for (size_t face = 1; face < size_t(1) << others; ++face) {
+        Vertex sides[3];
+        size_t count = 0;
+        for (size_t k = 0; k < others; ++k)
+            if ((face >> k & 1) != 0) sides[count++] = simplex[k] - simplex.back();
+        // Further axes at right angles make the face's own weights the first coordinates.
+        if (count == 1) sides[1] = any_across(sides[0]);
+        if (count <= 2) sides[2] = outer(sides[0], sides[1]);
+        const Vertex weights =
+            Transform{{sides[0], sides[1], sides[2]}, simplex.back()}.inverse()(Vertex{});
+        const Vertex own{weights.x, count > 1 ? weights.y : 0, count > 2 ? weights.z : 0};
+        if (!(own.x >= 0 && own.y >= 0 && own.z >= 0 && own.x + own.y + own.z <= 1)) continue;
+        const Vertex p = simplex.back() + sides[0] * own.x + sides[1] * own.y + sides[2] * own.z;
+        if (inner(p, p) < inner(best, best)) best = p, best_face = face;
+    }
+    for (size_t k = others; k-- > 0;)
+        if ((best_face >> k & 1) == 0) simplex.erase(simplex.begin() + ptrdiff_t(k));
+    return best;
+}
+
+// The widest slab between two convex sets. Its normal points from the first to the second.
+struct Slab {
+    Vertex normal{}, start{};
+    double width = 0; // 0 if they meet
+
+    HalfSpace up_to(double share) const { return {normal, start + normal * (share * width)}; }
+};
+
+// By Gilbert, Johnson and Keerthi (1988). Rounding can only make the slab narrower than the widest.
+// It may stop at one that is wide `enough`.
+inline Slab slab_between(const Points& a, const Points& b, double enough = HUGE_VAL) {
+    constexpr int most_steps = 64;
+    Slab best;
+    Points simplex{b[0] - a[0]};
+    Vertex nearest = simplex[0];
+    for (int step = 0; step < most_steps && simplex.size() < 4 && norm(nearest) > 0; ++step) {
+        const Vertex normal = nearest * (1 / norm(nearest)), start = farthest_of(a, normal);
+        simplex.push_back(farthest_of(b, normal * -1) - start);
+        const double width = inner(simplex.back(), normal);
+        if (width > best.width) best = {normal, start, width};
+        if (best.width >= std::min(enough, norm(nearest) * (1 - 1e-7))) break;
+        nearest = reduce_simplex(simplex);
+    }
+    return best;
+}
+
+struct Boxed {
+    Extent box;
+    uint32_t item;
+};
+
+// Whether test(one's item, other's item) holds for a pair of boxes within the gap of each other.
+// The longer list is halved, and each half meets only the boxes that are near it.
+template <class Test>
+bool any_near_pair(std::vector<Boxed> ones, std::vector<Boxed> others, double gap,
+                   const Test& test) {
+    const auto keep_near = [&](std::vector<Boxed>& list, const std::vector<Boxed>& to) {
+        Extent all;
+        for (const Boxed& b : to) all.add(b.box.low), all.add(b.box.high);
+        list.erase(std::remove_if(list.begin(), list.end(),
+                                  [&](const Boxed& b) { return b.box.gap_to(all) > gap; }),
+                   list.end());
+        return all;
+    };
+    const Extent around_others = keep_near(ones, others), around_ones = keep_near(others, ones);
+    if (ones.size() * others.size() <= 256) {
+        for (const Boxed& a : ones) {
+            for (const Boxed& b : others)
+                if (a.box.gap_to(b.box) <= gap && test(a.item, b.item)) return true;
+        }
+        return false;
+    }
+    const bool halves_ones = ones.size() >= others.size();
+    std::vector<Boxed>& list = halves_ones ? ones : others;
+    const Vertex axis = (halves_ones ? around_ones : around_others).longest_axis();
+    const auto middle = list.begin() + ptrdiff_t(list.size() / 2);
+    std::stable_sort(list.begin(), list.end(), [&](const Boxed& a, const Boxed& b) {
+        return inner(a.box.centre(), axis) < inner(b.box.centre(), axis);
+    });
+    std::vector<Boxed> upper(middle, list.end());
+    list.erase(middle, list.end());
+    if (any_near_pair(ones, others, gap, test)) return true;
+    list = std::move(upper);
+    return any_near_pair(std::move(ones), std::move(others), gap, test);
+}
+
+inline std::vector<Points> polygons_of(const Input& mesh) {
+    std::vector<Points> polygons;
+    for (size_t t = 0; t < mesh.triangle_count; ++t) {
+        const auto [a, b, c] = mesh.triangles[t];
+        polygons.push_back({mesh.vertices[a], mesh.vertices[b], mesh.vertices[c]});
+    }
+    return polygons;
+}
+
+inline Points corners_of(const std::vector<Points>& polygons) {
+    Points all;
+    for (const Points& polygon : polygons) all.insert(all.end(), polygon.begin(), polygon.end());
+    const auto key = [](Vertex p) { return std::array{p.x, p.y, p.z}; };
+    std::sort(all.begin(), all.end(), [&](Vertex a, Vertex b) { return key(a) < key(b); });
+    all.erase(
+        std::unique(all.begin(), all.end(), [&](Vertex a, Vertex b) { return key(a) == key(b); }),
+        all.end());
+    return all;
+}
+
+// A hull while it is trimmed, in its mesh's frame.
+struct Cell {
+    uint32_t hull;             // that it came from
+    std::vector<Points> faces; // none if it may not be cut
+    Points corners;            // none once nothing is left
+    bool is_cut = false;
+    // These are found when it first comes near another link.
+    std::optional<std::vector<Points>> skin{}; // the part of the mesh's surface that is in it
+    std::optional<Points> core{};              // what it must hold: their hull is that of its solid
+
+    void clip(const HalfSpace& side) {
+        if (faces.empty() || side.height(farthest_of(corners, side.normal)) <= 0) return;
+        Points rim;
+        clip_all(faces, side, &rim);
+        if (skin) clip_all(*skin, side, nullptr);
+        Vertex centre{};
+        for (const Vertex p : rim) centre = centre + p * (1.0 / double(rim.size()));
+        const Vertex u = any_across(side.normal), v = outer(side.normal, u);
+        const auto angle = [&](Vertex p) {
+            return std::atan2(inner(p - centre, v), inner(p - centre, u));
+        };
+        std::stable_sort(rim.begin(), rim.end(),
+                         [&](Vertex a, Vertex b) { return angle(a) < angle(b); });
+        if (!rim.empty()) faces.push_back(rim);
+        corners = corners_of(faces), core.reset(), is_cut = true;
+    }
+    static void clip_all(std::vector<Points>& polygons, const HalfSpace& side, Points* rim) {
+        const auto is_out = [&](Vertex p) { return side.height(p) > 0; };
+        for (Points& polygon : polygons) {
+            if (std::any_of(polygon.begin(), polygon.end(), is_out))
+                polygon = side.clipped(polygon, rim);
+        }
+        polygons.erase(
+            std::remove_if(polygons.begin(), polygons.end(), std::mem_fn(&Points::empty)),
+            polygons.end());
+    }
+};
+
+// The cells of one mesh, which all its instances share.
+class Cover {
+public:
+    std::deque<Cell> cells;
+    Extent extent;
+
+    Cover(const SceneMesh& mesh, const Result& result)
+        : mesh_(mesh.input),
+          solid_{mesh_.vertices, mesh_.vertex_count, result.solid.data(), result.solid.size()},
+          has_caps_(result.openings_closed > 0) {
+        if (mesh.is_kept) {
+            const std::vector<Points> skin = polygons_of(mesh_);
+            cells.push_back({none, {}, corners_of(skin), false, skin, corners_of(skin)});
+        }
+        for (const Part& part : result.hulls.parts) {
+            const Input hull = result.hulls.mesh_of(part);
+            cells.push_back({uint32_t(part.hull),
+                             polygons_of(hull),
+                             {hull.vertices, hull.vertices + hull.vertex_count}});
+        }
+        for (const Cell& cell : cells) {
+            for (const Vertex p : cell.corners) extent.add(p);
+        }
+    }
+
+    uint32_t count() const {
+        return uint32_t(std::count_if(cells.begin(), cells.end(),
+                                      [](const Cell& cell) { return !cell.corners.empty(); }));
+    }
+    // By the winding number along a ray that is unlikely to graze an edge.
+    bool solid_holds(Vertex p) const {
+        const Vertex ray{0.3183098861837907, 0.5772156649015329, 0.7071067811865476};
+        int winding = 0;
+        for (size_t t = 0; t < solid_.triangle_count; ++t) {
+            const auto [i, j, k] = solid_.triangles[t];
+            const Vertex a = mesh_.vertices[i] - p, b = mesh_.vertices[j] - p,
+                         c = mesh_.vertices[k] - p;
+            const int side = geo::sign(inner(outer(a, b), ray));
+            if (side == geo::sign(inner(outer(b, c), ray)) &&
+                side == geo::sign(inner(outer(c, a), ray)) &&
+                side == geo::sign(inner(outer(a, b), c)))
+                winding += side;
+        }
+        return winding != 0;
+    }
+    // Gives the cell its skin and core. One that holds no solid is emptied.
+    void fill_in(Cell& cell) const {
+        if (!cell.skin) cell.skin = skin_in(cell);
+        if (cell.core) return;
+        cell.core = corners_of(*cell.skin);
+        std::copy_if(cell.corners.begin(), cell.corners.end(), std::back_inserter(*cell.core),
+                     [&](Vertex p) { return solid_holds(p); });
+        if (cell.core->empty()) cell.corners.clear(), cell.is_cut = true;
+    }
+
+private:
+    // The cell has not been cut yet. Its faces are moved out by what the coverage allows.
+    std::vector<Points> skin_in(const Cell& cell) const {
+        const double margin = 1e-6 * extent.size();
+        const Extent box = extent_of(cell.corners);
+        std::vector<Points> skin;
+        for (const Input& mesh : {mesh_, has_caps_ ? solid_ : Input{}}) {
+            for (size_t t = 0; t < mesh.triangle_count; ++t) {
+                const auto [i, j, k] = mesh.triangles[t];
+                const Vertex a = mesh.vertices[i], b = mesh.vertices[j], c = mesh.vertices[k];
+                if (box.gap_to({lowest(a, lowest(b, c)), highest(a, highest(b, c))}) <= margin)
+                    skin.push_back({a, b, c});
+            }
+        }
+        for (const Points& face : cell.faces) {
+            const Vertex normal = outer(face[1] - face[0], face[2] - face[0]);
+            Cell::clip_all(skin, {normal, face[0] + normal * (margin / norm(normal))}, nullptr);
+        }
+        return skin;
+    }
+
+    Input mesh_, solid_;
+    bool has_caps_;
+};
+
+// ---- Keeping links apart -----------------------------------------------------------------------
+//
+// Hulls stand off their solid, so those of two links can meet where the links do not, and a
+// simulator would then push the links apart. Such hulls are trimmed back to a plane between their
+// cores. If there is none, one is first cut in two. A part of a hull keeps the hull's promise.
+
+class Separator {
+public:
+    // `covers` are by mesh.
+    Separator(const Scene& scene, const Options& options, std::vector<Cover>& covers)
+        : scene_(scene), options_(options), covers_(covers), users_(covers.size()) {
+        for (const Instance& instance : scene.instances) {
+            ++users_[instance.mesh][instance.link];
+            if (!scene.meshes[instance.mesh].is_kept)
+                links_[instance.link].push_back(instance.mesh);
+        }
+    }
+
+    // The pairs of instances on different links whose boxes are near, by their pair of links.
+    using Pairs = std::vector<std::array<uint32_t, 2>>;
+    std::map<LinkPair, Pairs> neighbours() const {
+        std::vector<Boxed> boxes;
+        for (const Instance& instance : scene_.instances) {
+            Extent box = covers_[instance.mesh].extent.placed(instance.place);
+            const double gap = touching_gap * size_of(instance);
+            boxes.push_back({{box.low - Vertex{gap, gap, gap}, box.high + Vertex{gap, gap, gap}},
+                             uint32_t(boxes.size())});
+        }
+        std::map<LinkPair, Pairs> found;
+        any_near_pair(boxes, boxes, 0, [&](uint32_t i, uint32_t j) {
+            const Instance &a = scene_.instances[i], &b = scene_.instances[j];
+            if (a.link < b.link && !(is_kept(a) && is_kept(b)))
+                found[{a.link, b.link}].push_back({i, j});
+            return false;
+        });
+        return found;
+    }
+
+    // Whether the solids of two links touch, or their hulls do not.
+    bool may_stay(const Pairs& pairs) {
+        const std::vector<Contact> contacts = contacts_of(pairs);
+        return contacts.empty() || std::any_of(contacts.begin(), contacts.end(),
+                                               [&](const Contact& c) { return solids_touch(c); });
+    }
+    // Stops at a contact that it may not or cannot mend.
+    void separate(const Pairs& pairs) {
+        cuts_left_ = most_cuts;
+        for (std::vector<Contact> contacts; !(contacts = contacts_of(pairs)).empty();) {
+            for (const Contact& contact : contacts)
+                if (hulls_meet(contact) && !mend(contact)) return;
+        }
+    }
+
+private:
+    static constexpr int most_cuts = 256; // for one pair of links
+
+    struct Side {
+        const Instance* instance;
+        Cell* cell;
+
+        Points in_world(const Points& points) const { return placed(points, instance->place); }
+        void clip(const HalfSpace& side) const { cell->clip(side.before(instance->place)); }
+    };
+    struct Contact {
+        Side a, b;
+        double gap; // solids that are nearer touch
+    };
+
+    bool is_kept(const Instance& instance) const { return scene_.meshes[instance.mesh].is_kept; }
+    double size_of(const Instance& instance) const {
+        return covers_[instance.mesh].extent.size() * instance.place.greatest_scale();
+    }
+    static bool hulls_meet(const Contact& c) {
+        return !c.a.cell->corners.empty() && !c.b.cell->corners.empty() &&
+               slab_between(c.a.in_world(c.a.cell->corners), c.b.in_world(c.b.cell->corners),
+                            c.gap / 8)
+                       .width < c.gap / 8;
+    }
+    std::vector<Contact> contacts_of(const Pairs& pairs) {
+        std::vector<Contact> contacts;
+        for (const auto [i, j] : pairs) {
+            const Instance &a = scene_.instances[i], &b = scene_.instances[j];
+            const auto boxes_of = [&](const Instance& instance) {
+                std::vector<Boxed> boxes;
+                for (const Cell& cell : covers_[instance.mesh].cells)
+                    boxes.push_back(
+                        {extent_of(cell.corners, instance.place), uint32_t(boxes.size())});
+                return boxes;
+            };
+            const double gap = touching_gap * std::max(size_of(a), size_of(b));
+            any_near_pair(boxes_of(a), boxes_of(b), gap, [&](uint32_t h, uint32_t k) {
+                const Contact contact{
+                    {&a, &covers_[a.mesh].cells[h]}, {&b, &covers_[b.mesh].cells[k]}, gap};
+                if (hulls_meet(contact)) contacts.push_back(contact);
+                return false;
+            });
+        }
+        return contacts;
+    }
+    // Returns whether both cells hold any solid.
+    bool fill_in(const Contact& c) const {
+        for (const Side& side : {c.a, c.b}) covers_[side.instance->mesh].fill_in(*side.cell);
+        return !c.a.cell->core->empty() && !c.b.cell->core->empty();
+    }
+
+    bool solids_touch(const Contact& c) const {
+        if (!fill_in(c)) return false;
+        const auto boxes_of = [](const Side& side) {
+            std::vector<Boxed> boxes;
+            for (const Points& polygon : *side.cell->skin)
+                boxes.push_back({extent_of(polygon, side.instance->place), uint32_t(boxes.size())});
+            return boxes;
+        };
+        const auto is_inside = [&](const Side& inner, const Side& outer) {
+            return covers_[outer.instance->mesh].solid_holds(
+                outer.instance->place.inverse()(inner.instance->place((*inner.cell->core)[0])));
+        };
+        const auto are_near = [&](uint32_t i, uint32_t j) {
+            return slab_between(c.a.in_world((*c.a.cell->skin)[i]),
+                                c.b.in_world((*c.b.cell->skin)[j]), c.gap)
+                       .width < c.gap;
+        };
+        return any_near_pair(boxes_of(c.a), boxes_of(c.b), c.gap, are_near) ||
+               is_inside(c.a, c.b) || is_inside(c.b, c.a);
+    }
+
+    // The narrowest slab between a polygon of the side's skin and the core. Each slab that is found
+    // rules out the polygons that are farther behind it than the narrowest is wide.
+    static Slab slab_from_skin(const Side& side, const Points& core) {
+        std::vector<Points> skin;
+        for (const Points& polygon : *side.cell->skin) skin.push_back(side.in_world(polygon));
+        Slab narrowest{{}, {}, skin.empty() ? 0 : HUGE_VAL};
+        while (!skin.empty() && narrowest.width > 0) {
+            const Slab slab = slab_between(skin.back(), core);
+            if (slab.width < narrowest.width) narrowest = slab;
+            skin.pop_back();
+            const HalfSpace behind = slab.up_to(1 - 0.99 * narrowest.width / slab.width);
+            const auto is_behind = [&](const Points& polygon) {
+                return behind.height(farthest_of(polygon, behind.normal)) <= 0;
+            };
+            skin.erase(std::remove_if(skin.begin(), skin.end(), is_behind), skin.end());
+        }
+        return narrowest;
+    }
+    // Trims the two cells, or cuts one. The best cut takes off the wall that is nearest to the
+    // other's core, and leaves it clear of that. Where each reaches into the other's core, the
+    // larger is halved.
+    bool mend(const Contact& c) {
+        if (!fill_in(c)) return true;
+        const Points core_a = c.a.in_world(*c.a.cell->core), core_b = c.b.in_world(*c.b.cell->core);
+        if (const Slab slab = slab_between(core_a, core_b); slab.width > c.gap / 2) {
+            c.a.clip(slab.up_to(0.25)), c.b.clip(slab.up_to(0.75).opposite());
+            return !hulls_meet(c);
+        }
+        const bool may_a = has_room(*c.a.instance), may_b = has_room(*c.b.instance);
+        const Slab from_a = may_a ? slab_from_skin(c.a, core_b) : Slab{},
+                   from_b = may_b ? slab_from_skin(c.b, core_a) : Slab{};
+        if (--cuts_left_ < 0) return false;
+        if (std::max(from_a.width, from_b.width) > 0.75 * c.gap) {
+            const bool cuts_a = from_a.width >= from_b.width;
+            return cut(cuts_a ? c.a : c.b, (cuts_a ? from_a : from_b).up_to(0.25)), true;
+        }
+        if (!may_a || !may_b) return false;
+        const Extent box_a = extent_of(core_a), box_b = extent_of(core_b);
+        const bool halves_a = box_a.size() >= box_b.size();
+        const Extent& box = halves_a ? box_a : box_b;
+        return cut(halves_a ? c.a : c.b, {box.longest_axis(), box.centre()}), true;
+    }
+    void cut(const Side& side, const HalfSpace& half) {
+        Cover& cover = covers_[side.instance->mesh];
+        const Side other{side.instance, &cover.cells.emplace_back(*side.cell)};
+        side.clip(half), other.clip(half.opposite());
+        cover.fill_in(*side.cell), cover.fill_in(*other.cell);
+    }
+    // Whether the limits allow each instance of the mesh one hull more.
+    bool has_room(const Instance& instance) const {
+        if (is_kept(instance)) return false;
+        if (options_.max_hulls == 0 && scene_.budget == 0) return true;
+        size_t total = 0;
+        for (const auto& [link, meshes] : links_) {
+            const auto uses = users_[instance.mesh].find(link);
+            size_t count = uses == users_[instance.mesh].end() ? 0 : uses->second;
+            for (const uint32_t mesh : meshes) count += covers_[mesh].count();
+            if (options_.max_hulls > 0 && count > options_.max_hulls) return false;
+            total += count;
+        }
+        return scene_.budget == 0 || total <= scene_.budget;
+    }
+
+    const Scene& scene_;
+    const Options& options_;
+    std::vector<Cover>& covers_;
+    std::vector<std::map<uint32_t, uint32_t>> users_; // by mesh: links, with their instances of it
+    std::map<uint32_t, std::vector<uint32_t>> links_; // the meshes of their instances, unless kept
+    int cuts_left_ = 0;
+};
+
+// ---- Scenes ------------------------------------------------------------------------------------
+//
+// Several meshes are decomposed at once, each on a stream of its own, since one leaves most of a
+// GPU idle. Limits on hulls are shared out first, and the links are moved clear of each other last.
+
+// One block per cell that was cut. It gets the hull that goes out.
+struct WrapCells {
+    Span<const uint32_t> first_corner;
+    Span<const Point> corners;
+    Tolerances tolerances;
+    Limits limits;
+    Span<Export> hulls;
+
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, uint32_t i) const {
+        const Span<const Point> own{&corners[first_corner[i]],
+                                    first_corner[i + 1] - first_corner[i]};
+        const Group group = finish_hull(
+            ctx, detail::rough_hull(ctx, own, {}, detail::goal_for(tolerances, limits.vertices)),
+            tolerances, limits);
+        if (!ctx.failed) ctx.on_leader([&] { hulls[i] = {group.hull, i, 0}; });
+    }
+};
+
+struct ListExports {
+    Span<const Export> exports;
+
+    GEO_HD void operator()(uint32_t i, geo::Emitter<Export>& emit) const { emit(exports[i]); }
+};
+
+template <class Backend>
+Shapes wrap_cut_cells(Backend& backend, const Cover& cover, const Options& options) {
+    const Frame frame = Frame::around({cover.extent.low, cover.extent.high, none});
+    std::vector<uint32_t> firsts{0};
+    std::vector<Point> corners;
+    for (const Cell& cell : cover.cells) {
+        if (!cell.is_cut || cell.corners.empty()) continue;
+        for (const Vertex p : cell.corners) corners.push_back(frame.snap(p));
+        firsts.push_back(uint32_t(corners.size()));
+    }
+    const auto count = uint32_t(firsts.size() - 1);
+    if (count == 0) return {};
+    JobLauncher<Backend> launcher(backend, blocks::least_heap_bytes, blocks::least_pool_bytes);
+    const Buffer<uint32_t> first_corner = upload(backend, firsts);
+    const Buffer<Point> points = upload(backend, corners);
+    Buffer<Export> hulls(backend, count);
+    // At the least threshold a thin hull is thickened the least.
+    launcher.run(count,
+                 WrapCells{first_corner, points, tolerances_for(frame, least_threshold, options),
+                           detail::limits_for(options, detail::most_vertices_for(options)), hulls});
+    return export_solids(launcher, count, ListExports{hulls}, frame, geo::Memory::host);
+}
+
+// Makes the cells the result's hulls. Its errors and its added volume are then upper bounds.
+inline void adopt_cells(geo::Context& context, const Cover& cover, const Options& options,
+                        Result& result) {
+    if (std::none_of(cover.cells.begin(), cover.cells.end(), std::mem_fn(&Cell::is_cut))) return;
+    const Shapes wrapped =
+        context.run([&](auto& backend) { return wrap_cut_cells(backend, cover, options); });
+    std::vector<Vertex> vertices;
+    std::vector<Triangle> triangles;
+    std::vector<Part> parts;
+    std::vector<Primitive> primitives;
+    size_t next = 0;
+    for (const Cell& cell : cover.cells) {
+        if (cell.corners.empty()) continue;
+        const Part& before = result.hulls.parts[cell.hull];
+        const Input hull =
+            cell.is_cut ? wrapped.mesh_of(wrapped.parts[next++]) : result.hulls.mesh_of(before);
+        parts.push_back({uint32_t(vertices.size()), uint32_t(hull.vertex_count),
+                         uint32_t(triangles.size()), uint32_t(hull.triangle_count), parts.size(),
+                         before.concavity});
+        vertices.insert(vertices.end(), hull.vertices, hull.vertices + hull.vertex_count);
+        triangles.insert(triangles.end(), hull.triangles, hull.triangles + hull.triangle_count);
+        if (options.primitives)
+            primitives.push_back(cell.is_cut ? Primitive{} : result.primitives[cell.hull]);
+    }
+    result.hulls = {std::move(vertices), std::move(triangles), std::move(parts)};
+    result.primitives = std::move(primitives);
+}
+
+// The errors that a mesh reaches with so many hulls, from a few thresholds.
+struct Ladder {
+    std::map<uint32_t, double> errors; // as lengths in the mesh's units
+
+    // Between two rungs the error falls as a power of the count, and before the first as its
+    // inverse.
+    double error_with(uint32_t count) const {
+        const auto above = errors.lower_bound(count);
+        if (above == errors.begin()) return above->second * above->first / count;
+        const auto below = std::prev(above);
+        return below->second * std::pow(above->second / below->second,
+                                        std::log(double(count) / below->first) /
+                                            std::log(double(above->first) / below->first));
+    }
+    uint32_t most_useful() const { return errors.rbegin()->first; }
+};
+
+class SceneSolver {
+public:
+    SceneSolver(geo::Context& context, const Scene& scene, const Options& options)
+        : context_(context), scene_(scene), options_(options), uses_(scene.meshes.size()) {
+        options_.keep_solid = true;
+        if (options.keep_pieces || options.trace || options.output != geo::Memory::host)
+            throw geo::Error(
+                "a scene gives no pieces and no trace, and its results go to the host");
+        for (const Instance& instance : scene.instances) {
+            if (instance.mesh >= scene.meshes.size())
+                throw geo::Error(geo::join("an instance names mesh ", instance.mesh, "; there are ",
+                                           scene.meshes.size()));
+            if (!instance.place.has_inverse())
+                throw geo::Error(name_of(instance.mesh) + ": its placement is flat or not finite");
+            if (scene.meshes[instance.mesh].is_kept) continue;
+            uses_[instance.mesh].push_back(&instance);
+            ++link_counts_[instance.link], ++total_;
+        }
+        for (uint32_t m = 0; m < scene.meshes.size(); ++m)
+            if (scene.meshes[m].is_kept) refuse_bad_mesh(m);
+    }
+
+    SceneResult run() {
+        const auto start = std::chrono::steady_clock::now();
+        const std::vector<uint32_t> limits = share_limits();
+        result_.meshes.resize(scene_.meshes.size());
+        for_each_mesh([&](geo::Context& context, uint32_t m) {
+            Options own = options_for(m);
+            own.max_hulls = limits[m];
+            result_.meshes[m] = decompose(context, scene_.meshes[m].input, own);
+        });
+        const double ms_decomposed = ms_since(start);
+        keep_apart();
+        geo::Statistics& all = result_.statistics;
+        all.device = context_.run([](auto& backend) { return backend.name(); });
+        all.ms_compute = ms_since(start), all.held_bytes = context_.held_bytes();
+        all.ms_phases = {{"decompose", ms_decomposed},
+                         {"keep apart", all.ms_compute - ms_decomposed}};
+        for (const Result& result : result_.meshes)
+            all.peak_bytes = std::max(all.peak_bytes, result.statistics.peak_bytes);
+        return std::move(result_);
+    }
+
+private:
+    static double ms_since(std::chrono::steady_clock::time_point start) {
+        return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+            .count();
+    }
+    std::string name_of(uint32_t m) const {
+        return scene_.meshes[m].name.empty() ? geo::join("mesh ", m) : scene_.meshes[m].name;
+    }
+    Options options_for(uint32_t m) const {
+        Options own = options_;
+        own.up = scene_.meshes[m].up;
+        return own;
+    }
+    void refuse_bad_mesh(uint32_t m) const {
+        const Input& mesh = scene_.meshes[m].input;
+        const auto is_bad = [&](Triangle t) {
+            return std::max({t.a, t.b, t.c}) >= mesh.vertex_count;
+        };
+        if (mesh.triangle_count == 0 ||
+            std::any_of(mesh.triangles, mesh.triangles + mesh.triangle_count, is_bad))
+            throw geo::Error(name_of(m) + ": it has no triangles, or one that names no vertex");
+    }
+
+    // Calls work(context, m) for each mesh that gets hulls, the largest first. If some fail, the
+    // error is that of the first in this order.
+    template <class Work>
+    void for_each_mesh(const Work& work) {
+        std::vector<uint32_t> order;
+        for (uint32_t m = 0; m < uses_.size(); ++m)
+            if (!uses_[m].empty()) order.push_back(m);
+        std::stable_sort(order.begin(), order.end(), [&](uint32_t a, uint32_t b) {
+            return scene_.meshes[a].input.triangle_count > scene_.meshes[b].input.triangle_count;
+        });
+        std::vector<std::optional<geo::Error>> errors(order.size());
+        std::atomic<size_t> next{0};
+        const auto take_turns = [&](geo::Context& context) {
+            for (size_t k = 0; (k = next++) < order.size();) {
+                try {
+                    work(context, order[k]);
+                } catch (const geo::Error& error) {
+                    errors[k].emplace(name_of(order[k]) + ": " + error.what());
+                    next = order.size();
+                }
+            }
+        };
+        std::vector<std::future<void>> helpers(std::clamp<size_t>(order.size(), 1, job_count()) -
+                                               1);
+        for (std::future<void>& helper : helpers) {
+            helper = geo::in_background([&] {
+                geo::Context own(context_.device(), geo::thread_stream());
+                take_turns(own);
+            });
+        }
+        take_turns(context_);
+        for (std::future<void>& helper : helpers) helper.get();
+        for (const std::optional<geo::Error>& error : errors)
+            if (error) throw geo::Error(*error);
+    }
+    // Only the caller's context knows of a limit on memory.
+    size_t job_count() const {
+        constexpr size_t bytes_per_job = size_t(3) << 30, most_on_gpu = 24; // measured
+        if (scene_.jobs > 0) return scene_.jobs;
+        const bool on_cpu = context_.device().kind == geo::Device::Kind::cpu;
+        return context_.run([&](auto& backend) {
+            if (backend.pool->limit() != SIZE_MAX) return size_t(1);
+            return std::clamp<size_t>(backend.memory_bytes() / bytes_per_job, 1,
+                                      on_cpu ? 1 + backend.resident_warps() / 2 : most_on_gpu);
+        });
+    }
+
+    // Halves the threshold until more hulls are needed than could be granted.
+    Ladder ladder_of(geo::Context& context, uint32_t m) const {
+        const Input& mesh = scene_.meshes[m].input;
+        const double half_side = extent_of(corners_of(polygons_of(mesh))).size() / 2,
+                     asked = options_.tolerance > 0 ? options_.tolerance / half_side
+                                                    : options_.threshold,
+                     lowest = std::clamp(options_.use_all_hulls ? asked / 8 : asked,
+                                         least_threshold, greatest_threshold);
+        const uint32_t most = std::min(options_.max_hulls - 1, scene_.budget - 1) + 1; // 0 is none
+        Options own = options_for(m);
+        own.max_hulls = 0, own.tolerance = 0, own.effort = std::min(own.effort, 0.1);
+        Ladder ladder;
+        for (double threshold = 0.4;; threshold /= 2) {
+            own.threshold = std::max(threshold, lowest);
+            const Result result = decompose(context, mesh, own);
+            const auto count = uint32_t(result.hulls.parts.size());
+            ladder.errors[count] = std::max(result.concavity, lowest / 2) * half_side;
+            if (count >= most || result.concavity <= lowest || threshold <= lowest) return ladder;
+        }
+    }
+    // By mesh, or 0. Each mesh starts with one hull, and the next always goes to the one with the
+    // greatest error that still has room.
+    std::vector<uint32_t> share_limits() {
+        const uint32_t per_link = options_.max_hulls, budget = scene_.budget;
+        std::vector<uint32_t> limits(uses_.size(), per_link);
+        if (budget == 0 && (per_link == 0 || link_counts_.size() == total_)) return limits;
+        refuse_tight_limits();
+        std::vector<Ladder> ladders(uses_.size());
+        for_each_mesh(
+            [&](geo::Context& context, uint32_t m) { ladders[m] = ladder_of(context, m); });
+        std::set<std::pair<double, uint32_t>> waiting;
+        const auto offer = [&](uint32_t m) {
+            if (uses_[m].empty() || limits[m] >= ladders[m].most_useful()) return;
+            double scale = 0;
+            for (const Instance* use : uses_[m])
+                scale = std::max(scale, use->place.greatest_scale());
+            waiting.emplace(-ladders[m].error_with(limits[m]) * scale, m);
+        };
+        for (uint32_t m = 0; m < limits.size(); ++m) limits[m] = 1, offer(m);
+        while (!waiting.empty()) {
+            const uint32_t m = waiting.extract(waiting.begin()).value().second;
+            bool fits = budget == 0 || total_ + uses_[m].size() <= budget;
+            for (const Instance* use : uses_[m])
+                fits = (++link_counts_[use->link] <= per_link || per_link == 0) && fits;
+            for (const Instance* use : uses_[m]) link_counts_[use->link] -= uint32_t(!fits);
+            if (fits) total_ += uses_[m].size(), ++limits[m], offer(m);
+        }
+        return limits;
+    }
+    void refuse_tight_limits() const {
+        if (scene_.budget > 0 && total_ > scene_.budget)
+            throw geo::Error(geo::join("the budget is ", scene_.budget, " hulls, and ", total_,
+                                       " meshes need one each"));
+        for (uint32_t m = 0; m < uses_.size() && options_.max_hulls > 0; ++m) {
+            for (const Instance* use : uses_[m]) {
+                if (link_counts_.at(use->link) <= options_.max_hulls) continue;
+                throw geo::Error(geo::join(name_of(m), ": the limit is ", options_.max_hulls,
+                                           " hulls, and the ", link_counts_.at(use->link),
+                                           " meshes of its link need one each"));
+            }
+        }
+    }
+
+    // A hull that was cut may grow again as it goes out, to be thick enough or to have few enough
+    // vertices. So the hulls are looked at again as they then are.
+    void keep_apart() {
+        constexpr int most_passes = 3;
+        std::optional<std::map<LinkPair, Separator::Pairs>> open;
+        for (int pass = 0; !open || !open->empty(); ++pass) {
+            std::vector<Cover> covers;
+            for (size_t m = 0; m < scene_.meshes.size(); ++m)
+                covers.emplace_back(scene_.meshes[m], result_.meshes[m]);
+            Separator separator(scene_, options_, covers);
+            open = separator.neighbours();
+            for (auto entry = open->begin(); entry != open->end();)
+                entry = separator.may_stay(entry->second) ? open->erase(entry) : std::next(entry);
+            if (pass == most_passes) break;
+            for (const auto& entry : *open) separator.separate(entry.second);
+            for (uint32_t m = 0; m < covers.size() && !open->empty(); ++m)
+                adopt_cells(context_, covers[m], options_, result_.meshes[m]);
+        }
+        for (const auto& entry : *open) result_.touching.push_back(entry.first);
+    }
+
+    geo::Context& context_;
+    const Scene& scene_;
+    Options options_;
+    std::vector<std::vector<const Instance*>> uses_; // by mesh; none of one that is kept
+    std::map<uint32_t, uint32_t> link_counts_;       // of the hulls that are granted so far
+    size_t total_ = 0;                               // likewise
+    SceneResult result_;
+};
+
+} // namespace scenes
+
+inline SceneResult decompose_scene(geo::Context& context, const Scene& scene,
+                                   const Options& options) {
+    const geo::IeeeScope arithmetic;
+    return scenes::SceneSolver(context, scene, options).run();
 }
 
 } // namespace cuacd
@@ -9611,6 +10504,20 @@ int cuacd_fetch(struct cuacd_context* context, uint32_t* sizes, double* vertices
  * a round shape is its radius twice, and half its length along z without caps. Either may be null.
  */
 int cuacd_fetch_primitives(struct cuacd_context* context, uint32_t* shapes, double* numbers);
+
+/* A robot or a level, in host memory. Its meshes come one after the other, as cuacd_fetch gives
+ * hulls. An instance is a mesh's number and a link's, and is placed by 12 numbers: the images of
+ * the three axes and of the origin. `max_hulls` holds for each link, and `budget` for all
+ * instances. Links that do not touch get hulls that do not, but for `*touching_count` pairs. */
+int cuacd_decompose_scene(struct cuacd_context* context, const uint32_t* sizes, size_t mesh_count,
+                          const double* vertices, const uint32_t* triangles,
+                          const uint32_t* instances, const double* places, size_t instance_count,
+                          double threshold, uint32_t max_hulls, uint32_t max_vertices,
+                          uint32_t budget, size_t* touching_count);
+/* Makes one mesh of the last scene the last result, and sets its counts as cuacd_decompose does. */
+int cuacd_select_mesh(struct cuacd_context* context, size_t mesh, size_t* counts);
+/* Copies out the pairs of links whose hulls could not be kept apart. */
+int cuacd_fetch_touching(struct cuacd_context* context, uint32_t* pairs);
 // End of declarations
 }
 #pragma GCC visibility pop
@@ -9618,6 +10525,18 @@ int cuacd_fetch_primitives(struct cuacd_context* context, uint32_t* shapes, doub
 struct cuacd_context : geo::CContext<cuacd::Result> {
     using CContext::CContext;
     cuacd::Options fit;
+    cuacd::SceneResult scene;
+
+    cuacd::Options options(double threshold, uint32_t max_hulls, uint32_t max_vertices) const {
+        cuacd::Options all = fit;
+        all.threshold = threshold, all.max_hulls = max_hulls, all.max_vertices = max_vertices;
+        return all;
+    }
+    void count(size_t* counts) const {
+        const cuacd::Shapes& hulls = result().hulls;
+        counts[0] = hulls.parts.size(), counts[1] = hulls.vertices.size(),
+        counts[2] = hulls.triangles.size();
+    }
 };
 
 cuacd_context* cuacd_open(int device, void* stream) {
@@ -9649,18 +10568,13 @@ int cuacd_decompose(cuacd_context* context, const double* vertices, size_t verte
     return geo::c_call([&] {
         geo::required(context, "context").last.reset();
         geo::required(counts, "counts");
-        Options options = context->fit;
-        options.threshold = threshold;
-        options.max_hulls = max_hulls;
-        options.max_vertices = max_vertices;
+        Options options = context->options(threshold, max_hulls, max_vertices);
         options.output = geo::Memory::device;
         context->last = decompose(context->context,
                                   {reinterpret_cast<const Vertex*>(vertices), vertex_count,
                                    reinterpret_cast<const Triangle*>(triangles), triangle_count},
                                   options);
-        counts[0] = context->last->hulls.parts.size();
-        counts[1] = context->last->hulls.vertices.size();
-        counts[2] = context->last->hulls.triangles.size();
+        context->count(counts);
     });
 }
 
@@ -9691,6 +10605,54 @@ int cuacd_fetch_primitives(cuacd_context* context, uint32_t* shapes, double* num
         }
         context->copy(shapes, kinds.data(), kinds.size() * sizeof(uint32_t));
         context->copy(numbers, rows.data(), rows.size() * sizeof(cuacd::Vertex));
+    });
+}
+
+int cuacd_decompose_scene(cuacd_context* context, const uint32_t* sizes, size_t mesh_count,
+                          const double* vertices, const uint32_t* triangles,
+                          const uint32_t* instances, const double* places, size_t instance_count,
+                          double threshold, uint32_t max_hulls, uint32_t max_vertices,
+                          uint32_t budget, size_t* touching_count) {
+    using namespace cuacd;
+    return geo::c_call([&] {
+        geo::required(context, "context").last.reset();
+        context->scene = {};
+        geo::required(sizes, "sizes"), geo::required(instances, "instances");
+        geo::required(places, "places"), geo::required(touching_count, "touching_count");
+        Scene scene{{}, {}, budget};
+        Input next{reinterpret_cast<const Vertex*>(&geo::required(vertices, "vertices")), 0,
+                   reinterpret_cast<const Triangle*>(&geo::required(triangles, "triangles")), 0};
+        for (size_t m = 0; m < mesh_count; ++m) {
+            next = {next.vertices + next.vertex_count, sizes[2 * m],
+                    next.triangles + next.triangle_count, sizes[2 * m + 1]};
+            scene.meshes.push_back({next});
+        }
+        for (size_t i = 0; i < instance_count; ++i) {
+            const Vertex* rows = reinterpret_cast<const Vertex*>(places) + 4 * i;
+            scene.instances.push_back(
+                {instances[2 * i], instances[2 * i + 1], {{rows[0], rows[1], rows[2]}, rows[3]}});
+        }
+        context->scene = decompose_scene(context->context, scene,
+                                         context->options(threshold, max_hulls, max_vertices));
+        *touching_count = context->scene.touching.size();
+    });
+}
+
+int cuacd_select_mesh(cuacd_context* context, size_t mesh, size_t* counts) {
+    return geo::c_call([&] {
+        const auto& meshes = geo::required(context, "context").scene.meshes;
+        if (mesh >= meshes.size())
+            throw geo::Error(
+                geo::join("there is no mesh ", mesh, "; the last scene has ", meshes.size()));
+        context->last = meshes[mesh];
+        context->count(&geo::required(counts, "counts"));
+    });
+}
+
+int cuacd_fetch_touching(cuacd_context* context, uint32_t* pairs) {
+    return geo::c_call([&] {
+        const auto& touching = geo::required(context, "context").scene.touching;
+        context->copy(pairs, touching.data(), touching.size() * sizeof(cuacd::LinkPair));
     });
 }
 #endif
@@ -9852,11 +10814,6 @@ private:
 template <class... Parts>
 void require(bool holds, const Parts&... parts) {
     if (!holds) throw geo::Error(geo::join("check failed: ", parts...));
-}
-
-inline Input mesh_of(const Shapes& shapes, const Part& part) {
-    return {shapes.vertices.data() + part.first_vertex, part.vertex_count,
-            shapes.triangles.data() + part.first_triangle, part.triangle_count};
 }
 
 // Each directed edge, with the corner opposite.
@@ -10140,7 +11097,7 @@ public:
                          : options.threshold),
           primitives_(checked_primitives()),
           is_limited_(options.max_hulls > 0 || options.max_vertices > 0 ||
-                      options.max_slenderness > 0) {}
+                      options.max_slenderness > 0 || options.only_boxes || options.extrusion > 0) {}
 
     void run() {
         const std::vector<Triangle> triangles = welded(mesh_.soup());
@@ -10189,13 +11146,13 @@ private:
                 "limit: there are too many hulls");
         std::vector<Tree> hulls;
         for (const Part& part : result_.hulls.parts) {
-            check_convex(mesh_of(result_.hulls, part), hulls.size());
+            check_convex(result_.hulls.mesh_of(part), hulls.size());
             const uint32_t usual =
                 options_.primitives ? max_primitive_vertices : default_max_vertices;
             require(
                 part.vertex_count <= (options_.max_vertices > 0 ? options_.max_vertices : usual),
                 "limit: hull ", hulls.size(), " has too many vertices");
-            hulls.emplace_back(scaled_soup(mesh_of(result_.hulls, part)));
+            hulls.emplace_back(scaled_soup(result_.hulls.mesh_of(part)));
         }
         return hulls;
     }
@@ -10364,12 +11321,136 @@ private:
     std::mt19937_64 engine_;
 };
 
+// Whether a point of the segment is within the distance of the triangles; twice that may pass too.
+inline bool segment_reaches(const Tree& tree, Vertex p, Vertex q, double distance) {
+    const Vertex middle = (p + q) * 0.5;
+    const double half = norm(q - p) / 2;
+    return tree.reaches(middle, half + distance) &&
+           (half <= distance || segment_reaches(tree, p, middle, distance) ||
+            segment_reaches(tree, middle, q, distance));
+}
+
+// A surface in the world, and the closed part of it.
+struct PlacedSolid {
+    Tree surface, closed;
+
+    // Two solids meet only where an edge of one is near or in the other.
+    bool reaches(const PlacedSolid& other, double distance) const {
+        const auto is_near = [&](const Facet& f) {
+            const Vertex nudge = Vertex{0.31415926, 0.27182818, 0.14142135} * distance;
+            bool found = other.closed.encloses(f[0] + nudge);
+            for (int k = 0; k < 3 && !found; ++k)
+                found = segment_reaches(other.surface, f[k], f[(k + 1) % 3], distance);
+            return found;
+        };
+        return std::any_of(surface.soup().begin(), surface.soup().end(), is_near);
+    }
+    bool meets(const PlacedSolid& other, double distance) const {
+        return reaches(other, distance) || other.reaches(*this, distance);
+    }
+};
+
+class SceneChecker {
+public:
+    SceneChecker(const Scene& scene, const Options& options, const SceneResult& result)
+        : scene_(scene), options_(options), result_(result) {}
+
+    void run() const {
+        std::map<uint32_t, size_t> counts; // by link
+        size_t total = 0;
+        std::set<uint32_t> placed;
+        for (const Instance& instance : scene_.instances) {
+            const size_t count = result_.meshes[instance.mesh].hulls.parts.size();
+            counts[instance.link] += count, total += count;
+            require(options_.max_hulls == 0 || counts[instance.link] <= options_.max_hulls,
+                    "limit: link ", instance.link, " has too many hulls");
+            if (!scene_.meshes[instance.mesh].is_kept) placed.insert(instance.mesh);
+        }
+        require(scene_.budget == 0 || total <= scene_.budget, "limit: the budget is exceeded");
+        for (const uint32_t m : placed) check_mesh(m);
+        check_apart();
+    }
+
+private:
+    void check_mesh(uint32_t m) const {
+        Options own = options_;
+        own.max_hulls = std::max(own.max_hulls, scene_.budget);
+        try {
+            Checker(scene_.meshes[m].input, own, result_.meshes[m]).run();
+        } catch (const geo::Error& fault) {
+            throw geo::Error(geo::join(scene_.meshes[m].name, ": ", fault.what()));
+        }
+    }
+    static Soup in_world(const Instance& instance, const Input& mesh, Soup all = {}) {
+        for (const Facet& f : soup_of(mesh))
+            all.push_back({instance.place(f[0]), instance.place(f[1]), instance.place(f[2])});
+        return all;
+    }
+    PlacedSolid input_of(const Instance& instance) const {
+        const Input& mesh = scene_.meshes[instance.mesh].input;
+        const auto& shells = result_.meshes[instance.mesh].solid;
+        const Soup closed =
+            in_world(instance, {mesh.vertices, mesh.vertex_count, shells.data(), shells.size()});
+        return {Tree(in_world(instance, mesh, closed)), Tree(closed)};
+    }
+    // Of a mesh that is kept, its own surface.
+    Soup colliders_of(const Instance& instance) const {
+        const SceneMesh& mesh = scene_.meshes[instance.mesh];
+        const Shapes& hulls = result_.meshes[instance.mesh].hulls;
+        Soup all = in_world(instance, mesh.is_kept ? mesh.input : Input{});
+        for (const Part& part : hulls.parts)
+            all = in_world(instance, hulls.mesh_of(part), std::move(all));
+        return all;
+    }
+    PlacedSolid collider_solid(const Instance& instance) const {
+        const Soup soup = colliders_of(instance);
+        return {Tree(soup), Tree(scene_.meshes[instance.mesh].is_kept ? Soup() : soup)};
+    }
+
+    void check_apart() const {
+        Soup diagonals; // of the instances' boxes
+        for (const Instance& instance : scene_.instances) {
+            Extent box;
+            for (const Facet& f : colliders_of(instance))
+                box.add(f[0]), box.add(f[1]), box.add(f[2]);
+            diagonals.push_back({box.low, box.high, box.high});
+        }
+        const Tree boxes(diagonals);
+        std::set<LinkPair> meeting, excused(result_.touching.begin(), result_.touching.end());
+        for (size_t i = 0; i < diagonals.size(); ++i) {
+            const Extent own{diagonals[i][0], diagonals[i][1]};
+            boxes.any_box_near(own.centre(), own.size(), [&](size_t j) {
+                const Instance &a = scene_.instances[i], &b = scene_.instances[j];
+                const Extent other{diagonals[j][0], diagonals[j][1]};
+                const double gap = 2 * touching_gap * std::max(own.size(), other.size());
+                const LinkPair pair{a.link, b.link};
+                if (a.link >= b.link || own.gap_to(other) > gap || excused.count(pair) > 0)
+                    return false;
+                if (!collider_solid(a).meets(collider_solid(b), gap / 256)) return false;
+                (input_of(a).meets(input_of(b), gap) ? excused : meeting).insert(pair);
+                return false;
+            });
+        }
+        for (const LinkPair& pair : meeting)
+            require(excused.count(pair) > 0, "contact: links ", pair[0], " and ", pair[1],
+                    " are apart, and their hulls are not");
+    }
+
+    const Scene& scene_;
+    const Options& options_;
+    const SceneResult& result_;
+};
+
 } // namespace checking
 
 // Throws a geo::Error that names the first fault.
 inline void check(const Input& input, const Options& options, const Result& result) {
     const geo::IeeeScope arithmetic;
     checking::Checker(input, options, result).run();
+}
+inline void check_scene(const Scene& scene, const Options& options, const SceneResult& result) {
+    const geo::IeeeScope arithmetic;
+    checking::SceneChecker(scene, options, result).run();
 }
 
 } // namespace cuacd

@@ -2490,6 +2490,102 @@ cuacd::Result decomposed(const Mesh& mesh, const cuacd::Options& options = {}) {
     return geo::Context().run([&](auto& backend) { return decomposed(backend, mesh, options); });
 }
 
+// Checked, and the same on the CPU with one mesh at a time.
+cuacd::SceneResult decomposed(cuacd::Scene scene, const cuacd::Options& options) {
+    geo::Context context;
+    scene.jobs = 2;
+    cuacd::SceneResult result = cuacd::decompose_scene(context, scene, options);
+    cuacd::check_scene(scene, options, result);
+    if (is_sanitized) return result;
+    scene.jobs = 1;
+    const cuacd::SceneResult reference = cuacd::decompose_scene(cpu_context(), scene, options);
+    for (size_t m = 0; m < scene.meshes.size(); ++m) {
+        EXPECT(same_bytes(result.meshes[m].hulls.vertices, reference.meshes[m].hulls.vertices));
+        EXPECT(same_bytes(result.meshes[m].hulls.triangles, reference.meshes[m].hulls.triangles));
+    }
+    return result;
+}
+
+const Group scene_tests([] {
+    using cuacd::Transform;
+    add("cuacd scenes: a pin in its bearing, and two links of a chain, stay apart", [] {
+        const Mesh ring = shapes::tube(1.4, 1.02, 1, 8),
+                   pin = shapes::moved(shapes::cylinder(8), 1, {0, 0, 0.3}),
+                   link = shapes::torus(8, 4);
+        const Transform turned{{{{0, 0.6, 0.8}, {0, -0.8, 0.6}, {1, 0, 0}}}, {5, 6, 7}},
+            across{{{{1, 0, 0}, {0, 0, 1}, {0, -1, 0}}}, {1, 0, 0}};
+        for (const bool is_kept : {false, true}) {
+            const cuacd::Scene scene{{{ring.input()}, {pin.input(), "pin", {}, is_kept}},
+                                     {{0, 0, turned}, {1, 1, turned}}};
+            const cuacd::SceneResult result = decomposed(scene, {1});
+            EXPECT(result.touching.empty());
+            EXPECT(result.meshes[0].hulls.parts.size() == 8);
+        }
+        const cuacd::SceneResult chain =
+            decomposed({{{link.input()}}, {{0, 0}, {0, 1, across}}}, {1});
+        EXPECT(chain.touching.empty() && chain.meshes[0].hulls.parts.size() >= 3);
+    });
+    add("cuacd scenes: seeded blocks in each other's hollows stay apart", [] {
+        for (uint32_t seed = 0; seed < (is_sanitized ? 1 : 6); ++seed) {
+            const auto is_first = [&](shapes::Cell c) {
+                return geo::scramble(seed * 99 + uint32_t(c[0] + 3 * c[1] + 9 * c[2])) % 2 == 0;
+            };
+            Mesh halves[2];
+            for (int k = 0; k < 18; ++k) {
+                const shapes::Cell cell{k % 3, k / 3 % 3, k / 9};
+                const Vertex low{double(cell[0]), double(cell[1]), double(cell[2])};
+                Mesh& half = halves[size_t(is_first(cell))];
+                half = shapes::together(
+                    half,
+                    shapes::turned(shapes::box(low, {low.x + 0.999, low.y + 0.99, low.z + 0.9}),
+                                   {1, 2, 3}, seed * 10));
+            }
+            EXPECT(decomposed({{{halves[0].input()}, {halves[1].input()}}, {{0, 0}, {1, 1}}}, {1})
+                       .touching.empty());
+        }
+    });
+    add("cuacd scenes: links that touch are left alone, and the checker knows the others", [] {
+        const Mesh l = shapes::l_prism(), cube = shapes::box({1, 1, 0}, {2, 2, 1});
+        cuacd::Scene scene{{{l.input()}, {cube.input()}}, {{0, 0}, {1, 1}}};
+        const cuacd::SceneResult result = decomposed(scene, {1});
+        EXPECT(result.meshes[0].hulls.parts.size() == 1);
+        scene.instances[1].place.origin = {0.01, 0.01, 0};
+        EXPECT(contains(error_of([&] { cuacd::check_scene(scene, {1}, result); }),
+                        "links 0 and 1 are apart"));
+        EXPECT(decomposed(scene, {1}).meshes[0].hulls.parts.size() == 2);
+        cuacd::Options limited{1};
+        limited.max_hulls = 1;
+        EXPECT(decomposed(scene, limited).touching == std::vector<cuacd::LinkPair>{{0, 1}});
+    });
+    add("cuacd scenes: hulls go where the error is greatest", [] {
+        const Mesh small = shapes::l_prism(), large = shapes::moved(small, 10, {5, 0, 0}),
+                   cube = shapes::box({-3, 0, 0}, {-2, 1, 1});
+        cuacd::Scene scene{{{small.input()}, {large.input()}, {cube.input()}},
+                           {{0, 0}, {1, 0}, {2, 0}}};
+        cuacd::Options options;
+        for (const bool is_budget : {false, true}) {
+            options.max_hulls = is_budget ? 0 : 4, scene.budget = is_budget ? 4 : 0;
+            const cuacd::SceneResult result = decomposed(scene, options);
+            for (const size_t m : {0, 1, 2})
+                EXPECT(result.meshes[m].hulls.parts.size() == 1 + m % 2);
+        }
+    });
+    add_on_every_back_end(
+        "cuacd scenes: extruded hulls reach into each other, and a box goes around any hull",
+        [](auto& backend) {
+            cuacd::Options options;
+            options.overlap = false, options.extrusion = 0.02;
+            const double added =
+                volume_of(decomposed(backend, shapes::l_prism(), options).hulls) - 3;
+            EXPECT(added > 0.02 && added < 0.1);
+            options.extrusion = 0, options.max_hulls = 1,
+            options.primitives = options.only_boxes = true, options.threshold = 1;
+            const cuacd::Result box = decomposed(backend, shapes::l_prism(), options);
+            EXPECT(box.primitives[0].shape == cuacd::Shape::box &&
+                   is_near(volume_of(box.hulls), 4, 1e-3));
+        });
+});
+
 const Group decomposition_tests([] {
     add_on_every_back_end("cuacd: a cube is one hull, and an L is two", [](auto& backend) {
         const cuacd::Result cube = decomposed(backend, shapes::box({0, 0, 0}, {1, 1, 1}));
@@ -2582,7 +2678,7 @@ using cuacd::Vertex;
 bool is_in_a_hull(const cuacd::Shapes& hulls, Vertex p) {
     using namespace cuacd::checking;
     return std::any_of(hulls.parts.begin(), hulls.parts.end(), [&](const cuacd::Part& part) {
-        const cuacd::Input hull = mesh_of(hulls, part);
+        const cuacd::Input hull = hulls.mesh_of(part);
         return std::all_of(
             hull.triangles, hull.triangles + hull.triangle_count, [&](cuacd::Triangle t) {
                 return inner(area_vector(

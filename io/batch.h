@@ -16,7 +16,9 @@ public:
     std::vector<Task> tasks; // of this shard, and not done yet
     Plan plan;               // of all shards, since they write to one directory
 
-    Batch(const Command& command, bool splits, const Options& options) : command_(command) {
+    // Each task is like the `model`, whose command names the directories.
+    Batch(const Task& model, const Options& options) : command_(model.command) {
+        const Command& command = command_;
         std::error_code missing;
         if (command.outputs.size() != 1 || options.formats.empty())
             throw UsageError("a directory needs one -o DIRECTORY");
@@ -26,7 +28,7 @@ public:
         Plan::refuse_unwritable("-");
         find_meshes();
         for (size_t i = 0; i < meshes_.size(); ++i) {
-            Task task = task_for(meshes_[i], splits, options.formats);
+            Task task = task_for(meshes_[i], model, options.formats);
             task.add_to(plan);
             if (i % options.shard_count != options.shard) continue;
             const bool is_skipped = options.skips_existing && task.is_done();
@@ -103,12 +105,11 @@ private:
     }
 
     // Two meshes that differ only in their extensions keep them.
-    Task task_for(const fs::path& mesh, bool splits,
-                  const std::vector<std::string>& formats) const {
+    Task task_for(const fs::path& mesh, Task task, const std::vector<std::string>& formats) const {
         const fs::path stem = fs::path(mesh).replace_extension();
         const bool keeps_extension =
             stems_.at(stem) > 1 || cuacd_formats().reader(extension_of(stem.string())) != nullptr;
-        Task task{command_, splits, mesh.string()};
+        task.key = mesh.string();
         task.command.input = (command_.input / mesh).string();
         task.command.json = true;
         task.command.outputs.clear();

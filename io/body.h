@@ -1,4 +1,4 @@
-// One rigid body for a simulator, as MJCF and as URDF.
+// Rigid bodies for a simulator, as MJCF and as URDF.
 #pragma once
 
 #include "hull_set.h"
@@ -7,97 +7,134 @@
 
 namespace io {
 
-inline std::string xyz_text(Vec3 v) { return join(v.x, ' ', v.y, ' ', v.z); }
-inline bool is_zero(Vec3 v) { return v.x == 0 && v.y == 0 && v.z == 0; }
-
-// MuJoCo's sizes are halves, as ours are, and it takes a rotation as its first two axes.
-inline std::string mjcf_primitive(const cuacd::Primitive& shape, Vec3 origin) {
-    constexpr const char* types[] = {"mesh", "box", "sphere", "capsule", "cylinder"};
-    const Vec3 half = shape.half_size;
-    const std::string place = join("type=\"", types[size_t(shape.shape)], "\" pos=\"",
-                                   xyz_text(shape.centre - origin), "\" size=\"");
-    if (shape.shape == cuacd::Shape::sphere) return join(place, half.x, '"');
-    return join(place,
-                shape.shape == cuacd::Shape::box ? xyz_text(half) : join(half.x, ' ', half.z),
-                "\" xyaxes=\"", xyz_text(shape.axes[0]), ' ', xyz_text(shape.axes[1]), '"');
+// MuJoCo takes a rotation as its first two axes.
+inline std::string mjcf_pose(const Transform& place) {
+    return (is_zero(place.origin) ? "" : attribute("pos", xyz_text(place.origin))) +
+           (is_unturned(place)
+                ? ""
+                : attribute("xyaxes", xyz_text(place.axes[0]) + ' ' + xyz_text(place.axes[1])));
 }
 
-// MuJoCo collides a mesh as one convex hull, so each hull is an asset and a geom of its own.
-inline void write_mjcf(Writer& out, const HullSet& body) {
-    const std::string name = xml_text(body.unique_name);
-    const std::string position =
-        is_zero(body.origin) ? "" : join(" pos=\"", xyz_text(body.origin), '"');
-    out.put("<mujoco model=\"", xml_text(body.name), "\">\n  <asset>\n");
-    for (uint32_t h = 0; h < body.hulls.size(); ++h) {
-        if (body.shape(h) != cuacd::Shape::hull) continue;
-        out.put("    <mesh name=\"", name, "_hull_", h, "\" file=\"", xml_text(body.files[h]),
-                "\"/>\n");
-    }
-    out.put("  </asset>\n  <worldbody>\n    <body name=\"", name, "_body\"", position, ">\n");
+// The attributes of a geom. MuJoCo's sizes are halves, as ours are.
+inline std::string mjcf_primitive(const cuacd::Primitive& shape, const Transform& parent) {
+    constexpr const char* types[] = {"mesh", "box", "sphere", "capsule", "cylinder"};
+    const Vec3 half = shape.half_size;
+    const Transform place = parent.after(frame_of(shape));
+    const std::string start =
+        attribute("type", types[size_t(shape.shape)]) + attribute("pos", xyz_text(place.origin));
+    if (shape.shape == cuacd::Shape::sphere) return start + attribute("size", join(half.x));
+    return start +
+           attribute("size", shape.shape == cuacd::Shape::box ? xyz_text(half)
+                                                              : join(half.x, ' ', half.z)) +
+           attribute("xyaxes", xyz_text(place.axes[0]) + ' ' + xyz_text(place.axes[1]));
+}
+
+// `owner` names its meshes.
+inline void put_mjcf_body(Writer& out, const HullSet& body, const std::string& owner, Dress dress) {
+    out.put("    <body", attribute("name", body.unique_name),
+            mjcf_pose(body.frame.after(shift(body.origin))), ">\n");
+    if (dress.is_free) out.put("      <freejoint/>\n");
     const auto [mass, centre, moments, products] = body.inertia;
     out.put("      <inertial pos=\"", xyz_text(centre - body.origin), "\" mass=\"", mass,
             "\" fullinertia=\"", xyz_text(moments), ' ',
             xyz_text({products.z, products.y, products.x}), "\"/>\n");
+    if (dress.has_visual)
+        out.put(R"(      <geom type="mesh")", attribute("mesh", owner + "_visual"),
+                " contype=\"0\" conaffinity=\"0\" group=\"2\"/>\n");
     for (uint32_t h = 0; h < body.hulls.size(); ++h) {
-        const std::string shape = body.shape(h) == cuacd::Shape::hull
-                                      ? join(R"(type="mesh" mesh=")", name, "_hull_", h, '"')
-                                      : mjcf_primitive(body.primitives[h], body.origin);
-        out.put("      <geom ", shape, " rgba=\"", colour_text(colour_of(h), ' '), " 1\"/>\n");
+        const std::string shape =
+            body.shape(h) == cuacd::Shape::hull
+                ? R"( type="mesh")" + attribute("mesh", join(owner, "_hull_", h))
+                : mjcf_primitive(body.primitives[h], shift(body.origin * -1));
+        out.put("      <geom", shape, dress.has_visual ? " group=\"3\"" : "", " rgba=\"",
+                colour_text(colour_of(h), ' '), " 1\"/>\n");
     }
-    out.put("    </body>\n  </worldbody>\n</mujoco>\n");
+    out.put("    </body>\n");
 }
 
-inline void put_inertial(Writer& out, const cuacd::Inertia& inertia) {
-    const auto [mass, centre, moments, products] = inertia;
-    out.put("    <inertial>\n      <origin xyz=\"", xyz_text(centre), "\"/>\n      <mass value=\"",
-            mass, "\"/>\n      <inertia ixx=\"", moments.x, "\" iyy=\"", moments.y, "\" izz=\"",
-            moments.z, "\" ixy=\"", products.z, "\" ixz=\"", products.y, "\" iyz=\"", products.x,
-            "\"/>\n    </inertial>\n");
-}
-
-// Roll, pitch and yaw about the fixed x, y and z. The roll is found with the yaw undone, so it
-// makes up for a yaw that is arbitrary, as it is when the pitch is a right angle.
-inline Vec3 euler_angles(const Vec3 (&axes)[3]) {
-    const double yaw = std::atan2(axes[0].y, axes[0].x);
-    const Vec3 side{-std::sin(yaw), std::cos(yaw), 0};
-    return Vec3{std::atan2(-inner(side, axes[2]), inner(side, axes[1])),
-                std::atan2(-axes[0].z, std::hypot(axes[0].x, axes[0].y)), yaw} +
-           Vec3{}; // no -0
-}
-
-// URDF has no capsule, but a cylinder with a sphere on each end is one.
-inline void put_urdf_primitive(Writer& out, const cuacd::Primitive& shape) {
-    const Vec3 half = shape.half_size;
-    const auto put = [&](Vec3 centre, const std::string& geometry) {
-        out.put("    <collision><origin xyz=\"", xyz_text(centre), "\" rpy=\"",
-                xyz_text(euler_angles(shape.axes)), "\"/><geometry><", geometry,
-                "\"/></geometry></collision>\n");
+// MuJoCo collides a mesh as one convex hull, so each hull is an asset and a geom of its own.
+inline void write_mjcf(Writer& out, const HullSet& set) {
+    const auto owner_of = [&](const HullSet& body) {
+        return join(set.unique_name, set.bodies.empty() ? "" : join('_', body.twin));
     };
-    const std::string sphere = join("sphere radius=\"", half.x);
-    if (shape.shape == cuacd::Shape::box)
-        return put(shape.centre, "box size=\"" + xyz_text(half * 2));
-    if (shape.shape == cuacd::Shape::sphere) return put(shape.centre, sphere);
-    put(shape.centre, join("cylinder radius=\"", half.x, "\" length=\"", 2 * half.z));
-    if (shape.shape == cuacd::Shape::cylinder) return;
-    for (const double end : {-half.z, half.z}) put(shape.centre + shape.axes[2] * end, sphere);
+    out.put("<mujoco", attribute("model", set.name), ">\n  <asset>\n");
+    for (uint32_t b = 0; b < set.members().size; ++b) {
+        const HullSet& body = set.members()[b];
+        if (body.twin != b) continue;
+        if (set.dress.has_visual)
+            out.put("    <mesh", attribute("name", owner_of(body) + "_visual"),
+                    attribute("file", body.visual_file), " inertia=\"shell\"/>\n");
+        for (uint32_t h = 0; h < body.hulls.size(); ++h) {
+            if (body.shape(h) != cuacd::Shape::hull) continue;
+            out.put("    <mesh", attribute("name", join(owner_of(body), "_hull_", h)),
+                    attribute("file", body.files[h]), "/>\n");
+        }
+    }
+    out.put("  </asset>\n  <worldbody>\n");
+    for (HullSet body : set.members()) {
+        body.unique_name = set.bodies.empty() ? set.unique_name + "_body" : body.name;
+        put_mjcf_body(out, body, owner_of(body), set.dress);
+    }
+    out.put("  </worldbody>\n</mujoco>\n");
 }
 
-inline void write_urdf(Writer& out, const HullSet& body) {
-    const std::string name = xml_text(body.name);
-    const std::string origin =
-        is_zero(body.origin) ? "" : join("<origin xyz=\"", xyz_text(body.origin), "\"/>");
-    out.put("<?xml version=\"1.0\"?>\n<robot name=\"", name, "\">\n  <link name=\"", name,
-            "_link\">\n");
-    put_inertial(out, body.inertia);
-    for (size_t h = 0; h < body.hulls.size(); ++h) {
-        if (body.shape(h) != cuacd::Shape::hull) {
-            put_urdf_primitive(out, body.primitives[h]);
-            continue;
+inline std::string urdf_inertial(const cuacd::Inertia& inertia) {
+    const auto [mass, centre, moments, products] = inertia;
+    return join("<inertial>\n      <origin xyz=\"", xyz_text(centre), "\"/>\n      <mass value=\"",
+                mass, "\"/>\n      <inertia ixx=\"", moments.x, "\" iyy=\"", moments.y, "\" izz=\"",
+                moments.z, "\" ixy=\"", products.z, "\" ixz=\"", products.y, "\" iyz=\"",
+                products.x, "\"/>\n    </inertial>");
+}
+
+inline std::string urdf_origin(const Transform& place) {
+    if (is_unturned(place) && is_zero(place.origin)) return "";
+    return join("<origin", attribute("xyz", xyz_text(place.origin)),
+                is_unturned(place) ? "" : attribute("rpy", xyz_text(euler_angles(place))), "/>");
+}
+inline std::string urdf_mesh(const std::string& file) {
+    return "<geometry><mesh" + attribute("filename", file) + "/></geometry>";
+}
+
+// The origin and the geometry of each collision. URDF has no capsule, but a cylinder with a sphere
+// on each end is one.
+inline std::vector<std::string> urdf_primitive(const cuacd::Primitive& shape,
+                                               const Transform& parent) {
+    const Vec3 half = shape.half_size;
+    const auto at = [&](double z, const std::string& geometry) {
+        return join(urdf_origin(parent.after(frame_of(shape)).after(shift({0, 0, z}))),
+                    "<geometry><", geometry, "\"/></geometry>");
+    };
+    const std::string sphere = join("sphere radius=\"", half.x),
+                      cylinder = join("cylinder radius=\"", half.x, "\" length=\"", 2 * half.z);
+    if (shape.shape == cuacd::Shape::box) return {at(0, "box size=\"" + xyz_text(half * 2))};
+    if (shape.shape == cuacd::Shape::sphere) return {at(0, sphere)};
+    if (shape.shape == cuacd::Shape::cylinder) return {at(0, cylinder)};
+    return {at(0, cylinder), at(-half.z, sphere), at(half.z, sphere)};
+}
+
+// The bodies of a scene are fixed to one more link.
+inline void write_urdf(Writer& out, const HullSet& set) {
+    out.put("<?xml version=\"1.0\"?>\n<robot", attribute("name", set.name), ">\n");
+    if (!set.bodies.empty()) out.put("  <link", attribute("name", set.unique_name), "/>\n");
+    for (const HullSet& body : set.members()) {
+        const std::string name = set.bodies.empty() ? body.name + "_link" : body.name,
+                          origin = urdf_origin(shift(body.origin));
+        out.put("  <link", attribute("name", name), ">\n    ", urdf_inertial(body.inertia), '\n');
+        if (set.dress.has_visual)
+            out.put("    <visual>", origin, urdf_mesh(body.visual_file), "</visual>\n");
+        for (size_t h = 0; h < body.hulls.size(); ++h) {
+            for (const std::string& shape : body.shape(h) == cuacd::Shape::hull
+                                                ? std::vector{origin + urdf_mesh(body.files[h])}
+                                                : urdf_primitive(body.primitives[h], {}))
+                out.put("    <collision>", shape, "</collision>\n");
         }
-        out.put("    <collision>", origin, "<geometry><mesh filename=\"", xml_text(body.files[h]),
-                "\"/></geometry></collision>\n");
+        out.put("  </link>\n");
+        if (set.bodies.empty()) continue;
+        out.put("  <joint", attribute("name", name), R"( type="fixed"><parent)",
+                attribute("link", set.unique_name), "/><child", attribute("link", name), "/>",
+                urdf_origin(body.frame), "</joint>\n");
     }
-    out.put("  </link>\n</robot>\n");
+    out.put("</robot>\n");
 }
 
 } // namespace io

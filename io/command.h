@@ -15,6 +15,13 @@ public:
 
     bool empty() const { return next_ == words_.size(); }
     std::string take() { return words_[next_++]; }
+    // --name=value counts as two words.
+    std::string take_option() {
+        std::string& word = words_[next_];
+        const size_t sign = word.find('=');
+        if (!starts_with(word, "--") || sign == std::string::npos) return take();
+        return std::exchange(word, word.substr(sign + 1)).substr(0, sign);
+    }
     std::string value_of(const std::string& option) {
         if (empty() || words_[next_].empty()) throw UsageError(option + " needs a value");
         return take();
@@ -63,7 +70,7 @@ struct Command {
     template <class OwnOption>
     Command(Arguments arguments, const OwnOption& own_option) {
         while (!arguments.empty()) {
-            const std::string word = arguments.take();
+            const std::string word = arguments.take_option();
             if (word == "-i" && own_option(word, arguments)) continue;
             if (take_option(word, arguments) || own_option(word, arguments)) continue;
             if (word.size() > 1 && word[0] == '-') throw UsageError("unknown option " + word);

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "batch.h"
+#include "mjcf.h"
+#include "urdf.h"
 
 namespace io {
 
@@ -10,10 +12,12 @@ public:
     explicit CuacdCommand(const Arguments& arguments)
         : command_(arguments, [this](const std::string& word, Arguments& rest) {
               return take_control(word, rest) || take_property(word, rest) ||
-                     take_file_option(word, rest);
+                     take_scene_option(word, rest) || take_file_option(word, rest) ||
+                     take_coacd_option(word, rest);
           }) {
         options_.keep_solid = command_.check;
         options_.use_all_hulls = !has_threshold_;
+        settle_coacd_options();
         options_.min_radius *= scale_.value_or(1);
         options_.tolerance *= scale_.value_or(1);
         if (density_ && mass_) throw UsageError("give --density or --mass, not both");
@@ -26,6 +30,8 @@ public:
 
     void run() {
         if (command_.answers("cuacd", usage + cuacd_formats().help() + "Options:\n")) return;
+        if (!ignored_.empty())
+            command_.say("ignored what tunes only CoACD's own search:" + ignored_);
         std::error_code missing;
         fs::is_directory(command_.input, missing) ? run_directory() : run_file();
     }
@@ -34,9 +40,10 @@ private:
     static constexpr size_t kept_bytes_per_job = size_t(5) << 28; // at most, between meshes
     static constexpr const char* usage =
         "usage: cuacd INPUT [-o OUTPUT]... [options]\n"
+        "       cuacd ROBOT.urdf|ROBOT.xml -o OUTPUT [options]\n"
         "       cuacd DIRECTORY -o DIRECTORY [options]\n"
         "Covers a mesh with convex hulls.\n\n"
-        "  -i, --input INPUT   a mesh, or a directory of meshes\n"
+        "  -i, --input INPUT   a mesh, a robot, or a directory of meshes\n"
         "  -o, --output FILE   without -o, --check or --json, a.stl gives a.hulls.obj\n"
         "  --split             one file for each hull: a.obj becomes a_hull_0.obj, ...\n"
         "  -t, --threshold T   the greatest error, from 0.001 to 1 (default 0.05)\n"
@@ -56,18 +63,33 @@ private:
         "  --scale S           multiply all coordinates; 0.001 turns millimetres into metres\n"
         "  --density D         for MJCF and URDF (default 1000)\n"
         "  --mass M            the same by the whole mass\n"
+        "  --free              a body that may move, in MJCF and USD\n"
+        "  --visual            the mesh beside its hulls, in MJCF, URDF, USD and glTF\n"
+        "For a level or a robot:\n"
+        "  --by-object         each glTF node or OBJ object gets its own hulls and threshold\n"
+        "  --engine unreal|godot  the same with --visual, in glTF that is named for that engine\n"
+        "  --budget N          N hulls in all, where they cut the error most; -c is for each link\n"
+        "  --only NAME,...     these links or objects alone; * stands for any text\n"
+        "  --skip NAME,...     all but these\n"
+        "  --from-visual       give hulls to the links that have only visual meshes\n"
+        "As in CoACD (its other options are ignored, with a note):\n"
+        "  -d, -dt N           at most N vertices a hull (default 256)\n"
+        "  -ex, -em E          move faces that lie against another hull into it (default 0.01)\n"
+        "  -am ch|box          hulls, or a box for each\n"
+        "  -rm                 -t is a length\n"
         "For a directory:\n"
         "  --to FORMAT[,...]   the output formats (default obj)\n"
         "  --skip-existing     leave out the meshes whose outputs are there\n"
         "  --shard I/N         take every Nth mesh, starting with number I from 0\n"
-        "  --jobs N            meshes at once (default 8 on a GPU, 2 on the CPU)\n";
+        "  --jobs N            meshes at once (default 8 on a GPU, 2 on the CPU); also of a "
+        "scene\n";
 
     bool take_control(const std::string& word, Arguments& rest) {
         const auto number = [&](auto least, auto most) {
             return Arguments::number(word, rest.value_of(word), least, most);
         };
         if (word == "-t" || word == "--threshold") {
-            options_.threshold = number(cuacd::least_threshold, cuacd::greatest_threshold);
+            threshold_ = rest.value_of(word), threshold_option_ = word;
             has_threshold_ = true;
         } else if (word == "--tolerance") {
             options_.tolerance = number(1e-100, 1e100);
@@ -121,6 +143,68 @@ private:
         }
         return true;
     }
+    bool take_scene_option(const std::string& word, Arguments& rest) {
+        const std::map<std::string, bool*> flags = {{"--by-object", &by_object_},
+                                                    {"--from-visual", &robot_.from_visual},
+                                                    {"--free", &dress_.is_free},
+                                                    {"--visual", &dress_.has_visual}};
+        if (flags.count(word) > 0) return *flags.at(word) = true;
+        if (word == "--engine") {
+            const std::string name = lower_case(rest.value_of(word));
+            if (!is_one_of(name, {"unreal", "godot"}))
+                throw UsageError("--engine takes unreal or godot");
+            dress_.engine = name == "godot" ? Engine::godot : Engine::unreal;
+            by_object_ = dress_.has_visual = true;
+        } else if (word == "--budget") {
+            budget_ = Arguments::number(word, rest.value_of(word), 1U, uint32_t(INT32_MAX));
+        } else if (word == "--only" || word == "--skip") {
+            for (const std::string& name : rest.list_of(word))
+                (word == "--only" ? robot_.choice.only : robot_.choice.skipped).push_back(name);
+        } else {
+            return false;
+        }
+        return true;
+    }
+    bool take_coacd_option(const std::string& word, Arguments& rest) {
+        if (is_one_of(word, {"-d", "--decimate"})) return coacd_.decimates = true;
+        if (is_one_of(word, {"-ex", "--extrude"})) return coacd_.extrudes = true;
+        if (is_one_of(word, {"-rm", "--real-metric"})) return coacd_.is_metric = true;
+        if (is_one_of(word, {"-dt", "--max-ch-vertex"})) {
+            coacd_.vertices =
+                Arguments::number(word, rest.value_of(word), cuacd::least_max_vertices, 1000000U);
+        } else if (is_one_of(word, {"-em", "--extrude-margin"})) {
+            coacd_.margin =
+                Arguments::number(word, rest.value_of(word), 0.0, cuacd::greatest_extrusion);
+        } else if (is_one_of(word, {"-am", "--apx-mode", "--approximate-mode"})) {
+            const std::string mode = rest.value_of(word);
+            if (!is_one_of(mode, {"ch", "box"})) throw UsageError(word + " takes ch or box");
+            options_.only_boxes = mode == "box";
+        } else if (is_one_of(word, {"-r", "--resolution", "-pr", "--prep-resolution", "-mi",
+                                    "--mcts-iteration", "--mcts_iteration", "-md", "--mcts-depth",
+                                    "--mcts-max-depth", "-mn", "--mcts-node", "-k", "-s", "--seed",
+                                    "-ro", "--remesh-output"})) {
+            ignored_ += join(' ', word, ' ', rest.value_of(word));
+        } else if (word == "--pca") {
+            ignored_ += " --pca";
+        } else {
+            return false;
+        }
+        return true;
+    }
+    // They may come in any order.
+    void settle_coacd_options() {
+        if (!threshold_.empty() && !coacd_.is_metric)
+            options_.threshold = Arguments::number(
+                threshold_option_, threshold_, cuacd::least_threshold, cuacd::greatest_threshold);
+        if (coacd_.is_metric && options_.tolerance == 0)
+            options_.tolerance = threshold_.empty() ? options_.threshold
+                                                    : Arguments::number(threshold_option_,
+                                                                        threshold_, 1e-100, 1e100);
+        if (coacd_.decimates && coacd_.vertices < cuacd::default_max_vertices)
+            options_.max_vertices = coacd_.vertices;
+        if (coacd_.extrudes && !options_.only_boxes) options_.extrusion = coacd_.margin;
+        if (options_.only_boxes) options_.primitives = true;
+    }
     bool take_file_option(const std::string& word, Arguments& rest) {
         if (word == "--split") return split_ = true;
         if (word == "--to") {
@@ -132,7 +216,7 @@ private:
         } else if (word == "--skip-existing") {
             batch_.skips_existing = true;
         } else if (word == "--jobs") {
-            jobs_ = Arguments::number(word, rest.value_of(word), 1U, 256U);
+            return (jobs_ = Arguments::number(word, rest.value_of(word), 1U, 256U)) > 0;
         } else if (word == "--shard") {
             const std::string shard = rest.value_of(word);
             if (shard.find('/') == std::string::npos) throw UsageError("--shard takes I/N");
@@ -146,13 +230,47 @@ private:
         return has_directory_option_ = true;
     }
 
-    void run_file() {
+    void refuse_misplaced_options(bool for_robot) const {
         if (has_directory_option_)
-            throw UsageError(
-                "--to, --skip-existing, --shard and --jobs need a directory as the input");
-        if (command_.wants_default_outputs())
-            command_.outputs = {fs::path(command_.input).replace_extension(".hulls.obj").string()};
-        const Task task{command_, split_, ""};
+            throw UsageError("--to, --skip-existing and --shard need a directory as the input");
+        if (for_robot && (scale_ || mass_ || dress_.is_free || dress_.has_visual))
+            throw UsageError("a robot keeps its own sizes, masses, joints and visuals");
+        if (for_robot) return;
+        if (robot_.from_visual) throw UsageError("--from-visual needs a robot as the input");
+        if (!by_object_ && (budget_ > 0 || jobs_ > 0 || !robot_.choice.only.empty() ||
+                            !robot_.choice.skipped.empty()))
+            throw UsageError("--budget, --only, --skip and --jobs need a robot or --by-object");
+    }
+    std::unique_ptr<Robot> read_robot(const Source& source) {
+        robot_.density = density_.value_or(robot_.density);
+        const bool for_mujoco = is_mjcf(source);
+        for (const std::string& path : command_.outputs) {
+            if (Task::is_scene(path) && (extension_of(path) != ".urdf") != for_mujoco)
+                throw UsageError(join("cannot write ", path, "; a robot stays ",
+                                      for_mujoco ? "MJCF (.xml)" : "URDF (.urdf)"));
+        }
+        std::unique_ptr<Robot> robot;
+        if (for_mujoco)
+            robot = std::make_unique<MjcfRobot>(source, robot_);
+        else
+            robot = std::make_unique<UrdfRobot>(source, robot_);
+        robot_.choice.refuse_unknown(robot->assembly.links, source);
+        return robot;
+    }
+
+    void run_file() {
+        const bool for_robot = is_robot(command_.input);
+        refuse_misplaced_options(for_robot);
+        if ((for_robot || by_object_) && !command_.trace.empty())
+            throw UsageError("--trace takes one mesh, not a scene");
+        if (command_.wants_default_outputs()) {
+            const std::string format = for_robot ? extension_of(command_.input)
+                                                 : (dress_.engine == Engine::any ? ".obj" : ".glb");
+            command_.outputs = {
+                fs::path(command_.input).replace_extension(".hulls" + format).string()};
+        }
+        const Task task{command_, split_, "", dress_};
+        if (for_robot) return run_robot(task);
         const Frames frames(command_, {"pieces.obj", "pieces.png"});
         Plan plan;
         task.add_to(plan);
@@ -166,10 +284,29 @@ private:
         command_.say(convert(task, plan, runner, progress));
     }
 
+    void run_robot(const Task& task) {
+        Progress progress(!command_.quiet);
+        Runner runner(command_.device);
+        const Source source(command_.input);
+        const std::unique_ptr<Robot> robot = read_robot(source);
+        Plan plan;
+        task.add_to(plan);
+        for (const std::string& file : robot->files) plan.add_input(file);
+        plan.refuse_clashes();
+        for (const std::string& path : command_.outputs)
+            make_folder(fs::path(path).parent_path() / ".");
+        task.refuse_unwritable(plan);
+        for (const std::string& remark : robot->remarks) command_.say(remark);
+        command_.say(convert_scene({task, plan, runner, progress, source}, robot->assembly,
+                                   robot.get(), options_.up));
+    }
+
     // Each thread has a context and a stream of its own, so the meshes share the card. A failure is
     // reported like a success, and stops nothing, unless it is the report that fails.
     void run_directory() const {
-        const Batch batch(command_, split_, batch_);
+        if (robot_.from_visual) throw UsageError("--from-visual needs a robot as the input");
+        const Task model{command_, split_, "", dress_};
+        const Batch batch(model, batch_);
         const bool on_gpu = command_.device.kind != geo::Device::Kind::cpu && geo::gpu_count() > 0;
         std::atomic<size_t> started{0}, done{0}, failed{0};
         Progress progress(!command_.quiet);
@@ -208,12 +345,15 @@ private:
         const Command& command = task.command;
         const Source source(command.input);
         Mesh mesh = read_mesh(source);
+        cuacd::Options options = options_;
+        if (options.up == cuacd::Up::unknown) options.up = up_of(mesh);
+        if (mesh.skipped > 0)
+            command.say(
+                join("left out ", mesh.skipped, " point and line elements, which have no surface"));
+        if (by_object_)
+            return convert_objects({task, plan, runner, progress, source}, mesh, options.up);
         for (Vec3& v : mesh.vertices) v = v * scale_.value_or(1);
         progress.begin("decomposing");
-        cuacd::Options options = options_;
-        if (options.up == cuacd::Up::unknown &&
-            is_one_of(extension_of(command.input), {".glb", ".gltf"}))
-            options.up = cuacd::Up::y;
         if (!command.trace.empty()) {
             options.trace = [&, frame = 0](const cuacd::Shapes& pieces) mutable {
                 draw_round(task.hull_set(mesh, pieces), ++frame);
@@ -233,11 +373,12 @@ private:
             throw source.error(fault.what());
         }
         progress.begin("writing");
-        const Figures figures = figures_of(mesh, result);
+        const Figures figures = figures_of({&result}, {1}, mesh.triangles.size(), mesh.skipped);
         HullSet hulls = task.hull_set(mesh, result.hulls);
         hulls.primitives.assign(result.primitives.begin(), result.primitives.end());
         hulls.up = options.up;
-        hulls.inertia = weighed(result.inertia);
+        hulls.inertia = placed(result.inertia, {}, density_for(result.inertia.volume));
+        if (mass_) hulls.inertia.volume = *mass_;
         Delivery delivery;
         const std::vector<std::string> remarks = task.write(hulls, plan, delivery);
         if (command.json) print(json_of(command, result.statistics, figures));
@@ -250,19 +391,75 @@ private:
                              rounded(hulls.inertia.volume, 10),
                              " kg; if it is in millimetres, give --scale 0.001"));
         }
-        if (mesh.skipped > 0)
-            command.say(
-                join("left out ", mesh.skipped, " point and line elements, which have no surface"));
+        if (const size_t count = std::set(mesh.owners.begin(), mesh.owners.end()).size(); count > 1)
+            command.say(join("its ", count,
+                             " objects were taken as one; --by-object gives each its own hulls"));
         if (result.concavity > result.threshold) {
             command.say(join("the limits allow a concavity of ", rounded(result.concavity, 1e5),
                              ", not ", rounded(result.threshold, 1e5)));
         }
         return summary_of(command, result.statistics, figures);
     }
-    cuacd::Inertia weighed(const cuacd::Inertia& unit) const {
-        const double density = mass_ ? *mass_ / unit.volume : density_.value_or(1000);
-        return {mass_.value_or(unit.volume * density), unit.centre, unit.moments * density,
-                unit.products * density};
+    struct Run {
+        const Task& task;
+        const Plan& plan;
+        Runner& runner;
+        Progress& progress;
+        const Source& source;
+    };
+    std::string convert_objects(const Run& run, const Mesh& mesh, cuacd::Up up) const {
+        if (scale_ && dress_.has_visual && is_gltf(run.source.path()))
+            throw UsageError("a glTF level keeps its own size; leave out --scale");
+        Assembly assembly(options_.tolerance > 0 || options_.min_radius > 0);
+        for (const std::string& name : assembly.add_objects(mesh, run.task.named({}).name,
+                                                            scale_.value_or(1), up, robot_.choice))
+            run.task.command.say("left out " + name + ", which has no area");
+        robot_.choice.refuse_unknown(assembly.links, run.source);
+        if (assembly.props.empty()) throw run.source.error("no object is left");
+        return convert_scene(run, assembly, nullptr, up, mesh.skipped);
+    }
+    // A level, or a robot in its rest pose.
+    std::string convert_scene(const Run& run, Assembly& assembly, const Robot* robot, cuacd::Up up,
+                              size_t skipped = 0) const {
+        const Command& command = run.task.command;
+        assembly.scene.budget = budget_;
+        assembly.scene.jobs = run.task.key.empty() ? jobs_ : 1; // a directory has its own jobs
+        run.progress.begin("decomposing");
+        const cuacd::SceneResult result = run.runner.run(
+            command,
+            [&](geo::Context& context) {
+                return decompose_scene(context, assembly.scene, options_);
+            },
+            [](uint32_t) { return 0; });
+        run.progress.begin("checking");
+        try {
+            if (command.check) check_scene(assembly.scene, options_, result);
+        } catch (const Error& fault) {
+            throw run.source.error(fault.what());
+        }
+        run.progress.begin("writing");
+        const std::vector<HullSet> props = assembly.bodies(result);
+        HullSet set = run.task.named(assembly.whole(props));
+        set.up = up, set.source = &run.source;
+        double volume = 0;
+        for (const HullSet& body : set.bodies) volume += body.inertia.volume;
+        for (HullSet& body : set.bodies)
+            body.inertia = placed(body.inertia, {}, density_for(volume));
+        const Figures figures = figures_of(assembly.scene, result, skipped);
+        Delivery delivery;
+        const std::vector<std::string> remarks =
+            run.task.write(set, run.plan, delivery, robot, props);
+        if (command.json) print(json_of(command, result.statistics, figures));
+        delivery.commit();
+        run.progress.end();
+        for (const std::string& remark : remarks) command.say(remark);
+        for (const auto [a, b] : result.touching)
+            command.say(join(assembly.links[a], " and ", assembly.links[b],
+                             " are apart, but the limits let their hulls touch"));
+        return summary_of(command, result.statistics, figures);
+    }
+    double density_for(double volume) const {
+        return mass_ ? *mass_ / volume : density_.value_or(1000);
     }
     void draw_round(const HullSet& pieces, int frame) const {
         for (const std::string format : {".obj", ".png"}) {
@@ -272,34 +469,72 @@ private:
                 path, [&](Writer& out) { cuacd_formats().writer(path, format)(out, pieces); });
         }
     }
-    static Figures figures_of(const Mesh& mesh, const cuacd::Result& result) {
-        const auto is_native = [](const cuacd::Primitive& p) {
-            return p.shape != cuacd::Shape::hull;
-        };
+    // Of all results together. `volumes` are the factors by which each one's volumes count.
+    static Figures figures_of(const std::vector<const cuacd::Result*>& results,
+                              const std::vector<double>& volumes, size_t triangles,
+                              size_t skipped) {
+        cuacd::Result all;
+        size_t hulls = 0, primitives = 0, vertices = 0;
         uint32_t most_vertices = 0;
-        for (const cuacd::Part& part : result.hulls.parts)
-            most_vertices = std::max(most_vertices, part.vertex_count);
-        return {{"triangles", join(mesh.triangles.size())},
-                {"skipped", join(mesh.skipped)},
-                {"openings_closed", join(result.openings_closed)},
-                {"openings_kept", join(result.openings_kept)},
-                {"hulls", join(result.hulls.parts.size())},
-                {"primitives", join(std::count_if(result.primitives.begin(),
-                                                  result.primitives.end(), is_native))},
-                {"vertices", join(result.hulls.vertices.size())},
+        for (size_t k = 0; k < results.size(); ++k) {
+            const cuacd::Result& one = *results[k];
+            hulls += one.hulls.parts.size(), vertices += one.hulls.vertices.size();
+            for (const cuacd::Part& part : one.hulls.parts)
+                most_vertices = std::max(most_vertices, part.vertex_count);
+            for (const cuacd::Primitive& p : one.primitives)
+                primitives += size_t(p.shape != cuacd::Shape::hull);
+            all.openings_closed += one.openings_closed, all.openings_kept += one.openings_kept;
+            all.stand_off = std::max(all.stand_off, one.stand_off),
+            all.burial = std::max(all.burial, one.burial);
+            all.inertia.volume += one.inertia.volume * volumes[k],
+                all.added_volume += one.added_volume * volumes[k];
+        }
+        return {{"triangles", join(triangles)},
+                {"skipped", join(skipped)},
+                {"openings_closed", join(all.openings_closed)},
+                {"openings_kept", join(all.openings_kept)},
+                {"hulls", join(hulls)},
+                {"primitives", join(primitives)},
+                {"vertices", join(vertices)},
                 {"most_vertices", join(most_vertices)},
-                {"concavity", join(rounded(result.concavity, 1e5))},
-                {"stand_off", join(rounded(result.stand_off, 1e5))},
-                {"burial", join(rounded(result.burial, 1e5))},
-                {"volume", significant(result.inertia.volume, 4)},
-                {"added_volume", significant(result.added_volume, 4)}};
+                {"concavity", join(rounded(std::max(all.stand_off, all.burial), 1e5))},
+                {"stand_off", join(rounded(all.stand_off, 1e5))},
+                {"burial", join(rounded(all.burial, 1e5))},
+                {"volume", significant(all.inertia.volume, 4)},
+                {"added_volume", significant(all.added_volume, 4)}};
+    }
+    static Figures figures_of(const cuacd::Scene& scene, const cuacd::SceneResult& result,
+                              size_t skipped) {
+        std::vector<const cuacd::Result*> results;
+        std::vector<double> volumes;
+        size_t triangles = 0;
+        for (const cuacd::Instance& instance : scene.instances) {
+            if (scene.meshes[instance.mesh].is_kept) continue;
+            results.push_back(&result.meshes[instance.mesh]);
+            volumes.push_back(std::abs(instance.place.determinant()));
+            triangles += scene.meshes[instance.mesh].input.triangle_count;
+        }
+        Figures figures = figures_of(results, volumes, triangles, skipped);
+        figures.insert(figures.begin(),
+                       {{"instances", join(results.size())},
+                        {"meshes", join(std::set(results.begin(), results.end()).size())},
+                        {"touching", join(result.touching.size())}});
+        return figures;
     }
 
     cuacd::Options options_;
     Batch::Options batch_;
     std::optional<double> scale_, density_, mass_;
-    uint32_t jobs_ = 0;
-    bool split_ = false, for_physx_gpu_ = false, has_directory_option_ = false,
+    Robot::Options robot_;
+    Dress dress_;
+    struct {
+        bool decimates = false, extrudes = false, is_metric = false;
+        uint32_t vertices = 256;
+        double margin = 0.01;
+    } coacd_;
+    std::string threshold_, threshold_option_, ignored_; // as they were given
+    uint32_t jobs_ = 0, budget_ = 0;
+    bool by_object_ = false, split_ = false, for_physx_gpu_ = false, has_directory_option_ = false,
          has_threshold_ = false;
     Command command_; // last, since reading it sets the others
 };

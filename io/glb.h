@@ -1,81 +1,140 @@
-// Binary glTF output.
+// glTF output.
 #pragma once
 
-#include "json.h"
-#include "mesh.h"
+#include "gltf_document.h"
 #include "writer.h"
 
 namespace io {
 
-// A root node with a child for each object. Positions are floats, so they are counted from
-// `origin`, which becomes the root's translation.
-class GlbWriter {
+// A JSON object, as the texts of its members by their names.
+using JsonMembers = std::map<std::string, std::string>;
+
+template <class Texts>
+std::string json_array(const Texts& items) {
+    std::string text = "[";
+    for (const auto& item : items) text += join(text.size() > 1 ? "," : "", item);
+    return text + ']';
+}
+inline std::string json_object(const JsonMembers& members) {
+    std::string text = "{";
+    for (const auto& [name, value] : members)
+        text += join(text.size() > 1 ? ",\"" : "\"", name, "\":", value);
+    return text + '}';
+}
+
+inline std::string to_base64(std::string_view bytes) {
+    std::string text;
+    for (size_t at = 0; at < bytes.size(); at += 3) {
+        uint32_t bits = 0;
+        for (size_t k = at; k < at + 3; ++k)
+            bits = bits << 8 | (k < bytes.size() ? uint8_t(bytes[k]) : 0);
+        for (size_t k = 0; k < 4; ++k)
+            text += at + k <= bytes.size() ? base64_digits[bits >> (18 - 6 * k) & 63] : '=';
+    }
+    return text;
+}
+
+// A document with one buffer.
+class GltfWriter {
 public:
-    GlbWriter(Span<const Object> objects, Vec3 origin) : origin_(origin) {
-        for (const Object& object : objects) add(object);
-    }
+    JsonMembers root;                                       // but for the tables
+    std::map<std::string, std::vector<std::string>> tables; // each entry is an object's text
+    std::string data;
 
-    void write(Writer& out, const std::string& name, const char* generator) const {
-        std::string json =
-            join(R"({"asset":{"version":"2.0","generator":")", generator,
-                 R"("},"scene":0,"scenes":[{"nodes":[0]}],"nodes":[{"name":)", json_text(name),
-                 R"(,"translation":)", triple(origin_), R"(,"children":[)", children_, "]}", nodes_,
-                 R"(],"meshes":[)", meshes_, R"(],"materials":[)", materials_, R"(],"accessors":[)",
-                 accessors_, R"(],"bufferViews":[)", views_, R"(],"buffers":[{"byteLength":)",
-                 data_.size(), "}]}");
-        json.resize((json.size() + 3) / 4 * 4, ' ');
-        const size_t size = 28 + json.size() + data_.size();
-        if (size > UINT32_MAX) throw file_error(out.path(), 0, "a GLB holds at most 4 GiB");
-        out.put("glTF");
-        out.put_bytes(std::array{2U, uint32_t(size), uint32_t(json.size())});
-        out.put("JSON", json);
-        out.put_bytes(uint32_t(data_.size()));
-        out.put("BIN", '\0', data_);
+    // Returns the entry's number.
+    size_t add(const char* table, const JsonMembers& entry) {
+        tables[table].push_back(json_object(entry));
+        return tables[table].size() - 1;
     }
-
-private:
-    static std::string triple(Vec3 v) { return join('[', v.x, ',', v.y, ',', v.z, ']'); }
-    static void add_entry(std::string& table, const std::string& entry) {
-        table += table.empty() ? entry : ',' + entry;
+    // Returns where they start.
+    size_t add_bytes(std::string_view bytes) {
+        data.resize((data.size() + 3) / 4 * 4);
+        data += bytes;
+        return data.size() - bytes.size();
     }
-    void add_view(const void* bytes, size_t size, int target) {
-        add_entry(views_, join(R"({"buffer":0,"byteOffset":)", data_.size(), R"(,"byteLength":)",
-                               size, R"(,"target":)", target, '}'));
-        data_.append(static_cast<const char*>(bytes), size);
-    }
-
-    void add(const Object& object) {
-        const uint32_t k = count_++;
+    // Positions are floats, so they are counted from `origin`.
+    size_t add_mesh(const Object& object, Vec3 origin) {
         std::vector<std::array<float, 3>> positions;
         Extent extent;
         for (const Vec3 v : object.vertices) {
-            const Vec3 p = v - origin_;
+            const Vec3 p = v - origin;
             const auto [x, y, z] =
                 positions.emplace_back(std::array{float(p.x), float(p.y), float(p.z)});
             extent.add({x, y, z});
         }
-        add_view(positions.data(), positions.size() * sizeof positions[0], 34962);
-        add_view(object.triangles.data, object.triangles.size * sizeof(Triangle), 34963);
-        const std::string name = json_text(object.name);
-        add_entry(children_, join(k + 1));
-        nodes_ += join(R"(,{"name":)", name, R"(,"mesh":)", k, '}');
-        add_entry(meshes_, join(R"({"name":)", name, R"(,"primitives":[{"attributes":{"POSITION":)",
-                                2 * k, R"(},"indices":)", 2 * k + 1, R"(,"material":)", k, "}]}"));
-        add_entry(materials_,
-                  join(R"({"pbrMetallicRoughness":{"metallicFactor":0,"baseColorFactor":[)",
-                       colour_text(object.colour.value_or(Colour{204, 204, 204}), ','), ",1]}}"));
-        add_entry(accessors_,
-                  join(R"({"bufferView":)", 2 * k,
-                       R"(,"componentType":5126,"type":"VEC3","count":)", object.vertices.size,
-                       R"(,"min":)", triple(extent.low), R"(,"max":)", triple(extent.high), '}'));
-        add_entry(accessors_, join(R"({"bufferView":)", 2 * k + 1,
-                                   R"(,"componentType":5125,"type":"SCALAR","count":)",
-                                   3 * size_t(object.triangles.size), '}'));
+        const size_t points = add("accessors", {{"bufferView", add_view(span_of(positions), 34962)},
+                                                {"componentType", "5126"},
+                                                {"type", "\"VEC3\""},
+                                                {"count", join(positions.size())},
+                                                {"min", triple(extent.low)},
+                                                {"max", triple(extent.high)}});
+        const size_t corners =
+            add("accessors", {{"bufferView", add_view(object.triangles, 34963)},
+                              {"componentType", "5125"},
+                              {"type", "\"SCALAR\""},
+                              {"count", join(3 * size_t(object.triangles.size))}});
+        const size_t material =
+            add("materials",
+                {{"pbrMetallicRoughness",
+                  join(R"({"metallicFactor":0,"baseColorFactor":[)",
+                       colour_text(object.colour.value_or(Colour{204, 204, 204}), ','), ",1]}")}});
+        return add("meshes",
+                   {{"name", json_text(object.name)},
+                    {"primitives", join(R"([{"attributes":{"POSITION":)", points, R"(},"indices":)",
+                                        corners, R"(,"material":)", material, "}]")}});
+    }
+    static JsonMembers node_at(const std::string& name, const Transform& place) {
+        JsonMembers node{{"name", json_text(name)}};
+        if (!is_unturned(place)) {
+            node["matrix"] =
+                join('[', xyz_text(place.axes[0], ","), ",0,", xyz_text(place.axes[1], ","), ",0,",
+                     xyz_text(place.axes[2], ","), ",0,", xyz_text(place.origin, ","), ",1]");
+        } else if (!is_zero(place.origin)) {
+            node["translation"] = triple(place.origin);
+        }
+        return node;
     }
 
-    Vec3 origin_;
-    uint32_t count_ = 0;
-    std::string data_, children_, nodes_, meshes_, materials_, views_, accessors_;
+    // As GLB, unless the file's name ends in .gltf.
+    void write(Writer& out, const char* generator) {
+        const bool is_text = extension_of(out.path()) == ".gltf";
+        add_bytes("");
+        JsonMembers buffer{{"byteLength", join(data.size())}};
+        if (is_text)
+            buffer["uri"] = "\"data:application/octet-stream;base64," + to_base64(data) + '"';
+        root["buffers"] = '[' + json_object(buffer) + ']';
+        for (const auto& [name, entries] : tables)
+            if (!entries.empty()) root[name] = json_array(entries);
+        // The asset is first, where a later run looks for it.
+        const std::string asset = root.count("asset") > 0
+                                      ? root.extract("asset").mapped()
+                                      : join(R"({"version":"2.0","generator":")", generator, "\"}");
+        std::string json = join("{\"asset\":", asset, ',', json_object(root).substr(1));
+        if (is_text) return out.put(json, '\n');
+        json.resize((json.size() + 3) / 4 * 4, ' ');
+        const size_t size = 28 + json.size() + data.size();
+        if (size > UINT32_MAX) throw file_error(out.path(), 0, "a GLB holds at most 4 GiB");
+        out.put("glTF");
+        out.put_bytes(std::array{2U, uint32_t(size), uint32_t(json.size())});
+        out.put("JSON", json);
+        out.put_bytes(uint32_t(data.size()));
+        out.put("BIN", '\0', data);
+    }
+    void set_scene(const std::vector<size_t>& nodes) {
+        root["scene"] = join(add("scenes", {{"nodes", json_array(nodes)}}));
+    }
+
+private:
+    static std::string triple(Vec3 v) { return '[' + xyz_text(v, ",") + ']'; }
+    template <class T>
+    std::string add_view(Span<const T> items, int target) {
+        const size_t size = items.size * sizeof(T),
+                     start = add_bytes({reinterpret_cast<const char*>(items.data), size});
+        return join(add("bufferViews", {{"buffer", "0"},
+                                        {"byteOffset", join(start)},
+                                        {"byteLength", join(size)},
+                                        {"target", join(target)}}));
+    }
 };
 
 } // namespace io

@@ -6,39 +6,12 @@
 
 namespace io {
 
-// An affine map, by the images of the three axes and of the origin.
-struct Transform {
-    std::array<Vec3, 3> axes{{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
-    Vec3 origin{};
-
-    // 16 numbers, column after column.
-    static Transform from_matrix(const double* m) {
-        return {{{{m[0], m[1], m[2]}, {m[4], m[5], m[6]}, {m[8], m[9], m[10]}}},
-                {m[12], m[13], m[14]}};
-    }
-    // Scales, turns by the quaternion x, y, z, w, and moves.
-    static Transform from_parts(const double* translation, const double* q, const double* scale) {
-        const Vec3 axis{q[0], q[1], q[2]};
-        const double twice = 2 / std::max(inner(axis, axis) + q[3] * q[3], DBL_MIN);
-        Transform whole;
-        for (int k = 0; k < 3; ++k) {
-            const Vec3 unit = whole.axes[k];
-            whole.axes[k] =
-                (unit + outer(axis, outer(axis, unit) + unit * q[3]) * twice) * scale[k];
-        }
-        whole.origin = {translation[0], translation[1], translation[2]};
-        return whole;
-    }
-
-    Vec3 turned(Vec3 v) const { return axes[0] * v.x + axes[1] * v.y + axes[2] * v.z; }
-    Vec3 operator()(Vec3 p) const { return turned(p) + origin; }
-    // The other one first, and then this.
-    Transform after(const Transform& other) const {
-        return {{turned(other.axes[0]), turned(other.axes[1]), turned(other.axes[2])},
-                (*this)(other.origin)};
-    }
-    bool mirrors() const { return inner(outer(axes[0], axes[1]), axes[2]) < 0; }
-};
+// Scales, turns by the quaternion x, y, z, w, and moves.
+inline Transform from_gltf_parts(const double* move, const double* q, const double* scale) {
+    return shift({move[0], move[1], move[2]})
+        .after(rotation(q[3], {q[0], q[1], q[2]}))
+        .after(scaling({scale[0], scale[1], scale[2]}));
+}
 
 class GltfReader : GltfDocument {
 public:
@@ -49,6 +22,7 @@ public:
         const std::vector<Placed> scene = find_meshes();
         for (const Placed& placed : scene) count(placed); // a small file can place very many
         for (const Placed& placed : scene) read_node(placed);
+        builder_.mesh.up_axis = 'y';
         return builder_.finish();
     }
 
@@ -62,6 +36,7 @@ private:
         Fields node;
         size_t mesh;
         Transform world;
+        uint32_t number = none;
     };
 
     // Those that only change the looks do no harm.
@@ -84,10 +59,10 @@ private:
     }
     Transform transform_of(const Fields& node) {
         if (node.count("matrix") > 0)
-            return Transform::from_matrix(reals_or(node, "matrix", std::vector<double>(16)).data());
-        return Transform::from_parts(reals_or(node, "translation", {0, 0, 0}).data(),
-                                     reals_or(node, "rotation", {0, 0, 0, 1}).data(),
-                                     reals_or(node, "scale", {1, 1, 1}).data());
+            return from_columns(reals_or(node, "matrix", std::vector<double>(16)).data());
+        return from_gltf_parts(reals_or(node, "translation", {0, 0, 0}).data(),
+                               reals_or(node, "rotation", {0, 0, 0, 1}).data(),
+                               reals_or(node, "scale", {1, 1, 1}).data());
     }
     std::vector<size_t> nodes_in(const Fields& object, const char* name) const {
         std::vector<size_t> nodes;
@@ -116,7 +91,8 @@ private:
         }
         const Fields node = entry("nodes", n);
         const Transform world = worlds_[n] = parent.after(transform_of(node));
-        if (node.count("mesh") > 0) found.push_back({node, number(node, "mesh"), world});
+        if (node.count("mesh") > 0)
+            found.push_back({node, number(node, "mesh"), world, uint32_t(n)});
         for (const size_t child : nodes_in(node, "children"))
             descend(child, world, depth + 1, found);
     }
@@ -163,7 +139,7 @@ private:
                                   s = column("SCALE", {1, 1, 1});
         std::vector<Transform> instances(count);
         for (size_t k = 0; k < count; ++k)
-            instances[k] = Transform::from_parts(&t[3 * k], &q[4 * k], &s[3 * k]);
+            instances[k] = from_gltf_parts(&t[3 * k], &q[4 * k], &s[3 * k]);
         return instances;
     }
     // By joint: from the mesh to the world.
@@ -175,7 +151,7 @@ private:
         const std::vector<double> m =
             values(number(skin, "inverseBindMatrices"), 16, joints.size());
         for (size_t j = 0; j < joints.size(); ++j)
-            joints[j] = joints[j].after(Transform::from_matrix(&m[16 * j]));
+            joints[j] = joints[j].after(from_columns(&m[16 * j]));
         return joints;
     }
     // Each vertex goes to the weighted mean of where its joints take it. One with no weight stays
@@ -269,29 +245,43 @@ private:
     }
     void add_copy(const std::vector<Vec3>& points, const std::vector<Triangle>& faces,
                   const Transform& world) {
-        const auto first = int64_t(builder_.mesh.vertices.size());
-        for (const Vec3 p : points) builder_.add_vertex(world(p));
+        const int64_t first = builder_.add_placed(points, world);
         const bool is_mirrored = world.mirrors();
         for (const auto [a, b, c] : faces)
             builder_.add_triangle(first + a, first + (is_mirrored ? c : b),
                                   first + (is_mirrored ? b : c));
     }
 
+    // One for each instance. A node with no name has its mesh's.
+    void add_nodes(const Placed& placed, bool is_skinned) {
+        const Fields named =
+            placed.node.count("name") > 0 ? placed.node : entry("meshes", placed.mesh);
+        const std::string name =
+            named.count("name") > 0 ? named.at("name").unescaped("a name") : "";
+        const bool is_plain = !is_skinned && instancing_of(placed.node).empty();
+        for (const Transform& instance : instances_of(placed.node))
+            builder_.begin_node({name, is_skinned ? instance : placed.world.after(instance),
+                                 is_plain ? placed.number : none});
+    }
     // A skinned mesh goes where its joints are, and its own node's transform does not count.
     void read_node(const Placed& placed) {
         const Fields& node = placed.node;
         const std::vector<double> weights =
             reals(node.count("weights") > 0 ? node : entry("meshes", placed.mesh), "weights");
         const bool is_skinned = node.count("skin") > 0;
+        const size_t first = builder_.mesh.nodes.size();
         for (const Fields& primitive : primitives_of(placed.mesh)) {
             if (mode_of(primitive) < triangles) continue;
+            if (builder_.mesh.nodes.size() == first) add_nodes(placed, is_skinned);
             std::vector<Vec3> points = morphed_positions(primitive, weights);
             if (is_skinned)
                 apply_skin(fields(primitive, "attributes"), joints_of(number(node, "skin")),
                            placed.world, points);
             const std::vector<Triangle> faces = triangles_of(primitive, points.size());
-            for (const Transform& instance : instances_of(node))
-                add_copy(points, faces, is_skinned ? instance : placed.world.after(instance));
+            for (size_t n = first; n < builder_.mesh.nodes.size(); ++n) {
+                builder_.resume_node(uint32_t(n));
+                add_copy(points, faces, builder_.mesh.nodes[n].place);
+            }
         }
     }
 

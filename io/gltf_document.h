@@ -6,13 +6,18 @@
 
 namespace io {
 
+constexpr std::string_view base64_digits =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+inline bool is_gltf(const std::string& path) {
+    return is_one_of(extension_of(path), {".glb", ".gltf"});
+}
+
 inline std::string from_base64(std::string_view text) {
-    constexpr std::string_view digits =
-        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     std::string bytes;
     uint32_t bits = 0, count = 0;
     for (const char c : text) {
-        const size_t digit = digits.find(c == '-' ? '+' : (c == '_' ? '/' : c));
+        const size_t digit = base64_digits.find(c == '-' ? '+' : (c == '_' ? '/' : c));
         if (digit == std::string_view::npos) continue;
         bits = bits << 6 | uint32_t(digit);
         if ((count += 6) >= 8) bytes += char(bits >> (count -= 8));
@@ -31,6 +36,15 @@ inline std::string from_percent(std::string_view text) {
         at += is_escape ? 2 : 0;
     }
     return bytes;
+}
+
+inline std::string to_percent(std::string_view bytes) {
+    std::string text;
+    for (const char c : bytes)
+        text += c > 0 && (std::isalnum(c) != 0 || contains("-._~/", {&c, 1}))
+                    ? std::string(1, c)
+                    : '%' + hex_text(uint8_t(c), 2);
+    return text;
 }
 
 class GltfDocument {
@@ -103,6 +117,13 @@ public:
         return values;
     }
 
+    std::string_view buffer(size_t index) {
+        if (buffers_.count(index) > 0) return buffers_[index];
+        const Fields description = entry("buffers", index);
+        if (description.count("uri") == 0) return binary_chunk_;
+        return buffers_[index] = load(description.at("uri").unescaped("the uri"));
+    }
+
 private:
     static constexpr const char* only_version_2 = "only version 2 of glTF is read";
 
@@ -163,12 +184,6 @@ private:
         }
     }
 
-    std::string_view buffer(size_t index) {
-        if (buffers_.count(index) > 0) return buffers_[index];
-        const Fields description = entry("buffers", index);
-        if (description.count("uri") == 0) return binary_chunk_;
-        return buffers_[index] = load(description.at("uri").unescaped("the uri"));
-    }
     std::string load(std::string uri) const {
         if (starts_with(uri, "data:")) {
             const size_t comma = uri.find(',');

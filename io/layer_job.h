@@ -89,7 +89,7 @@ public:
 
     // The others are those of --with, with their paths. The input gains their remarks.
     Done run(const Command& command, Runner& runner, Drawing& input,
-             std::vector<std::pair<std::string, Drawing>> others) {
+             std::vector<std::pair<std::string, Drawing>>&& others) {
         command_ = &command, runner_ = &runner;
         if (!makes_cells_) make_polygons(input, command.input);
         Drawing second;

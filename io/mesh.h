@@ -1,13 +1,11 @@
 // Triangle meshes in space, as the readers build them and the writers take them.
 #pragma once
 
-#include "text.h"
+#include "transform.h"
 
 namespace io {
 
 using geo::Triangle;
-using geo::Vec3;
-using namespace geo::vectors;
 
 using Colour = std::array<uint8_t, 3>;
 
@@ -30,18 +28,6 @@ template <class T>
 Span<const T> span_of(const std::vector<T>& items) {
     return {items.data(), uint32_t(items.size())};
 }
-
-struct Extent {
-    Vec3 low{DBL_MAX, DBL_MAX, DBL_MAX}, high{-DBL_MAX, -DBL_MAX, -DBL_MAX};
-
-    void add(Vec3 p) { low = lowest(low, p), high = highest(high, p); }
-    Vec3 centre() const { return (low + high) * 0.5; }
-    double size() const { return std::max({high.x - low.x, high.y - low.y, high.z - low.z}); }
-    // From the origin.
-    double reach() const { return std::max({-low.x, -low.y, -low.z, high.x, high.y, high.z}); }
-    // Floats would then lose more than four bits of the shape.
-    bool is_far_for_floats() const { return reach() > 16 * size(); }
-};
 
 inline void refuse_beyond_floats(const std::string& path, const Extent& extent) {
     if (extent.reach() < 1e30 && extent.size() > 1e-30) return;
@@ -75,6 +61,13 @@ struct MarkedEdge {
     uint32_t middle = none; // among six-node triangles
 };
 
+// One object of a file.
+struct Node {
+    std::string name;
+    Transform place{};
+    uint32_t number = none; // in a glTF file, if that node alone places it
+};
+
 struct Mesh {
     std::vector<Vec3> vertices;
     std::vector<Triangle> triangles;
@@ -84,9 +77,50 @@ struct Mesh {
     std::vector<int64_t> markers{};             // by vertex, or empty
     std::vector<MarkedEdge> edges{};
     std::vector<Triangle> middles{}; // of the edges ab, bc and ca, if triangles have six nodes
+    std::vector<Node> nodes{};
+    std::vector<uint32_t> owners{}; // by triangle: its node, if there are any
+    std::vector<Vec3> unplaced{};   // by vertex: within its node, if nodes have places
+    char up_axis = 0;               // 'y' or 'z', if the file says
 
     Object object() const { return {span_of(vertices), span_of(triangles)}; }
+    // Each node's triangles in its own frame, with the vertices that they use.
+    std::vector<Mesh> by_node() const {
+        std::vector<Mesh> parts(std::max<size_t>(nodes.size(), 1));
+        std::vector<uint32_t> order(triangles.size());
+        std::iota(order.begin(), order.end(), 0);
+        const auto owner = [&](uint32_t t) { return owners.empty() ? 0 : owners[t]; };
+        std::stable_sort(order.begin(), order.end(),
+                         [&](uint32_t a, uint32_t b) { return owner(a) < owner(b); });
+        std::vector<std::pair<uint32_t, uint32_t>> seen(
+            vertices.size(), {none, 0}); // the last part, and the number there
+        for (const uint32_t t : order) {
+            Mesh& part = parts[owner(t)];
+            const auto number = [&](uint32_t v) {
+                if (seen[v].first == owner(t)) return seen[v].second;
+                seen[v] = {owner(t), uint32_t(part.vertices.size())};
+                part.vertices.push_back(unplaced.empty() ? vertices[v] : unplaced[v]);
+                return seen[v].second;
+            };
+            const auto [a, b, c] =
+                wound(triangles[t], !nodes.empty() && nodes[owner(t)].place.mirrors());
+            part.triangles.push_back({number(a), number(b), number(c)});
+        }
+        return parts;
+    }
+    static Triangle wound(Triangle t, bool is_mirrored) {
+        return is_mirrored ? Triangle{t.a, t.c, t.b} : t;
+    }
 };
+
+// Adds a copy of the object to `all`.
+inline Mesh placed(const Object& object, const Transform& place, Mesh all = {}) {
+    const auto first = uint32_t(all.vertices.size());
+    const bool is_mirrored = place.mirrors();
+    for (const Vec3 v : object.vertices) all.vertices.push_back(place(v));
+    for (const auto [a, b, c] : object.triangles)
+        all.triangles.push_back(Mesh::wound({first + a, first + b, first + c}, is_mirrored));
+    return all;
+}
 
 // Collects polygons, which may come before their vertices, and then cuts them into triangles.
 class MeshBuilder {
@@ -111,6 +145,19 @@ public:
     void add_vertex(Vec3 v) {
         check_counts(mesh.vertices.size() + 1, 0);
         mesh.vertices.push_back(v);
+    }
+    // Returns the number of the first.
+    int64_t add_placed(const std::vector<Vec3>& points, const Transform& place) {
+        for (const Vec3 p : points) add_vertex(place(p));
+        mesh.unplaced.insert(mesh.unplaced.end(), points.begin(), points.end());
+        return int64_t(mesh.vertices.size() - points.size());
+    }
+    // The polygons from now on are that node's.
+    void resume_node(uint32_t node) { owners_from_[ends_.size()] = node; }
+    uint32_t begin_node(Node node) {
+        resume_node(uint32_t(mesh.nodes.size()));
+        mesh.nodes.push_back(std::move(node));
+        return uint32_t(mesh.nodes.size() - 1);
     }
     // A coordinate of the next vertex.
     double coordinate(std::string_view word, const char* axis) {
@@ -153,11 +200,14 @@ public:
     Mesh finish() {
         if (ends_.empty()) throw source_.error("the file has no faces");
         std::vector<uint32_t> ring;
-        size_t k = 0;
+        size_t k = 0, polygon = 0;
         for (const auto& [end, place] : ends_) {
             for (ring.clear(); k < end; ++k) ring.push_back(vertex_named(corners_[k], place));
             clip_ears(ring);
             mesh.triangle_places.resize(mesh.triangles.size(), place);
+            if (!mesh.nodes.empty())
+                mesh.owners.resize(mesh.triangles.size(),
+                                   std::prev(owners_from_.upper_bound(polygon++))->second);
         }
         return std::move(mesh);
     }
@@ -211,6 +261,7 @@ private:
     const Source& source_;
     int64_t base_;
     std::vector<int64_t> corners_;
+    std::map<size_t, uint32_t> owners_from_;           // a polygon, and the node from there on
     std::vector<std::pair<size_t, const char*>> ends_; // of each polygon, with its place
     std::map<size_t, std::pair<const char*, std::string_view>> not_finite_; // an axis and its text
 };

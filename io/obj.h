@@ -31,11 +31,40 @@ inline void read_obj_face(Scanner& in, MeshBuilder& builder) {
     builder.end_polygon(in.place());
 }
 
+// Its objects are the `o`, or in a file without those the groups.
+class ObjNames {
+public:
+    ObjNames(const Source& source, MeshBuilder& builder) : builder_(builder) {
+        const std::string_view text = source.text();
+        for (const char* start : {"\no ", "\ro ", "\no\t"})
+            has_objects_ = has_objects_ || contains(text, start);
+        has_objects_ = has_objects_ || starts_with(text, "o ");
+        use("");
+    }
+    void read(std::string_view keyword, const Scanner& in) {
+        if (keyword != (has_objects_ ? "o" : "g")) return;
+        std::string_view rest(in.place(), size_t(in.rest().data() - in.place()));
+        use(trimmed(trimmed(take_line(rest)).substr(1)));
+    }
+
+private:
+    void use(std::string_view name) {
+        const auto [entry, is_new] = nodes_.try_emplace(name);
+        if (is_new) entry->second = builder_.begin_node({std::string(name)});
+        builder_.resume_node(entry->second);
+    }
+
+    MeshBuilder& builder_;
+    std::map<std::string_view, uint32_t> nodes_;
+    bool has_objects_ = false;
+};
+
 // Only vertices and faces are continued by a backslash. Elsewhere it may end a Windows path, and
 // a line that it does continue starts with no keyword.
 inline Mesh read_obj(const Source& source) {
     MeshBuilder builder(source, 1);
     check_obj_rows(source, builder);
+    ObjNames names(source, builder);
     for (Scanner in(source); in.next_line();) {
         if (is_one_of(in.peek(), {"v\\", "f\\"})) in.continue_line();
         const std::string_view keyword = in.field("a keyword");
@@ -47,6 +76,8 @@ inline Mesh read_obj(const Source& source) {
             throw in.error("a free-form surface (surf) is not read; export it as polygons");
         } else if (is_one_of(keyword, {"l", "p", "curv"})) {
             ++builder.mesh.skipped;
+        } else {
+            names.read(keyword, in);
         }
     }
     return builder.finish();
@@ -59,7 +90,10 @@ inline void write_obj(Writer& out, Span<const Object> objects, Vec3 origin = {})
     for (const Object& object : objects) {
         const bool is_coloured = objects.size > 1 && object.colour;
         const std::string colour = is_coloured ? ' ' + colour_text(*object.colour, ' ') : "";
-        if (!object.name.empty()) out.put("o ", object.name, '\n');
+        if (!object.name.empty())
+            out.put("o ",
+                    escaped(object.name, [](char c) { return std::string(1, c < ' ' ? '_' : c); }),
+                    '\n');
         for (const Vec3 v : object.vertices)
             out.put("v ", v.x - origin.x, ' ', v.y - origin.y, ' ', v.z - origin.z, colour, '\n');
         for (const auto [a, b, c] : object.triangles)

@@ -56,8 +56,17 @@ inline void write_surface_glb(Writer& out, const Triangulation& mesh) {
                            mesh.region_name(region[0]), colour_of(uint32_t(objects.size()))});
     }
     refuse_beyond_floats(out.path(), extent);
-    GlbWriter(span_of(objects), extent.is_far_for_floats() ? extent.centre() : Vec3{})
-        .write(out, "mesh", "gcdt");
+    const Vec3 origin = extent.is_far_for_floats() ? extent.centre() : Vec3{};
+    GltfWriter gltf;
+    std::vector<size_t> children;
+    children.reserve(objects.size());
+    for (const Object& object : objects)
+        children.push_back(gltf.add("nodes", {{"name", json_text(object.name)},
+                                              {"mesh", join(gltf.add_mesh(object, origin))}}));
+    JsonMembers root = GltfWriter::node_at("mesh", shift(origin));
+    root["children"] = json_array(children);
+    gltf.set_scene({gltf.add("nodes", root)});
+    gltf.write(out, "gcdt");
 }
 
 } // namespace io

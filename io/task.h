@@ -2,7 +2,7 @@
 #pragma once
 
 #include "command.h"
-#include "cuacd_formats.h"
+#include "robot.h"
 
 #include <fstream>
 
@@ -10,8 +10,9 @@ namespace io {
 
 struct Task {
     Command command; // with this mesh's input and outputs
-    bool splits;     // an OBJ or a GLB is written as one file for each hull
+    bool splits;     // a mesh format is written as one file for each hull
     std::string key; // in a batch, tells this mesh from the others
+    Dress dress{};
 
     void add_to(Plan& plan) const {
         plan.add_input(command.input);
@@ -40,61 +41,70 @@ struct Task {
         });
     }
 
-    HullSet hull_set(const Mesh& mesh, const cuacd::Shapes& shapes) const {
-        const std::string name = fs::path(command.input).stem().string();
-        HullSet set{mesh.object(),
-                    {},
-                    name,
-                    "",
-                    is_one_of(extension_of(command.input), {".obj", ".glb", ".gltf"})};
-        for (const cuacd::Part& part : shapes.parts) {
-            const auto h = uint32_t(set.hulls.size());
-            set.hulls.push_back({{&shapes.vertices[part.first_vertex], part.vertex_count},
-                                 {&shapes.triangles[part.first_triangle], part.triangle_count},
-                                 join("hull_", h),
-                                 colour_of(h)});
-        }
+    HullSet named(HullSet set) const {
+        set.name = fs::path(command.input).stem().string();
+        set.is_y_up = is_one_of(extension_of(command.input), {".obj", ".glb", ".gltf"});
+        set.dress = dress;
         return set;
     }
+    HullSet hull_set(const Mesh& mesh, const cuacd::Shapes& shapes) const {
+        HullSet set{mesh.object(), {}, "", ""};
+        for (const cuacd::Part& part : shapes.parts) {
+            const auto h = uint32_t(set.hulls.size());
+            Object& hull = set.hulls.emplace_back(object_of(shapes.mesh_of(part)));
+            hull.name = join("hull_", h), hull.colour = colour_of(h);
+        }
+        return named(std::move(set));
+    }
 
-    // Adds each file after those that it names. Returns what the user should be told.
-    std::vector<std::string> write(const HullSet& hulls, const Plan& plan,
-                                   Delivery& delivery) const {
-        std::vector<std::string> remarks;
-        std::set<Series> written; // MJCF and URDF share their hull files
+    // Adds each file after those that it names. Returns what the user should be told. A robot is
+    // written with the bodies of its `props`.
+    std::vector<std::string> write(const HullSet& hulls, const Plan& plan, Delivery& delivery,
+                                   const Robot* robot = nullptr,
+                                   const std::vector<HullSet>& props = {}) const {
+        Files files{plan, delivery};
         for (const std::string& path : command.outputs) {
             const std::string format = extension_of(path);
+            const bool is_the_robot = robot != nullptr && is_scene(path);
+            if (hulls.hulls.empty() && !is_the_robot)
+                throw file_error(path, 0, "there are no hulls to write");
             HullSet set = hulls;
-            if (is_scene(path) || format == ".glb") refuse_beyond_floats(path, set.extent());
-            if (is_scene(path) || is_split(path)) {
-                const bool is_local = is_scene(path) && set.extent().is_far_for_floats();
-                if (is_local) set.origin = set.hulls[0].vertices[0];
-                const Series series = possible_series(path)[size_t(is_local)];
-                for (size_t h = 0; h < set.hulls.size(); ++h)
-                    set.files.push_back(fs::path(series.path(join(h))).filename().string());
-                if (written.insert(series).second) {
-                    write_series(set, series, delivery);
-                    remove_stale(set.hulls.size(), series, plan, delivery, remarks);
-                    name_outdated_scenes(path, series, plan, remarks);
-                }
+            if (is_the_robot) set.bodies = props;
+            for (const HullSet& body : set.members()) {
+                if (!body.hulls.empty() && (is_scene(path) || is_gltf(path) || format == ".usda"))
+                    refuse_beyond_floats(path, body.extent());
             }
-            if (is_split(path)) continue;
+            if (is_split(path)) {
+                write_series(path, possible_series(path)[0], parts_of(set), files);
+                continue;
+            }
+            if (is_scene(path)) write_meshes(path, set, files);
             if (is_scene(path)) set.unique_name = join(set.name, '_', fingerprint(set.input, path));
-            delivery.add(path,
-                         [&](Writer& out) { cuacd_formats().writer(path, format)(out, set); });
+            delivery.add(path, [&](Writer& out) {
+                is_the_robot ? out.put(robot->text(set.bodies, path))
+                             : cuacd_formats().writer(path, format)(out, set);
+            });
         }
-        return remarks;
+        return files.remarks;
     }
     bool writes_scene() const {
         return std::any_of(command.outputs.begin(), command.outputs.end(), is_scene);
     }
 
-private:
     static bool is_scene(const std::string& path) {
         return is_one_of(extension_of(path), {".xml", ".mjcf", ".urdf"});
     }
+
+private:
+    struct Files {
+        const Plan& plan;
+        Delivery& delivery;
+        std::set<Series> written{}; // MJCF and URDF share their hull files
+        std::vector<std::string> remarks{};
+    };
+
     bool is_split(const std::string& path) const {
-        return splits && is_one_of(extension_of(path), {".obj", ".glb"});
+        return splits && cuacd_formats().reader(extension_of(path)) != nullptr;
     }
     std::string first_file(const std::string& path) const {
         return is_split(path) ? possible_series(path)[0].path("0") : path;
@@ -107,7 +117,10 @@ private:
         if (is_split(path)) return {{stem.string() + "_hull_", extension_of(path)}};
         if (!is_scene(path)) return {};
         stem.replace_filename(nameable(stem.filename().string()));
-        return {{stem.string() + "_hull_", ".obj"}, {stem.string() + ".local_hull_", ".obj"}};
+        std::vector<Series> all{{stem.string() + "_hull_", ".obj"},
+                                {stem.string() + ".local_hull_", ".obj"}};
+        if (dress.has_visual) all.push_back({stem.string() + "_visual_", ".obj"});
+        return all;
     }
     // XML cannot hold every byte, and simulators take a backslash for a slash.
     static std::string nameable(const std::string& name) {
@@ -128,14 +141,56 @@ private:
         return hex_text(hash, 8);
     }
 
-    static void write_series(const HullSet& set, const Series& series, Delivery& delivery) {
-        for (size_t h = set.hulls.size(); h-- > 0;) {
-            HullSet one{set.input, {set.hulls[h]}, set.name, ""};
-            one.origin = set.origin;
-            delivery.add(series.path(join(h)), [&](Writer& out) {
-                cuacd_formats().writer(out.path(), series.after)(out, one);
+    // A set for each hull.
+    static std::vector<HullSet> parts_of(const HullSet& set) {
+        std::vector<HullSet> parts;
+        for (const Object& hull : set.hulls) {
+            parts.push_back({set.input, {hull}, set.name, ""});
+            parts.back().origin = set.origin;
+        }
+        return parts;
+    }
+    // Writes the meshes that a scene names, and gives each body their names.
+    void write_meshes(const std::string& path, HullSet& set, Files& files) const {
+        const Span<HullSet> bodies{set.bodies.empty() ? &set : set.bodies.data(),
+                                   set.members().size};
+        const auto is_far = [](const HullSet& body) {
+            return !body.hulls.empty() && body.extent().is_far_for_floats();
+        };
+        const std::vector<Series> series = possible_series(path);
+        const Series& own = series[size_t(std::any_of(bodies.begin(), bodies.end(), is_far))];
+        std::vector<HullSet> hulls, visuals;
+        const auto add = [](HullSet part, const char* kind, const Series& to,
+                            std::vector<HullSet>& parts) {
+            part.hulls[0].name = join(kind, parts.size());
+            parts.push_back(std::move(part));
+            return fs::path(to.path(join(parts.size() - 1))).filename().string();
+        };
+        for (uint32_t b = 0; b < bodies.size; ++b) {
+            HullSet &body = bodies[b], &twin = bodies[body.twin];
+            if (is_far(body)) body.origin = body.hulls[0].vertices[0];
+            body.files = twin.files, body.visual_file = twin.visual_file;
+            if (body.twin != b) continue;
+            for (const HullSet& part : parts_of(body))
+                body.files.push_back(add(part, "hull_", own, hulls));
+            if (!dress.has_visual) continue;
+            HullSet visual = hulls.back();
+            visual.hulls = {body.input};
+            body.visual_file = add(visual, "visual_", series[2], visuals);
+        }
+        write_series(path, own, hulls, files);
+        if (dress.has_visual) write_series(path, series[2], visuals, files);
+    }
+    void write_series(const std::string& output, const Series& series,
+                      const std::vector<HullSet>& parts, Files& files) const {
+        if (!files.written.insert(series).second) return;
+        for (size_t h = parts.size(); h-- > 0;) {
+            files.delivery.add(series.path(join(h)), [&](Writer& out) {
+                cuacd_formats().writer(out.path(), series.after)(out, parts[h]);
             });
         }
+        remove_stale(parts.size(), series, files.plan, files.delivery, files.remarks);
+        name_outdated_scenes(output, series, files.plan, files.remarks);
     }
     // Only a file that cuacd wrote is removed.
     static void remove_stale(size_t count, const Series& series, const Plan& plan,
@@ -150,6 +205,9 @@ private:
                 std::ifstream(path, std::ios::binary)
                     .read(start.data(), std::streamsize(start.size()));
             if (starts_with(start, "o hull_" + number + '\n') ||
+                starts_with(start, "o visual_" + number + '\n') ||
+                (starts_with(start, "o ") &&
+                 contains(start.substr(0, start.find('\n')), "_hull_")) ||
                 contains(start, R"("generator":"cuacd")")) {
                 delivery.remove(path);
             } else {

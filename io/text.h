@@ -5,12 +5,12 @@
 
 #include <iconv.h>
 #include <filesystem>
-#include <future>
 #include <sstream>
 
 namespace io {
 
 using geo::Error;
+using geo::in_background;
 using geo::join;
 using geo::none;
 using geo::Span;
@@ -67,10 +67,26 @@ inline std::string shell_word(std::string_view word) {
     return quoted + '\'';
 }
 
-// On a thread of its own, or, if the process may have no more threads, when the result is wanted.
-template <class Work>
-auto in_background(Work work) {
-    return std::async(std::launch::async | std::launch::deferred, std::move(work));
+// Names that differ: one that is taken gets a number.
+class UniqueNames {
+public:
+    std::string take(const std::string& wanted) {
+        std::string name = wanted;
+        while (!counts_.try_emplace(name, 1).second) name = join(wanted, '_', ++counts_[wanted]);
+        return name;
+    }
+
+private:
+    std::map<std::string, size_t> counts_;
+};
+
+// How a file names another.
+inline std::string path_from(const fs::path& file, const fs::path& other) {
+    std::error_code ignored;
+    const auto folder_of = [&](const fs::path& path) {
+        return fs::weakly_canonical(fs::absolute(path).parent_path(), ignored);
+    };
+    return (folder_of(other) / other.filename()).lexically_proximate(folder_of(file));
 }
 
 // Standard input is the caller's, and stays open.

@@ -119,7 +119,7 @@ inline std::optional<Score> score_peer(const Scorer& scorer, const fs::path& pat
 
 inline Score score_own(const Scorer& scorer, const cuacd::Result& result) {
     std::vector<cuacd::Input> views;
-    for (const cuacd::Part& part : result.hulls.parts) views.push_back(mesh_of(result.hulls, part));
+    for (const cuacd::Part& part : result.hulls.parts) views.push_back(result.hulls.mesh_of(part));
     Score score = scorer.score(views);
     score.seconds = (result.statistics.ms_compute + result.statistics.ms_transfer) / 1000;
     return score;

@@ -4,9 +4,10 @@
 // other outcome is a std::logic_error.
 #pragma once
 
-#include "../../io/cuacd_formats.h"
 #include "../../io/gcdt_formats.h"
+#include "../../io/mjcf.h"
 #include "../../io/old_mesh.h"
+#include "../../io/urdf.h"
 #include "../shapes/meshes.h"
 #include "../shapes/polygons.h"
 
@@ -213,6 +214,19 @@ inline void try_mesh(const io::Source& source) {
         if (std::max({a, b, c}) >= mesh.vertices.size())
             throw std::logic_error("a triangle names no vertex");
     }
+    size_t count = 0;
+    for (const io::Mesh& part : mesh.by_node()) count += part.triangles.size();
+    if (count != mesh.triangles.size()) throw std::logic_error("the objects lose triangles");
+}
+
+// Each mesh gets two hulls. What is written must read again.
+template <class Kind>
+void try_robot(const io::Source& source) {
+    Kind robot(source, {});
+    std::vector<io::HullSet> bodies(robot.assembly.props.size());
+    for (io::HullSet& body : bodies) body.hulls.resize(2), body.files = {"a.obj", "b.obj"};
+    const std::string text = robot.text(bodies, "output");
+    must_succeed([&] { io::XmlDocument(io::Source("output", text)).root(); });
 }
 
 // Returns whether the input was accepted.
@@ -228,6 +242,8 @@ inline bool run(const std::string& target, std::string_view bytes) {
             for (size_t k = 0; k < std::min<size_t>(table.size(), 100); ++k) table.row(k);
         } else if (target == ".ele") {
             try_old_mesh(bytes);
+        } else if (target == ".urdf" || target == ".mjcf") {
+            target == ".urdf" ? try_robot<io::UrdfRobot>(source) : try_robot<io::MjcfRobot>(source);
         } else if (target == ".solid") {
             decompose(Dice(bytes));
         } else {

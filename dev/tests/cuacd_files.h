@@ -245,9 +245,7 @@ const Group gltf_tests([] {
         const cuacd::Result result = checked_hulls(mesh);
         EXPECT(result.openings_closed + result.openings_kept == 0);
         EXPECT(result.hulls.parts.size() == 2);
-        const auto hull = [&](int h) {
-            return cuacd::checking::mesh_of(result.hulls, result.hulls.parts[h]);
-        };
+        const auto hull = [&](int h) { return result.hulls.mesh_of(result.hulls.parts[h]); };
         EXPECT(has_box(hull(0), {8, 0, 0}, {10, 2, 2}, 1e-4));
         EXPECT(has_box(hull(1), {8, 0, 6}, {10, 2, 8}, 1e-4));
         desk.write("w\xc3\xbcrfel 1.bin", cube);

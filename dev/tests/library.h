@@ -150,6 +150,31 @@ const Group c_interface_tests([] {
         EXPECT(numbers == std::vector<double>{1, 2, 3, 1, 0, 0, 0, 1, 0, 0, 0, 1, 1, 2, 3});
         cuacd_close(context);
     });
+    add("C interface: a scene of cuacd", [] {
+        cuacd_context* context = cuacd_open(-1, nullptr);
+        const Mesh both =
+            shapes::together(shapes::l_prism(), {shapes::box({0, 0, 0}, {1, 1, 1}).vertices, {}});
+        std::vector<cuacd::Triangle> triangles = both.triangles;
+        for (const cuacd::Triangle t : shapes::box({0, 0, 0}, {1, 1, 1}).triangles)
+            triangles.push_back(t);
+        const auto first = uint32_t(shapes::l_prism().vertices.size()),
+                   faces = uint32_t(both.triangles.size());
+        const uint32_t sizes[] = {first, faces, uint32_t(both.vertices.size()) - first, 12},
+                       instances[] = {0, 7, 1, 3};
+        const double places[] = {1, 0, 0, 0, 1, 0, 0, 0, 1, 0,   0,   0,
+                                 1, 0, 0, 0, 1, 0, 0, 0, 1, 1.1, 1.1, 0};
+        for (const uint32_t budget : {0U, 2U}) { // the cube is in the corner of the L
+            size_t touching = 9, counts[3];
+            EXPECT(cuacd_decompose_scene(context, sizes, 2, &both.vertices[0].x, &triangles[0].a,
+                                         instances, places, 2, 0.05, 0, 0, budget, &touching) == 0);
+            EXPECT(touching == budget / 2);
+            EXPECT(cuacd_select_mesh(context, 0, counts) == 0 && counts[0] == 2 - touching);
+            EXPECT(cuacd_select_mesh(context, 2, counts) == 1);
+        }
+        std::array<uint32_t, 2> pair{};
+        EXPECT(cuacd_fetch_touching(context, pair.data()) == 0 && pair == std::array{3U, 7U});
+        cuacd_close(context);
+    });
 });
 
 } // namespace tests

@@ -25,6 +25,7 @@
 #include "library.h"
 #include "quality_files.h"
 #include "safety.h"
+#include "scene_files.h"
 
 int main(int argc, char** argv) {
     const std::string name = io::fs::path(argv[0]).filename();

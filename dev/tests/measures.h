@@ -11,7 +11,7 @@ using namespace shapes;
 inline double volume_of(const cuacd::Shapes& hulls) {
     double sum = 0;
     for (const cuacd::Part& part : hulls.parts) {
-        const cuacd::Input hull = cuacd::checking::mesh_of(hulls, part);
+        const cuacd::Input hull = hulls.mesh_of(part);
         const auto at = [&](uint32_t v) { return hull.vertices[v] - hull.vertices[0]; };
         for (size_t t = 0; t < hull.triangle_count; ++t) {
             sum += cuacd::checking::volume(
