@@ -897,6 +897,7 @@ public:
         for (Buffer<uint32_t> numbers; count > 0; count = numbers.size()) {
             backend.for_each_block(
                 count, WithContext<Job>{{states_, refused_.data()}, job, numbers, has_failed});
+            backend.wait(); // if the copy did the waiting, it would hold up other threads' copies
             const size_t refused = geo::read(backend, refused_.data()) * sizeof(Chunk);
             if (refused == 0) return;
             add_pools(std::max(bytes_ / 2, 6 * refused), std::max(3 * refused, least_pool_bytes));
@@ -9842,21 +9843,37 @@ struct Cell {
     std::optional<std::vector<Points>> skin{}; // the part of the mesh's surface that is in it
     std::optional<Points> core{};              // what it must hold: their hull is that of its solid
 
-    void clip(const HalfSpace& side) {
-        if (faces.empty() || side.height(farthest_of(corners, side.normal)) <= 0) return;
+    Cell clipped(const HalfSpace& side) const {
+        Cell rest = *this;
+        if (faces.empty() || side.height(farthest_of(corners, side.normal)) <= 0) return rest;
         Points rim;
-        clip_all(faces, side, &rim);
-        if (skin) clip_all(*skin, side, nullptr);
+        clip_all(rest.faces, side, &rim);
+        if (skin) clip_all(*rest.skin, side, nullptr);
+        rim = convex_polygon(std::move(rim), side.normal, 5e-8 * extent_of(corners).size());
+        if (!rim.empty()) rest.faces.push_back(rim);
+        std::copy_if(corners.begin(), corners.end(), std::back_inserter(rim),
+                     [&](Vertex p) { return side.height(p) < 0; });
+        rest.corners = std::move(rim), rest.core.reset(), rest.is_cut = true;
+        return rest;
+    }
+    // Puts points that lie around a convex polygon in order, and leaves out those on its sides.
+    static Points convex_polygon(Points rim, Vertex normal, double tolerance) {
         Vertex centre{};
         for (const Vertex p : rim) centre = centre + p * (1.0 / double(rim.size()));
-        const Vertex u = any_across(side.normal), v = outer(side.normal, u);
+        const Vertex u = any_across(normal), v = outer(normal, u) * (1 / norm(normal));
         const auto angle = [&](Vertex p) {
             return std::atan2(inner(p - centre, v), inner(p - centre, u));
         };
         std::stable_sort(rim.begin(), rim.end(),
                          [&](Vertex a, Vertex b) { return angle(a) < angle(b); });
-        if (!rim.empty()) faces.push_back(rim);
-        corners = corners_of(faces), core.reset(), is_cut = true;
+        for (size_t k = rim.size(); k-- > 0 && rim.size() > 3;) {
+            const Vertex before = rim[(k + rim.size() - 1) % rim.size()] - rim[k],
+                         after = rim[(k + 1) % rim.size()] - rim[k];
+            const bool is_between = inner(before, after) <= 0 &&
+                                    norm(outer(before, after)) <= tolerance * norm(after - before);
+            if (is_between || norm(after) <= tolerance) rim.erase(rim.begin() + ptrdiff_t(k));
+        }
+        return rim;
     }
     static void clip_all(std::vector<Points>& polygons, const HalfSpace& side, Points* rim) {
         const auto is_out = [&](Vertex p) { return side.height(p) > 0; };
@@ -10004,14 +10021,17 @@ public:
     }
 
 private:
-    static constexpr int most_cuts = 256; // for one pair of links
+    static constexpr int most_cuts = 256;    // for one pair of links
+    static constexpr size_t most_parts = 16; // that one cut may come to
 
     struct Side {
         const Instance* instance;
         Cell* cell;
 
         Points in_world(const Points& points) const { return placed(points, instance->place); }
-        void clip(const HalfSpace& side) const { cell->clip(side.before(instance->place)); }
+        Cell clipped(const HalfSpace& side) const {
+            return cell->clipped(side.before(instance->place));
+        }
     };
     struct Contact {
         Side a, b;
@@ -10100,38 +10120,59 @@ private:
     bool mend(const Contact& c) {
         if (!fill_in(c)) return true;
         const Points core_a = c.a.in_world(*c.a.cell->core), core_b = c.b.in_world(*c.b.cell->core);
-        if (const Slab slab = slab_between(core_a, core_b); slab.width > c.gap / 2) {
-            c.a.clip(slab.up_to(0.25)), c.b.clip(slab.up_to(0.75).opposite());
-            return !hulls_meet(c);
+        if (const Slab slab = slab_between(core_a, core_b); slab.width > c.gap / 3) {
+            return replace(c.a, {c.a.clipped(slab.up_to(0.25))}) &&
+                   replace(c.b, {c.b.clipped(slab.up_to(0.75).opposite())}) && !hulls_meet(c);
         }
-        const bool may_a = has_room(*c.a.instance), may_b = has_room(*c.b.instance);
+        const bool may_a = has_room(*c.a.instance, 1), may_b = has_room(*c.b.instance, 1);
         const Slab from_a = may_a ? slab_from_skin(c.a, core_b) : Slab{},
                    from_b = may_b ? slab_from_skin(c.b, core_a) : Slab{};
         if (--cuts_left_ < 0) return false;
         if (std::max(from_a.width, from_b.width) > 0.75 * c.gap) {
             const bool cuts_a = from_a.width >= from_b.width;
-            return cut(cuts_a ? c.a : c.b, (cuts_a ? from_a : from_b).up_to(0.25)), true;
+            return cut(cuts_a ? c.a : c.b, (cuts_a ? from_a : from_b).up_to(0.5));
         }
         if (!may_a || !may_b) return false;
         const Extent box_a = extent_of(core_a), box_b = extent_of(core_b);
         const bool halves_a = box_a.size() >= box_b.size();
         const Extent& box = halves_a ? box_a : box_b;
-        return cut(halves_a ? c.a : c.b, {box.longest_axis(), box.centre()}), true;
+        return cut(halves_a ? c.a : c.b, {box.longest_axis(), box.centre()});
     }
-    void cut(const Side& side, const HalfSpace& half) {
+    bool cut(const Side& side, const HalfSpace& half) {
+        return replace(side, {side.clipped(half), side.clipped(half.opposite())});
+    }
+    // A hull with too many vertices would have to grow, so such a part is halved. Returns false,
+    // and leaves the cell as it is, if the limits do not allow that.
+    bool replace(const Side& side, std::vector<Cell> parts) {
+        const uint32_t most =
+            detail::limits_for(options_, detail::most_vertices_for(options_)).vertices;
+        for (size_t k = 0; k < parts.size() && parts.size() <= most_parts;) {
+            if (!parts[k].is_cut || parts[k].corners.size() <= most) {
+                ++k;
+                continue;
+            }
+            const Extent box = extent_of(parts[k].corners);
+            const HalfSpace half{box.longest_axis(), box.centre()};
+            parts.push_back(parts[k].clipped(half.opposite()));
+            parts[k] = parts[k].clipped(half);
+        }
+        if (parts.size() > 1 &&
+            (parts.size() > most_parts || !has_room(*side.instance, parts.size() - 1)))
+            return false;
         Cover& cover = covers_[side.instance->mesh];
-        const Side other{side.instance, &cover.cells.emplace_back(*side.cell)};
-        side.clip(half), other.clip(half.opposite());
-        cover.fill_in(*side.cell), cover.fill_in(*other.cell);
+        cover.fill_in(*side.cell = std::move(parts[0]));
+        for (size_t k = 1; k < parts.size(); ++k)
+            cover.fill_in(cover.cells.emplace_back(std::move(parts[k])));
+        return true;
     }
-    // Whether the limits allow each instance of the mesh one hull more.
-    bool has_room(const Instance& instance) const {
+    // Whether the limits allow each instance of the mesh so many more hulls.
+    bool has_room(const Instance& instance, size_t more) const {
         if (is_kept(instance)) return false;
         if (options_.max_hulls == 0 && scene_.budget == 0) return true;
         size_t total = 0;
         for (const auto& [link, meshes] : links_) {
             const auto uses = users_[instance.mesh].find(link);
-            size_t count = uses == users_[instance.mesh].end() ? 0 : uses->second;
+            size_t count = uses == users_[instance.mesh].end() ? 0 : more * uses->second;
             for (const uint32_t mesh : meshes) count += covers_[mesh].count();
             if (options_.max_hulls > 0 && count > options_.max_hulls) return false;
             total += count;
@@ -10289,6 +10330,8 @@ public:
     }
 
 private:
+    static constexpr size_t bytes_per_job = size_t(2) << 30, most_on_gpu = 32; // measured
+
     static double ms_since(std::chrono::steady_clock::time_point start) {
         return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
             .count();
@@ -10323,7 +10366,11 @@ private:
         });
         std::vector<std::optional<geo::Error>> errors(order.size());
         std::atomic<size_t> next{0};
+        const size_t jobs = std::clamp<size_t>(order.size(), 1, job_count());
         const auto take_turns = [&](geo::Context& context) {
+            // A pool that grows also frees, and a GPU then waits for all its streams.
+            if (jobs > 1 && context.device().kind == geo::Device::Kind::gpu)
+                context.run([](auto& backend) { backend.pool->reserve(bytes_per_job / 3); });
             for (size_t k = 0; (k = next++) < order.size();) {
                 try {
                     work(context, order[k]);
@@ -10333,8 +10380,7 @@ private:
                 }
             }
         };
-        std::vector<std::future<void>> helpers(std::clamp<size_t>(order.size(), 1, job_count()) -
-                                               1);
+        std::vector<std::future<void>> helpers(jobs - 1);
         for (std::future<void>& helper : helpers) {
             helper = geo::in_background([&] {
                 geo::Context own(context_.device(), geo::thread_stream());
@@ -10348,7 +10394,6 @@ private:
     }
     // Only the caller's context knows of a limit on memory.
     size_t job_count() const {
-        constexpr size_t bytes_per_job = size_t(3) << 30, most_on_gpu = 24; // measured
         if (scene_.jobs > 0) return scene_.jobs;
         const bool on_cpu = context_.device().kind == geo::Device::Kind::cpu;
         return context_.run([&](auto& backend) {

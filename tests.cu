@@ -2525,6 +2525,16 @@ const Group scene_tests([] {
             decomposed({{{link.input()}}, {{0, 0}, {0, 1, across}}}, {1});
         EXPECT(chain.touching.empty() && chain.meshes[0].hulls.parts.size() >= 3);
     });
+    add("cuacd scenes: a trimmed hull with too many vertices is halved, and does not grow", [] {
+        if (is_sanitized) throw Skip(); // it takes minutes there
+        const Mesh ring = shapes::tube(1.4, 1.004, 1, 64),
+                   pin = shapes::moved(shapes::cylinder(64), 1, {0, 0, 0.3});
+        cuacd::Options options;
+        options.effort = 0;
+        const cuacd::SceneResult result =
+            decomposed({{{ring.input()}, {pin.input()}}, {{0, 0}, {1, 1}}}, options);
+        EXPECT(result.touching.empty() && result.meshes[0].hulls.parts.size() > 30);
+    });
     add("cuacd scenes: seeded blocks in each other's hollows stay apart", [] {
         for (uint32_t seed = 0; seed < (is_sanitized ? 1 : 6); ++seed) {
             const auto is_first = [&](shapes::Cell c) {

@@ -2,7 +2,7 @@
 
 Usage: robots.py BUILD_DIRECTORY [FILE ...]
 
-A file is a robot, or a mug in metres with z up. With so_arm100.xml among them, that arm lifts the mug.
+A file is a robot, or a mug in metres with z up, which so_arm100.xml lifts if it is among them.
 """
 
 import subprocess
@@ -30,8 +30,10 @@ HINGE_URDF = """<robot name="hinge">
     <origin rpy="0.3 0.2 0.1"/><axis xyz="0 0 1"/></joint>
 </robot>"""
 HINGE_MJCF = """<mujoco><compiler meshdir="meshes" eulerseq="zYx"/>
-  <default><default class="mm"><mesh scale="0.001 0.001 0.001"/><geom type="mesh"/></default></default>
-  <asset><mesh class="mm" file="ring.stl" refpos="0 0 5" refquat="1 1 0 0"/><mesh file="pin.stl"/></asset>
+  <default><default class="mm"><mesh scale="0.001 0.001 0.001"/><geom type="mesh"/></default>
+  </default>
+  <asset><mesh class="mm" file="ring.stl" refpos="0 0 5" refquat="1 1 0 0"/><mesh file="pin.stl"/>
+  </asset>
   <worldbody><frame euler="10 20 30"><body childclass="mm"><freejoint/><geom mesh="ring"/></body>
     <body axisangle="1 0 0 -90"><freejoint/><geom name="pin" type="mesh" mesh="pin"/></body></frame>
   </worldbody></mujoco>"""
@@ -57,16 +59,28 @@ def bounds_of(model: mujoco.MjModel) -> np.ndarray:
     mujoco.mj_forward(model, data)
     points = []
     for geom in np.flatnonzero((model.geom_dataid >= 0) & (model.geom_contype > 0)):
-        first, count = (a[model.geom_dataid[geom]] for a in (model.mesh_vertadr, model.mesh_vertnum))
+        first, count = (
+            a[model.geom_dataid[geom]] for a in (model.mesh_vertadr, model.mesh_vertnum)
+        )
         own = model.mesh_vert[first : first + count]
         points.append(own @ data.geom_xmat[geom].reshape(3, 3).T + data.geom_xpos[geom])
     return np.array([np.vstack(points).min(0), np.vstack(points).max(0)])
 
 
+def pairs_in_contact(model: mujoco.MjModel) -> set[frozenset[int]]:
+    data = mujoco.MjData(model)
+    mujoco.mj_forward(model, data)
+    return {frozenset(model.geom_bodyid[contact.geom]) for contact in data.contact}
+
+
 def check_in_mujoco(before: Path, after: Path) -> None:
+    """The robot holds still, unless it has links that collided before too."""
     new = mujoco.MjModel.from_xml_path(str(after))
+    touching = pairs_in_contact(new)
+    assert after.stem != "hinge" or not touching
     if "package://" not in before.read_text():  # which MuJoCo does not follow
         old = mujoco.MjModel.from_xml_path(str(before))
+        assert touching <= pairs_in_contact(old)
         fields = ["jnt_type", "jnt_axis", "jnt_range", "body_pos", "actuator_gainprm"]
         for field in fields:
             assert np.array_equal(getattr(old, field), getattr(new, field)), field
@@ -78,8 +92,8 @@ def check_in_mujoco(before: Path, after: Path) -> None:
     data = mujoco.MjData(new)
     mujoco.mj_step(new, data, 500)
     drift = np.abs(data.qpos - new.qpos0).max()
-    print(f"{after.name}: MuJoCo has {new.ngeom} geoms, {data.ncon} contacts, a drift of {drift:.1g}")
-    assert drift < 1e-6
+    print(f"{after.name}: in MuJoCo {len(touching)} pairs touch, and it drifts by {drift:.1g}")
+    assert touching or drift < 1e-6
 
 
 def as_pybullet_reads(path: Path) -> list[tuple[object, ...]]:
@@ -134,7 +148,7 @@ def check_grip(arm: Path, mug: Path) -> None:
 
 
 def check_level(cuacd: Path, scratch: Path) -> None:
-    """Two instances of a ring, one turned and enlarged, with names that no format takes as they are."""
+    """Two instances of a ring, one turned and enlarged, with names that need escaping."""
     scene = trimesh.Scene()
     names = ['a "ring" <1>', "2\\ring"]
     place = trimesh.transformations.rotation_matrix(1, [1, 2, 3]) @ np.diag([2, 2, 2, 1])
@@ -142,14 +156,18 @@ def check_level(cuacd: Path, scratch: Path) -> None:
     scene.add_geometry(trimesh.creation.annulus(0.5, 1, 1, 8), names[0], "ring")
     scene.graph.update(names[1], matrix=place, geometry="ring")
     scene.export(scratch / "level.glb")
-    outputs = [w for kind in ("usda", "glb", "xml", "urdf") for w in ("-o", scratch / f"out.{kind}")]
+    outputs = [
+        w for kind in ("usda", "glb", "xml", "urdf") for w in ("-o", scratch / f"out.{kind}")
+    ]
     run(cuacd, scratch / "level.glb", "--engine", "unreal", "--free", *outputs)
 
     stage = Usd.Stage.Open(str(scratch / "out.usda"))
     bodies = [prim for prim in stage.Traverse() if prim.HasAPI(UsdPhysics.RigidBodyAPI)]
     hulls = [prim for prim in stage.Traverse() if prim.HasAPI(UsdPhysics.CollisionAPI)]
     assert [body.GetDisplayName() for body in bodies] == names
-    assert {UsdPhysics.MeshCollisionAPI(h).GetApproximationAttr().Get() for h in hulls} == {"convexHull"}
+    assert {UsdPhysics.MeshCollisionAPI(h).GetApproximationAttr().Get() for h in hulls} == {
+        "convexHull"
+    }
     caches = UsdGeom.XformCache()
     points = np.array(
         [

@@ -7,6 +7,11 @@
 
 namespace io {
 
+// Simulators have a "world" of their own.
+inline std::string body_name(const HullSet& scene, const HullSet& body) {
+    return body.name == "world" ? scene.unique_name + "_world" : body.name;
+}
+
 // MuJoCo takes a rotation as its first two axes.
 inline std::string mjcf_pose(const Transform& place) {
     return (is_zero(place.origin) ? "" : attribute("pos", xyz_text(place.origin))) +
@@ -72,7 +77,7 @@ inline void write_mjcf(Writer& out, const HullSet& set) {
     }
     out.put("  </asset>\n  <worldbody>\n");
     for (HullSet body : set.members()) {
-        body.unique_name = set.bodies.empty() ? set.unique_name + "_body" : body.name;
+        body.unique_name = set.bodies.empty() ? set.unique_name + "_body" : body_name(set, body);
         put_mjcf_body(out, body, owner_of(body), set.dress);
     }
     out.put("  </worldbody>\n</mujoco>\n");
@@ -117,7 +122,7 @@ inline void write_urdf(Writer& out, const HullSet& set) {
     out.put("<?xml version=\"1.0\"?>\n<robot", attribute("name", set.name), ">\n");
     if (!set.bodies.empty()) out.put("  <link", attribute("name", set.unique_name), "/>\n");
     for (const HullSet& body : set.members()) {
-        const std::string name = set.bodies.empty() ? body.name + "_link" : body.name,
+        const std::string name = set.bodies.empty() ? body.name + "_link" : body_name(set, body),
                           origin = urdf_origin(shift(body.origin));
         out.put("  <link", attribute("name", name), ">\n    ", urdf_inertial(body.inertia), '\n');
         if (set.dress.has_visual)

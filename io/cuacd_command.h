@@ -230,15 +230,15 @@ private:
         return has_directory_option_ = true;
     }
 
-    void refuse_misplaced_options(bool for_robot) const {
-        if (has_directory_option_)
+    void refuse_misplaced_options(bool for_robot, bool for_directory) const {
+        if (has_directory_option_ && !for_directory)
             throw UsageError("--to, --skip-existing and --shard need a directory as the input");
         if (for_robot && (scale_ || mass_ || dress_.is_free || dress_.has_visual))
             throw UsageError("a robot keeps its own sizes, masses, joints and visuals");
-        if (for_robot) return;
-        if (robot_.from_visual) throw UsageError("--from-visual needs a robot as the input");
-        if (!by_object_ && (budget_ > 0 || jobs_ > 0 || !robot_.choice.only.empty() ||
-                            !robot_.choice.skipped.empty()))
+        if (!for_robot && robot_.from_visual)
+            throw UsageError("--from-visual needs a robot as the input");
+        const bool chooses = !robot_.choice.only.empty() || !robot_.choice.skipped.empty();
+        if (!for_robot && !by_object_ && (budget_ > 0 || chooses || (jobs_ > 0 && !for_directory)))
             throw UsageError("--budget, --only, --skip and --jobs need a robot or --by-object");
     }
     std::unique_ptr<Robot> read_robot(const Source& source) {
@@ -260,7 +260,7 @@ private:
 
     void run_file() {
         const bool for_robot = is_robot(command_.input);
-        refuse_misplaced_options(for_robot);
+        refuse_misplaced_options(for_robot, false);
         if ((for_robot || by_object_) && !command_.trace.empty())
             throw UsageError("--trace takes one mesh, not a scene");
         if (command_.wants_default_outputs()) {
@@ -304,7 +304,7 @@ private:
     // Each thread has a context and a stream of its own, so the meshes share the card. A failure is
     // reported like a success, and stops nothing, unless it is the report that fails.
     void run_directory() const {
-        if (robot_.from_visual) throw UsageError("--from-visual needs a robot as the input");
+        refuse_misplaced_options(false, true);
         const Task model{command_, split_, "", dress_};
         const Batch batch(model, batch_);
         const bool on_gpu = command_.device.kind != geo::Device::Kind::cpu && geo::gpu_count() > 0;

@@ -63,7 +63,7 @@ private:
     static std::vector<std::string> file_keys(const XmlElement& element) {
         std::vector<std::string> keys;
         for (const auto& [key, value] : element.attributes) {
-            if (starts_with(key, "file") &&
+            if (starts_with(key, "file") && !value.empty() &&
                 is_one_of(element.name, {"mesh", "texture", "hfield", "skin", "flexcomp", "model"}))
                 keys.push_back(key);
         }
@@ -182,11 +182,16 @@ private:
                                  R"( scale="1 1 1"/>)"));
         }
         return R"( type="mesh")" + attribute("mesh", name) +
-               mjcf_pose_over(geom.full, pose.after(shift(body.origin)));
+               pose_over(geom.full, pose.after(shift(body.origin)));
     }
-    // Nothing is left for a class to fill in.
-    static std::string mjcf_pose_over(const XmlElement& geom, const Transform& pose) {
-        return (geom.has("pos") && is_zero(pose.origin) ? R"( pos="0 0 0")" : "") + mjcf_pose(pose);
+    // The pose of a hull, with nothing left for the old geom's class to fill in.
+    static std::string pose_over(const XmlElement& old, const Transform& pose) {
+        const bool was_turned =
+            std::any_of(old.attributes.begin(), old.attributes.end(),
+                        [](const auto& own) { return MjcfDocument::is_rotation(own.first); });
+        return join(old.has("pos") && is_zero(pose.origin) ? R"( pos="0 0 0")" : "",
+                    was_turned && is_unturned(pose) ? R"( xyaxes="1 0 0 0 1 0")" : "",
+                    mjcf_pose(pose));
     }
     // The hulls weigh nothing. The old geom stays, without contacts, if it is seen or named, or if
     // its body has its mass from it.

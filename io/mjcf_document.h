@@ -64,6 +64,9 @@ public:
         const std::vector<double> q = xml.reals(element, key, {1, 0, 0, 0});
         return rotation(q[0], {q[1], q[2], q[3]});
     }
+    static bool is_rotation(const std::string& key) {
+        return is_one_of(key, {"quat", "axisangle", "euler", "xyaxes", "zaxis"});
+    }
     // The least rotation that takes the z axis there.
     static Transform z_along(Vec3 way) {
         const Vec3 axis = outer({0, 0, 1}, way);
@@ -77,9 +80,9 @@ public:
             asset.name == "model"
                 ? ""
                 : setting(asset.name == "texture" ? "texturedir" : "meshdir", setting("assetdir"));
-        const fs::path file = setting("strippath") == "true" ? fs::path(name).filename()
-                                                             : fs::path(name),
-                       usual = folder_ / below / file;
+        const fs::path file =
+            setting("strippath") == "true" ? fs::path(name).filename() : fs::path(name);
+        fs::path usual = folder_ / below / file;
         std::error_code missing;
         for (const fs::path other : included) {
             for (const fs::path& path :
@@ -90,9 +93,6 @@ public:
     }
 
 private:
-    static bool is_rotation(const std::string& key) {
-        return is_one_of(key, {"quat", "axisangle", "euler", "xyaxes", "zaxis"});
-    }
     // Any other rotation goes before a quaternion, also one from a class.
     static void take_missing(XmlElement& element, const XmlElement& usual) {
         const bool has_other = std::any_of(

@@ -84,7 +84,7 @@ private:
 inline std::string path_from(const fs::path& file, const fs::path& other) {
     std::error_code ignored;
     const auto folder_of = [&](const fs::path& path) {
-        return fs::weakly_canonical(fs::absolute(path).parent_path(), ignored);
+        return fs::weakly_canonical(fs::absolute("." / path).parent_path(), ignored);
     };
     return (folder_of(other) / other.filename()).lexically_proximate(folder_of(file));
 }

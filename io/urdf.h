@@ -45,7 +45,7 @@ private:
     };
 
     static bool names_file(const XmlElement& element) {
-        return is_one_of(element.name, {"mesh", "texture"}) && element.has("filename");
+        return is_one_of(element.name, {"mesh", "texture"}) && !element["filename"].empty();
     }
     static bool is_package(const fs::path& folder, const std::string& name) {
         if (folder.filename() == name) return true;

@@ -225,7 +225,7 @@ void try_robot(const io::Source& source) {
     Kind robot(source, {});
     std::vector<io::HullSet> bodies(robot.assembly.props.size());
     for (io::HullSet& body : bodies) body.hulls.resize(2), body.files = {"a.obj", "b.obj"};
-    const std::string text = robot.text(bodies, "output");
+    const std::string text = '\n' + robot.text(bodies, "output"); // with no byte-order mark
     must_succeed([&] { io::XmlDocument(io::Source("output", text)).root(); });
 }
 
