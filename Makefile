@@ -2,7 +2,7 @@
 # make demo       runs both on data/, into build/demo/
 # make test       builds and runs the tests; ONLY=TEXT keeps those whose names contain it
 # make lib        shared libraries with a C interface, and their headers
-# make install    the programs, libraries and headers, into DESTDIR= and PREFIX=
+# make install    the programs, libraries, headers and package files, into DESTDIR= and PREFIX=
 # make examples   runs the manual's examples outside this directory
 # make bench      times both programs beside their peers; SIZES=, DRAWINGS=, POLYGONS=, MESHES= pick inputs
 # make growth     times the inputs that could be quadratic, at one size and at ten times that
@@ -98,7 +98,22 @@ $(HEADERS): $(BUILD)/%.h: %.cu $(BUILD)/command
 
 lib: $(LIBRARIES) $(HEADERS)
 
-install: all lib
+# Both kinds of package file find the prefix from their own place, so an installed tree may move.
+VERSION = $(shell sed -n 's/.* version = "\(.*\)";.*/\1/p' common.cuh)
+$(BUILD)/%.pc: common.cuh $(BUILD)/command
+	@printf '%s\n' 'prefix=$${pcfiledir}/../..' 'Name: $*' 'Description: The C interface of $*' \
+		'Version: $(VERSION)' 'Cflags: -I$${prefix}/include' 'Libs: -L$${prefix}/lib -l$*' > $@
+
+$(BUILD)/%-config.cmake: $(BUILD)/command
+	@printf '%s\n' 'if(NOT TARGET $*::$*)' '  add_library($*::$* SHARED IMPORTED)' \
+		'  set_target_properties($*::$* PROPERTIES IMPORTED_NO_SONAME TRUE' \
+		'    IMPORTED_LOCATION "$${CMAKE_CURRENT_LIST_DIR}/../../lib$*.so"' \
+		'    INTERFACE_INCLUDE_DIRECTORIES "$${CMAKE_CURRENT_LIST_DIR}/../../../include")' 'endif()' > $@
+
+install: all lib $(PROGRAMS:=.pc) $(PROGRAMS:=-config.cmake)
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/lib/pkgconfig' $(PROGRAMS:=.pc)
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/lib/cmake/gcdt' $(BUILD)/gcdt-config.cmake
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/lib/cmake/cuacd' $(BUILD)/cuacd-config.cmake
 	install -D -t '$(DESTDIR)$(PREFIX)/bin' $(PROGRAMS)
 	install -D -t '$(DESTDIR)$(PREFIX)/lib' $(LIBRARIES)
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/include' $(HEADERS)

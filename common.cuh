@@ -1026,6 +1026,7 @@ public:
         return std::min(pool->limit(),
                         size_t(sysconf(_SC_PHYS_PAGES)) * size_t(sysconf(_SC_PAGESIZE)));
     }
+    size_t free_bytes() const { return memory_bytes(); } // the system makes room as it can
     static uint32_t resident_warps() { return std::max(1U, std::thread::hardware_concurrency()); }
 
     template <class Step>
@@ -1454,6 +1455,12 @@ public:
     int device() const { return device_; }
     std::string name() const { return name_; }
     size_t memory_bytes() const { return std::min(pool->limit(), memory_bytes_); }
+    // What other programs leave of the card, and what the pool holds.
+    size_t free_bytes() const {
+        size_t free = 0, total = 0;
+        check_cuda(cudaMemGetInfo(&free, &total));
+        return free + pool->held();
+    }
     uint32_t resident_warps() const { return multiprocessors_ * warps_per_multiprocessor; }
 
     template <class Step>

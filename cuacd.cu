@@ -10304,8 +10304,7 @@ public:
             uses_[instance.mesh].push_back(&instance);
             ++link_counts_[instance.link], ++total_;
         }
-        for (uint32_t m = 0; m < scene.meshes.size(); ++m)
-            if (scene.meshes[m].is_kept) refuse_bad_mesh(m);
+        for (uint32_t m = 0; m < scene.meshes.size(); ++m) sizes_.push_back(checked_size(m));
     }
 
     SceneResult run() {
@@ -10330,7 +10329,8 @@ public:
     }
 
 private:
-    static constexpr size_t bytes_per_job = size_t(2) << 30, most_on_gpu = 32; // measured
+    static constexpr size_t bytes_per_job = size_t(2) << 30, most_on_gpu = 32,
+                            most_on_cpu = 8; // measured
 
     static double ms_since(std::chrono::steady_clock::time_point start) {
         return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
@@ -10344,14 +10344,22 @@ private:
         own.up = scene_.meshes[m].up;
         return own;
     }
-    void refuse_bad_mesh(uint32_t m) const {
+    // The longest side of the mesh's box.
+    double checked_size(uint32_t m) const {
         const Input& mesh = scene_.meshes[m].input;
-        const auto is_bad = [&](Triangle t) {
-            return std::max({t.a, t.b, t.c}) >= mesh.vertex_count;
-        };
-        if (mesh.triangle_count == 0 ||
-            std::any_of(mesh.triangles, mesh.triangles + mesh.triangle_count, is_bad))
-            throw geo::Error(name_of(m) + ": it has no triangles, or one that names no vertex");
+        if (mesh.triangle_count == 0 || mesh.triangles == nullptr || mesh.vertices == nullptr)
+            throw geo::Error(name_of(m) + ": the mesh has no triangles");
+        Extent box;
+        for (size_t t = 0; t < mesh.triangle_count; ++t) {
+            for (const uint32_t v :
+                 {mesh.triangles[t].a, mesh.triangles[t].b, mesh.triangles[t].c}) {
+                if (v >= mesh.vertex_count || !std::isfinite(norm(mesh.vertices[v])))
+                    throw geo::Error(geo::join(name_of(m), ": triangle ", t,
+                                               " has a corner that is missing or not finite"));
+                box.add(mesh.vertices[v]);
+            }
+        }
+        return box.size();
     }
 
     // Calls work(context, m) for each mesh that gets hulls, the largest first. If some fail, the
@@ -10398,15 +10406,17 @@ private:
         const bool on_cpu = context_.device().kind == geo::Device::Kind::cpu;
         return context_.run([&](auto& backend) {
             if (backend.pool->limit() != SIZE_MAX) return size_t(1);
-            return std::clamp<size_t>(backend.memory_bytes() / bytes_per_job, 1,
-                                      on_cpu ? 1 + backend.resident_warps() / 2 : most_on_gpu);
+            return std::clamp<size_t>(
+                backend.free_bytes() / bytes_per_job, 1,
+                on_cpu ? std::min<size_t>(1 + backend.resident_warps() / 2, most_on_cpu)
+                       : most_on_gpu);
         });
     }
 
     // Halves the threshold until more hulls are needed than could be granted.
     Ladder ladder_of(geo::Context& context, uint32_t m) const {
         const Input& mesh = scene_.meshes[m].input;
-        const double half_side = extent_of(corners_of(polygons_of(mesh))).size() / 2,
+        const double half_side = sizes_[m] / 2,
                      asked = options_.tolerance > 0 ? options_.tolerance / half_side
                                                     : options_.threshold,
                      lowest = std::clamp(options_.use_all_hulls ? asked / 8 : asked,
@@ -10491,6 +10501,7 @@ private:
     const Scene& scene_;
     Options options_;
     std::vector<std::vector<const Instance*>> uses_; // by mesh; none of one that is kept
+    std::vector<double> sizes_;                      // by mesh
     std::map<uint32_t, uint32_t> link_counts_;       // of the hulls that are granted so far
     size_t total_ = 0;                               // likewise
     SceneResult result_;

@@ -68,6 +68,15 @@ int main(void) {
 // prints: the pointer to the context is null
 """
 
+CMAKE_PROJECT = """
+cmake_minimum_required(VERSION 3.16)
+project(app C)
+find_package(gcdt REQUIRED)
+find_package(cuacd REQUIRED)
+add_executable(app app.c)
+target_link_libraries(app gcdt::gcdt cuacd::cuacd)
+"""
+
 
 def run(command: str, place: Path) -> subprocess.CompletedProcess[str]:
     done = subprocess.run(
@@ -127,6 +136,19 @@ def run_installed(place: Path) -> None:
     run(f"cc {flags} app.c -lgcdt -lcuacd -Wl,-rpath,{prefix}/lib -o c-app", place)
     run(f"{prefix}/bin/gcdt --version && {prefix}/bin/cuacd --version", place)
     expect_prints("./c-app", C_PROGRAM, place)
+    (place / "CMakeLists.txt").write_text(CMAKE_PROJECT)
+    found = f"$(PKG_CONFIG_PATH={prefix}/lib/pkgconfig pkg-config --cflags --libs gcdt cuacd)"
+    found += f" -Wl,-rpath,{prefix}/lib"
+    builds = {
+        "pkg-config": f"mkdir pkg-config && cc app.c {found} -o pkg-config/app",
+        "cmake": f"cmake -B cmake -DCMAKE_PREFIX_PATH={prefix} && cmake --build cmake",
+    }
+    for tool, command in builds.items():
+        if shutil.which(tool) is None:
+            print("skip  the build with", tool)
+            continue
+        run(command, place)
+        expect_prints(f"{tool}/app", C_PROGRAM, place)
 
 
 def main(build: Path) -> None:
