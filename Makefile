@@ -3,7 +3,7 @@
 # make test       builds and runs the tests; ONLY=TEXT keeps those whose names contain it
 # make lib        shared libraries with a C interface, and their headers
 # make install    the programs, libraries, headers and package files, into DESTDIR= and PREFIX=
-# make examples   runs the manual's examples outside this directory
+# make examples   installs the Python package outside this directory, tests it, and runs the manual's examples
 # make bench      times both programs beside their peers; SIZES=, DRAWINGS=, POLYGONS=, MESHES= pick inputs
 # make growth     times the inputs that could be quadratic, at one size and at ten times that
 # make heap       times MuJoCo on 50 bodies in a heap, with each tool's hulls of each of BODIES=

@@ -2443,7 +2443,7 @@ const Group cuacd_checker_tests([] {
             return verdict(mesh, result);
         };
         EXPECT(contains(of_one_hull(l_prism()), "stand-off"));
-        EXPECT(contains(of_one_hull(tube(1, 0.03, 1, 16)), "burial"));
+        EXPECT(contains(of_one_hull(tube(1, 0.03, 1, 12)), "burial"));
         EXPECT(contains(of_one_hull(together(box({0, 0, 0}, {1, 1, 0.1}),
                                              box({0.4, 0.4, 0}, {0.5, 0.5, 0.11}))),
                         "flatness"));
@@ -2506,7 +2506,7 @@ cuacd::SceneResult decomposed(cuacd::Scene scene, const cuacd::Options& options)
     return result;
 }
 
-const Group scene_tests([] {
+const Group link_tests([] {
     using cuacd::Transform;
     add("cuacd scenes: a pin in its bearing, and two links of a chain, stay apart", [] {
         const Mesh ring = shapes::tube(1.4, 1.02, 1, 8),

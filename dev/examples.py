@@ -15,6 +15,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+PYTHON = f"PYTHONPATH=site:$PYTHONPATH {sys.executable}"  # with the package, once it is installed
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 # A project with its own stb and with common names in use, in two files that both include gcdt.
@@ -125,7 +126,14 @@ def run_python(source: str, place: Path) -> None:
         print("skip  the example that needs CuPy")
         return
     (place / "app.py").write_text(source)
-    expect_prints(f"{sys.executable} app.py", source, place)
+    expect_prints(f"{PYTHON} app.py", source, place)
+
+
+def install_package(place: Path) -> None:
+    run(f"{sys.executable} -m pip install --no-deps --target site {ROOT}", place)
+    run("site/bin/gcdt --version && site/bin/cuacd --version", place)
+    run(f"{PYTHON} -B {ROOT}/dev/tests/python_package.py", place)
+    print("ok    the Python package installs, and passes its tests")
 
 
 def run_installed(place: Path) -> None:
@@ -160,6 +168,7 @@ def main(build: Path) -> None:
         (place / "build").mkdir()
         for name in ("gcdt", "cuacd", "libgcdt.so", "libcuacd.so"):
             shutil.copy(build / name, place / "build")
+        install_package(place)
         for name in ("common.cuh", "gcdt.cu", "cuacd.cu"):
             shutil.copy(ROOT / name, place)
         for page in pages:

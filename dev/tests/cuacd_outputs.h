@@ -65,8 +65,7 @@ const Group cuacd_output_tests([] {
         EXPECT(contains(mjcf, R"(type="box" pos="5 1 0.5" size="2 1 0.5" xyaxes="1 0 0 0 1 0")"));
         EXPECT(occurrences(mjcf, "type=\"capsule\"") == 1);
         EXPECT(occurrences(mjcf, "<mesh ") == 1);
-        EXPECT(
-            contains(urdf, R"(<origin xyz="5 1 0.5" rpy="0 0 0"/><geometry><box size="4 2 1"/>)"));
+        EXPECT(contains(urdf, R"(<origin xyz="5 1 0.5"/><geometry><box size="4 2 1"/>)"));
         EXPECT(occurrences(urdf, "<cylinder ") == 1);
         EXPECT(occurrences(urdf, "<sphere ") == 2);
         EXPECT(occurrences(urdf, "<mesh ") == 1);

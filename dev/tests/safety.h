@@ -150,7 +150,7 @@ const Group refusal_tests([] {
     add("both programs: many outputs appear together or not at all", [] {
         Desk desk;
         desk.write("many.csv", many_points());
-        std::string command = "gcdt many.csv";
+        std::string command = "gcdt many.csv --device cpu"; // CUDA takes many descriptors
         for (int k = 0; k < 100; ++k) command += geo::join(" -o ", k, ".obj");
         EXPECT(desk.run(stopped_by("KILL", command), "mkfifo pipe.svg; ulimit -Sn 32; ") ==
                128 + SIGKILL);

@@ -25,9 +25,9 @@ const Group level_file_tests([] {
         Desk desk;
         const Mesh crate = shapes::box({0, 0, 0}, {1, 1, 1});
         for (const std::string key : {"o ", "g "}) {
-            desk.write("a.obj", obj_object(key + "a <\"#1\">", crate) +
-                                    obj_object(key + "b", shapes::moved(crate, 1, {1, 0, 0})) +
-                                    key + "dot\nf 1 1 1\n");
+            desk.write("a.obj", geo::join(obj_object(key + "a <\"#1\">", crate),
+                                          obj_object(key + "b", shapes::moved(crate, 1, {1, 0, 0})),
+                                          key, "dot\nf 1 1 1\n"));
             EXPECT(desk.run("cuacd a.obj -o b.obj") == 0);
             EXPECT(contains(desk.err, "3 objects were taken as one; --by-object"));
             EXPECT(desk.run("cuacd a.obj --by-object --check -o b.obj -o b.xml -o b.usda -o b.stl "
