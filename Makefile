@@ -1,5 +1,5 @@
 # make            build/gcdt and build/cuacd
-# make demo       runs both on data/, into build/demo/
+# make demo       runs both on data/, into build/demo/, on the GPU if there is one
 # make test       builds and runs the tests; ONLY=TEXT keeps those whose names contain it
 # make lib        shared libraries with a C interface, and their headers
 # make install    the programs, libraries, headers and package files, into DESTDIR= and PREFIX=
@@ -9,6 +9,7 @@
 # make heap       times MuJoCo on 50 bodies in a heap, with each tool's hulls of each of BODIES=
 # make scenes     times cuacd on a level of 1,000 props, and on each of ROBOTS=
 # make engines    uses the outputs in MuJoCo, PyBullet, USD, trimesh, scikit-fem and Shapely, from PYTHON=
+# make clients    runs trimesh, sectionproperties, SciPy and obj2mjcf on the installed drop-ins
 # make fuzz       runs libFuzzer on each of TARGETS= for SECONDS=; it needs clang
 # make pictures   draws the pictures of docs/ again
 # make lint       clang-format and clang-tidy
@@ -56,8 +57,10 @@ MESHES ?= data
 DRAWINGS ?= data/gear.poly
 BODIES ?= data/goblet.obj
 PYTHON ?= python3
+# The paper's package is called cuacd too, so it needs an environment of its own.
+PAPER_PYTHON ?= $(PYTHON)
 
-.PHONY: all lib install demo pictures test examples bench growth heap scenes fuzz engines lint format sanitize clean FORCE
+.PHONY: all lib install demo pictures test examples bench growth heap scenes fuzz engines clients lint format sanitize clean FORCE
 all: $(PROGRAMS)
 
 # Holds the compiler's command line, so that a change of ARCH or of flags builds again.
@@ -145,8 +148,8 @@ demo: $(PROGRAMS)
 		out=$(BUILD)/demo/$$(basename $${file%.*}); \
 		picture=$$(test ! -s $(BUILD)/stb-flags || echo "-o $$out.png"); \
 		case $$file in \
-		*.obj) $(BUILD)/cuacd $$file --check -o $$out.obj $$picture;; \
-		*) $(BUILD)/gcdt $$file --check -o $$out.node -o $$out.ele -o $$out.svg $$picture;; \
+		*.obj) $(BUILD)/cuacd $$file $(if $(found),--device gpu) --check -o $$out.obj $$picture;; \
+		*) $(BUILD)/gcdt $$file $(if $(found),--device gpu) --check -o $$out.node -o $$out.ele -o $$out.svg $$picture;; \
 		esac || exit; \
 	done
 
@@ -186,7 +189,7 @@ bench: $(BENCH) $(BUILD)/bench/cgal
 	PYTHON=$(PYTHON) $(BENCH) gis $(BUILD)/bench $(SIZES)
 	PYTHON=$(PYTHON) $(BENCH) overlay $(BUILD)/bench 1e6 $(POLYGONS)
 	PYTHON=$(PYTHON) $(BENCH) quality $(BUILD)/bench $(DRAWINGS)
-	PYTHON=$(PYTHON) $(BENCH) acd $(BUILD)/bench $(MESHES)
+	PYTHON=$(PYTHON) PAPER_PYTHON=$(PAPER_PYTHON) $(BENCH) acd $(BUILD)/bench $(MESHES)
 	PYTHON=$(PYTHON) $(BENCH) components $(BUILD)/bench
 	$(BENCH) growth
 
@@ -218,6 +221,9 @@ engines: $(PROGRAMS)
 	$(PYTHON) dev/geos.py $(BUILD) $(POLYGONS)
 	$(PYTHON) dev/engines.py $(BUILD)
 	$(PYTHON) dev/robots.py $(BUILD) $(ROBOTS)
+
+clients:
+	$(PYTHON) dev/clients.py
 
 # The path analysis of the two programs is slow, and is not repeated for the files that include them.
 TIDY_FLAGS := -x c++ -std=c++17 -DGEO_CHECKED $(WARNINGS)

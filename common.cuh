@@ -15,6 +15,7 @@
 //   Scalars and atomics
 //   Arrays and memory
 //   Warps
+//   Progress
 //   The CPU back end
 //   The GPU back end
 //   Contexts and results
@@ -58,7 +59,8 @@
 #include <variant>
 #include <vector>
 
-#include <unistd.h> // getpid() tells that the process has forked, and sysconf() the memory's size
+#include <sys/mman.h> // madvise() asks for huge pages
+#include <unistd.h>   // getpid() tells that the process has forked, and sysconf() the memory's size
 
 #if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
     __FINITE_MATH_ONLY__ > 0 || FLT_EVAL_METHOD == 2
@@ -435,6 +437,18 @@ struct Enumerate {
     Span<uint32_t> items;
     GEO_HD void operator()(uint32_t i) const { items[i] = i; }
 };
+
+constexpr size_t huge_page_bytes = size_t(2) << 20;
+
+// For std::free; null if there is no room. To touch a large array first takes longer than to fill
+// it, unless it has huge pages.
+inline void* allocate_on_host(size_t bytes) {
+    const size_t alignment = bytes >= 4 * huge_page_bytes ? huge_page_bytes : 256;
+    bytes = (bytes + alignment - 1) / alignment * alignment;
+    void* memory = std::aligned_alloc(alignment, bytes);
+    if (memory != nullptr && alignment == huge_page_bytes) madvise(memory, bytes, MADV_HUGEPAGE);
+    return memory;
+}
 
 // Hands out pieces of a few large slabs, and keeps the slabs between calls. It takes the first hole
 // that fits, oldest slab first, so a call that is repeated finds room without a new slab. A call
@@ -900,9 +914,48 @@ GEO_HD T reduce(const Warp& warp, T value, const Combine& combine, uint32_t lane
     return value;
 }
 
+// ---- Progress ----------------------------------------------------------------------------------
+
+struct Progress {
+    const char* stage = "";    // the last one that has ended
+    size_t done = 0, left = 0; // points added and triangles with work, or meshes; else zeros
+};
+
+// Tells a listener how a call is getting on: on the calling thread, between two steps, and at most
+// once a millisecond. If the listener returns false, the call ends with an Error.
+class Watch {
+public:
+    using Listener = std::function<bool(const Progress&)>;
+    Listener listener;
+    Progress progress;
+
+    void begin_call() { progress.stage = "", stop_ = nullptr; }
+    // Never throws, so other threads may be at work meanwhile.
+    bool is_stopped() {
+        if (!listener || stop_) return bool(stop_);
+        if (const auto now = std::chrono::steady_clock::now(); now >= next_) {
+            next_ = now + std::chrono::milliseconds(1);
+            try {
+                if (!listener(progress)) throw Error("the call was cancelled");
+            } catch (...) {
+                stop_ = std::current_exception();
+            }
+        }
+        return bool(stop_);
+    }
+    void throw_if_stopped() {
+        if (is_stopped()) std::rethrow_exception(stop_);
+    }
+
+private:
+    std::chrono::steady_clock::time_point next_;
+    std::exception_ptr stop_;
+};
+
 // ---- The CPU back end --------------------------------------------------------------------------
 //
-// A back end has a `pool` and these calls. They run in order, and need not have finished on return.
+// A back end has a `pool`, a `watch` and these calls. They run in order, and need not have finished
+// on return.
 //   for_each(n, step)        step(i) for every i < n, in any order or all at once
 //   for_each_warp(n, job)    job(warp, i), on all lanes of one warp
 //   for_each_block(n, job)   job(block, i); the fewer the jobs, the more warps each gets
@@ -912,69 +965,101 @@ GEO_HD T reduce(const Warp& warp, T value, const Combine& combine, uint32_t lane
 //                            true in one of them.
 //   sort_by_key, sort, exclusive_scan, select_flagged, reduce, copy, fill, wait
 
-// Host threads that sleep between loops.
+// Host threads that help with loops. They start with the first loop that is long enough. The next
+// loop mostly follows at once, so they spin for a moment before they sleep, and a loop waits only
+// for those that have joined it.
 class Workers {
 public:
-    explicit Workers(unsigned count) {
-        threads_.reserve(count);
-        try {
-            for (unsigned k = 1; k < count; ++k) threads_.emplace_back([this] { serve(); });
-        } catch (const std::system_error&) { // the process may have no more; fewer will do
-        }
-    }
+    explicit Workers(unsigned count) : unstarted_(count - 1) {}
     Workers(const Workers&) = delete;
     Workers& operator=(const Workers&) = delete;
     ~Workers() {
+        are_ending_ = true;
         announce(nullptr);
         for (std::thread& thread : threads_) thread.join();
     }
 
     // The threads do not follow into the child of a fork.
-    bool are_gone() const { return process_ != getpid(); }
+    bool are_gone() const { return !threads_.empty() && process_ != getpid(); }
 
-    template <class Step>
-    void for_each(uint32_t count, uint32_t chunk, const Step& step) {
+    // Calls work(first, end) for the chunks of [0, count). A watch may end the loop early.
+    template <class Work>
+    void for_chunks(uint32_t count, uint32_t chunk, const Work& work, Watch* watch = nullptr) {
+        if (count <= chunk) return work(0, count);
+        for (; unstarted_ > 0; --unstarted_) start_thread();
         std::atomic<uint64_t> next{0};
-        const std::function<void()> task = [&] {
+        const auto take_chunks = [&](Watch* own) {
             for (uint64_t first = 0; (first = next.fetch_add(chunk)) < count;) {
-                const auto end = uint32_t(std::min<uint64_t>(first + chunk, count));
-                for (auto i = uint32_t(first); i < end; ++i) step(i);
+                work(uint32_t(first), uint32_t(std::min<uint64_t>(first + chunk, count)));
+                if (own != nullptr && own->is_stopped()) next = count;
             }
         };
-        if (count > chunk) announce(&task);
-        task();
-        std::unique_lock<std::mutex> guard(mutex_);
-        finished_.wait(guard, [&] { return busy_ == 0; });
+        const Task task = [&] { take_chunks(nullptr); };
+        announce(&task);
+        take_chunks(watch);
+        task_ = nullptr;
+        await(finished_, [&] { return busy_ == 0; });
+    }
+    template <class Step>
+    void for_each(uint32_t count, uint32_t chunk, const Step& step, Watch* watch = nullptr) {
+        const auto work = [&](uint32_t first, uint32_t end) {
+            for (uint32_t i = first; i < end; ++i) step(i);
+        };
+        for_chunks(count, chunk, work, watch);
     }
 
 private:
-    void announce(const std::function<void()>* task) {
-        const std::lock_guard<std::mutex> guard(mutex_);
-        task_ = task;
-        busy_ = threads_.size();
-        ++announced_;
-        started_.notify_all();
+    using Task = std::function<void()>;
+    struct Signal {
+        std::condition_variable changed;
+        std::atomic<uint32_t> sleepers{0};
+    };
+
+    void start_thread() {
+        process_ = getpid();
+        try {
+            threads_.emplace_back([this] { serve(); });
+        } catch (const std::system_error&) { // the process may have no more; fewer will do
+        }
     }
+    template <class IsReady>
+    void await(Signal& signal, const IsReady& is_ready) {
+        using Clock = std::chrono::steady_clock;
+        for (const auto end = Clock::now() + std::chrono::microseconds(200); Clock::now() < end;
+             back_off())
+            if (is_ready()) return;
+        std::unique_lock<std::mutex> guard(mutex_);
+        ++signal.sleepers;
+        signal.changed.wait(guard, is_ready);
+        --signal.sleepers;
+    }
+    void wake(Signal& signal) {
+        if (signal.sleepers == 0) return;
+        const std::lock_guard<std::mutex> guard(mutex_);
+        signal.changed.notify_all();
+    }
+    void announce(const Task* task) { task_ = task, ++announced_, wake(started_); }
+    // A thread counts itself as busy before it looks at the task, so the task outlives that look.
     void serve() {
         std::fesetenv(FE_DFL_ENV); // see IeeeScope
-        std::unique_lock<std::mutex> guard(mutex_);
-        for (uint64_t served = 0;; ++served) {
-            started_.wait(guard, [&] { return announced_ > served; });
-            if (task_ == nullptr) return;
-            guard.unlock();
-            (*task_)();
-            guard.lock();
-            if (--busy_ == 0) finished_.notify_one();
+        for (uint64_t served = 0;;) {
+            await(started_, [&] { return announced_ != served; });
+            served = announced_;
+            if (are_ending_) return;
+            ++busy_;
+            if (const Task* task = task_) (*task)();
+            if (--busy_ == 0) wake(finished_);
         }
     }
 
     std::mutex mutex_;
-    std::condition_variable started_, finished_;
-    const std::function<void()>* task_ = nullptr; // null tells the threads to end
-    uint64_t announced_ = 0;
-    size_t busy_ = 0;
+    Signal started_, finished_;
+    std::atomic<const Task*> task_{nullptr};
+    std::atomic<uint64_t> announced_{0}, busy_{0};
+    std::atomic<bool> are_ending_{false};
+    unsigned unstarted_;
     std::vector<std::thread> threads_;
-    pid_t process_ = getpid();
+    pid_t process_ = 0;
 };
 
 // The grid of a back end that runs on the host: the calling thread alone runs the loop.
@@ -1009,37 +1094,43 @@ constexpr uint32_t host_chunk<Step, std::void_t<decltype(Step::host_chunk)>> = S
 class Cpu {
 public:
     std::shared_ptr<Pool> pool;
+    Watch watch;
 
-    explicit Cpu(size_t memory_limit = SIZE_MAX, uint32_t threads = resident_warps())
+    explicit Cpu(size_t memory_limit = SIZE_MAX, uint32_t threads = core_count())
         : pool(std::make_shared<Pool>(allocator(), memory_limit)), threads_(threads) {
         begin_call();
     }
 
-    // Starts the threads, unless this process has them already.
     void begin_call() {
         if (!workers_ || workers_->are_gone()) workers_.reset(new Workers(threads_));
     }
 
     static std::string name() { return "cpu"; }
+    static const void* address_space() { return nullptr; } // back ends with the same share arrays
+    uint32_t threads() const { return threads_; }
     // The most that a job could get.
     size_t memory_bytes() const {
         return std::min(pool->limit(),
                         size_t(sysconf(_SC_PHYS_PAGES)) * size_t(sysconf(_SC_PAGESIZE)));
     }
     size_t free_bytes() const { return memory_bytes(); } // the system makes room as it can
-    static uint32_t resident_warps() { return std::max(1U, std::thread::hardware_concurrency()); }
+    static uint32_t core_count() {
+        static const uint32_t count = std::max(1U, std::thread::hardware_concurrency());
+        return count;
+    }
+    uint32_t resident_warps() const { return threads_; }
 
     template <class Step>
     void for_each(uint32_t count, const Step& step) {
-        workers_->for_each(count, host_chunk<Step>, step);
+        run(count, host_chunk<Step>, step);
     }
     template <class Job>
     void for_each_warp(uint32_t count, const Job& job) {
-        workers_->for_each(count, 1, [&](uint32_t i) { job(SoloWarp{}, i); });
+        run(count, 1, [&](uint32_t i) { job(SoloWarp{}, i); });
     }
     template <class Job>
     void for_each_block(uint32_t count, const Job& job) {
-        workers_->for_each(count, 1, [&](uint32_t i) {
+        run(count, 1, [&](uint32_t i) {
             alignas(16) char memory[shared_memory_bytes(max_block_warps)];
             job(SoloBlock{{}, memory}, i);
         });
@@ -1119,16 +1210,26 @@ public:
             std::memset(static_cast<char*>(to) + first, byte, size);
         });
     }
-    static void wait() {}
+    void wait() { watch.throw_if_stopped(); }
+    // Has the system provide the pages of new memory, each huge one on one thread. It writes zeros.
+    void touch(char* memory, size_t bytes) {
+        workers_->for_each(uint32_t(bytes / huge_page_bytes), 1, [&](size_t k) {
+            for (size_t i = 0; i < huge_page_bytes; i += 4096) memory[k * huge_page_bytes + i] = 0;
+        });
+    }
 
     static std::function<Pool::Memory(size_t)> allocator() {
         return [](size_t bytes) -> Pool::Memory {
-            return {static_cast<char*>(std::aligned_alloc(256, (bytes + 255) / 256 * 256)),
-                    std::free};
+            return {static_cast<char*>(allocate_on_host(bytes)), std::free};
         };
     }
 
 private:
+    template <class Step>
+    void run(uint32_t count, uint32_t chunk, const Step& step) {
+        workers_->for_each(count, chunk, step, &watch);
+        if (count > 0) watch.throw_if_stopped();
+    }
     // A sort, scan or sum gives a thread that many of `count` items.
     uint32_t part_size(uint32_t count) const {
         return std::max(count / (2 * threads_) + 1, 1U << 14);
@@ -1145,7 +1246,7 @@ private:
     }
     template <class Work>
     void for_each_page(size_t bytes, const Work& work) {
-        constexpr size_t page = size_t(1) << 19;
+        const size_t page = bytes < 16 * huge_page_bytes ? huge_page_bytes / 4 : huge_page_bytes;
         if (bytes <= page) return bytes > 0 ? work(0, bytes) : void();
         workers_->for_each(uint32_t((bytes + page - 1) / page), 1,
                            [&](size_t k) { work(k * page, std::min(page, bytes - k * page)); });
@@ -1310,18 +1411,70 @@ struct CudaContext {
             return nullptr;
         }
         check_cuda(status);
-        return {static_cast<char*>(memory), [own = *this](void* block) { own.free(block); }};
+        return own(static_cast<char*>(memory), cudaFree);
+    }
+
+    // Owns a thing of CUDA's. After a fork, or while the process ends, that is gone already.
+    template <class T, class Free>
+    std::unique_ptr<T, std::function<void(void*)>> own(T* thing, Free* free) const {
+        return {thing, [context = *this, free](void* same) {
+                    try {
+                        const Scope scope(context);
+                        check_cuda(free(static_cast<T*>(same)));
+                    } catch (const Error&) {
+                    }
+                }};
+    }
+};
+
+// Copies between a GPU and pageable memory. The driver would do that on one thread, at a fraction
+// of the bus's speed. Here all threads fill or drain one pinned buffer while the GPU has the other.
+class Staging {
+public:
+    static constexpr size_t buffer_bytes = size_t(8) << 20;
+
+    Staging(const CudaContext& context, Stream stream) : stream_(stream) {
+        for (int k = 0; k < 2; ++k) {
+            void* memory = nullptr;
+            check_cuda(cudaMallocHost(&memory, buffer_bytes));
+            buffers_[k] = context.own(static_cast<char*>(memory), cudaFreeHost);
+            cudaEvent_t event = nullptr;
+            check_cuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+            copied_[k] = context.own(event, cudaEventDestroy);
+        }
+    }
+
+    void upload(Cpu& host, char* to, const char* from, size_t bytes) {
+        for (size_t first = 0, k = 0; first < bytes; first += buffer_bytes, k ^= 1) {
+            const size_t size = std::min(buffer_bytes, bytes - first);
+            host.copy(ready(k), from + first, size);
+            start(k, to + first, buffers_[k].get(), size);
+        }
+    }
+    void download(Cpu& host, char* to, const char* from, size_t bytes) {
+        const auto size_at = [&](size_t first) { return std::min(buffer_bytes, bytes - first); };
+        start(0, buffers_[0].get(), from, size_at(0));
+        host.touch(to, bytes);
+        for (size_t first = 0, k = 0; first < bytes; first += buffer_bytes, k ^= 1) {
+            if (const size_t next = first + buffer_bytes; next < bytes)
+                start(k ^ 1, buffers_[k ^ 1].get(), from + next, size_at(next));
+            host.copy(to + first, ready(k), size_at(first));
+        }
     }
 
 private:
-    // After a fork, or while the process ends, the memory is gone already.
-    void free(void* block) const {
-        try {
-            const Scope scope(*this);
-            check_cuda(cudaFree(block));
-        } catch (const Error&) {
-        }
+    void start(size_t k, char* to, const char* from, size_t bytes) {
+        check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_));
+        check_cuda(cudaEventRecord(copied_[k].get(), stream_));
     }
+    char* ready(size_t k) {
+        check_cuda(cudaEventSynchronize(copied_[k].get()));
+        return buffers_[k].get();
+    }
+
+    Stream stream_;
+    Pool::Memory buffers_[2];
+    std::unique_ptr<CUevent_st, std::function<void(void*)>> copied_[2];
 };
 
 struct GpuWarp {
@@ -1410,10 +1563,11 @@ struct CombineWith {
 class Gpu {
 public:
     std::shared_ptr<Pool> pool;
+    Watch watch;
 
     // A negative `device` stands for the stream's, or else for the thread's current one.
-    Gpu(int device, Stream stream, size_t memory_limit)
-        : context_(device, stream), stream_(stream) {
+    Gpu(int device, Stream stream, size_t memory_limit, uint32_t threads = Cpu::core_count())
+        : context_(device, stream), stream_(stream), host_(SIZE_MAX, threads) {
         const CudaContext::Scope scope(context_);
         check_cuda(cudaGetDevice(&device_));
         if (device >= 0 && device != device_)
@@ -1454,6 +1608,8 @@ public:
     }
     int device() const { return device_; }
     std::string name() const { return name_; }
+    const void* address_space() const { return context_.handle; }
+    uint32_t threads() const { return host_.threads(); }
     size_t memory_bytes() const { return std::min(pool->limit(), memory_bytes_); }
     // What other programs leave of the card, and what the pool holds.
     size_t free_bytes() const {
@@ -1485,9 +1641,10 @@ public:
     }
     template <class Rounds>
     void run_rounds(uint32_t count, Rounds rounds) {
-        int resident = 0;
-        check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, rounds_kernel<Rounds>,
-                                                                 block_threads, 0));
+        int& resident = resident_blocks_[reinterpret_cast<void*>(&rounds_kernel<Rounds>)];
+        if (resident == 0)
+            check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+                &resident, rounds_kernel<Rounds>, block_threads, 0));
         const uint32_t blocks = std::clamp(blocks_for(count), 1U, multiprocessors_ * resident);
         void* arguments[] = {&rounds};
         check_cuda(cudaLaunchCooperativeKernel(reinterpret_cast<void*>(&rounds_kernel<Rounds>),
@@ -1540,12 +1697,25 @@ public:
         return read(*this, total.data());
     }
     void copy(void* to, const void* from, size_t bytes) {
-        if (bytes > 0) check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_));
+        const bool is_large = bytes >= Staging::buffer_bytes;
+        if (is_large && kind_of(to) == cudaMemoryTypeDevice &&
+            kind_of(from) == cudaMemoryTypeUnregistered) {
+            staging().upload(host_, static_cast<char*>(to), static_cast<const char*>(from), bytes);
+        } else if (is_large && kind_of(from) == cudaMemoryTypeDevice &&
+                   kind_of(to) == cudaMemoryTypeUnregistered) {
+            staging().download(host_, static_cast<char*>(to), static_cast<const char*>(from),
+                               bytes);
+        } else if (bytes > 0) {
+            check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_));
+        }
     }
     void fill(void* to, int byte, size_t bytes) {
         check_cuda(cudaMemsetAsync(to, byte, bytes, stream_));
     }
-    void wait() { check_cuda(cudaStreamSynchronize(stream_)); }
+    void wait() {
+        check_cuda(cudaStreamSynchronize(stream_));
+        watch.throw_if_stopped();
+    }
 
 private:
     using Indices = thrust::counting_iterator<uint32_t>;
@@ -1553,6 +1723,12 @@ private:
     static uint32_t blocks_for(uint32_t count) {
         return (count + block_threads - 1) / block_threads;
     }
+    static cudaMemoryType kind_of(const void* memory) {
+        cudaPointerAttributes attributes{};
+        check_cuda(cudaPointerGetAttributes(&attributes, memory));
+        return attributes.type;
+    }
+    Staging& staging() { return staging_ ? *staging_ : staging_.emplace(context_, stream_); }
     // CUB is called twice: to ask how much scratch memory it needs, and to run.
     template <class Call>
     void with_scratch(const Call& call) {
@@ -1565,6 +1741,9 @@ private:
     CudaContext context_;
     int device_ = 0;
     Stream stream_;
+    Cpu host_;
+    std::optional<Staging> staging_;
+    std::map<const void*, int> resident_blocks_; // by kernel
     std::string name_;
     size_t memory_bytes_ = 0;
     uint32_t multiprocessors_ = 0;
@@ -1586,6 +1765,8 @@ struct Device {
     Kind kind = Kind::best;         // best: the stream's or the current GPU if any, else the CPU
     int number = 0;                 // which GPU
     size_t memory_limit = SIZE_MAX; // bytes that the context may hold
+    uint32_t threads = 0;           // of the CPU; 0 is one for each core
+    static constexpr uint32_t most_threads = 4096;
 };
 
 inline Device cpu() { return {Device::Kind::cpu}; }
@@ -1595,10 +1776,14 @@ inline Device gpu(int number = 0) { return {Device::Kind::gpu, number}; }
 class Context {
 public:
     explicit Context(Device device = {}, [[maybe_unused]] Stream stream = nullptr) {
+        if (device.threads > Device::most_threads)
+            throw Error(
+                join(device.threads, " threads are over the limit of ", Device::most_threads));
+        const uint32_t threads = device.threads > 0 ? device.threads : Cpu::core_count();
         if (device.kind == Device::Kind::cpu ||
             (device.kind == Device::Kind::best && gpu_count() == 0)) {
-            cpu_ = std::make_unique<Cpu>(device.memory_limit);
-            pool_ = cpu_->pool;
+            cpu_ = std::make_unique<Cpu>(device.memory_limit, threads);
+            pool_ = cpu_->pool, watch_ = &cpu_->watch, name_ = Cpu::name();
             return;
         }
         if (device.number < 0 || device.number >= gpu_count()) {
@@ -1607,14 +1792,18 @@ public:
         }
 #ifdef __CUDACC__
         const bool is_named = device.kind == Device::Kind::gpu || device.number > 0;
-        gpu_ = std::make_unique<Gpu>(is_named ? device.number : -1, stream, device.memory_limit);
-        pool_ = gpu_->pool;
+        gpu_ = std::make_unique<Gpu>(is_named ? device.number : -1, stream, device.memory_limit,
+                                     threads);
+        pool_ = gpu_->pool, watch_ = &gpu_->watch, name_ = gpu_->name();
         gpu_number_ = gpu_->device();
 #endif
     }
 
     // Where it runs: the CPU, or a GPU with its number.
     Device device() const { return cpu_ ? cpu() : gpu(gpu_number_); }
+    const std::string& device_name() const { return name_; }
+    // Set its `listener` to follow the calls, or to cancel one.
+    Watch& watch() { return *watch_; }
     size_t held_bytes() const { return pool_->held(); }
     // Frees the memory that it keeps between calls.
     void trim() { pool_->trim(); }
@@ -1623,7 +1812,7 @@ public:
     template <class Work>
     auto run(const Work& work) {
         const auto run_on = [&](auto& backend) {
-            backend.begin_call();
+            backend.begin_call(), backend.watch.begin_call();
             backend.pool->start_call();
             return work(backend);
         };
@@ -1647,13 +1836,143 @@ private:
     std::unique_ptr<Gpu> gpu_;
 #endif
     std::shared_ptr<Pool> pool_;
+    Watch* watch_ = nullptr;
+    std::string name_;
     int gpu_number_ = 0;
+};
+
+// What a job may take, in milliseconds: the least on the CPU, and the least on a GPU of any size.
+struct Guess {
+    double cpu = 0, gpu = 0;
+};
+
+// Runs jobs on the device that was named, or chooses one for each; their arrays are then in host
+// memory. All devices give the same result, so the choice is that of renting or buying: a job that
+// may be short starts on the CPU, and starts again on the GPU once it has taken about as long as
+// the GPU's own overhead.
+class Dispatcher {
+public:
+    Watch::Listener listener; // of all jobs
+
+    Dispatcher(Device device, Stream stream, bool chooses)
+        : device_(device), stream_(stream), chooses_(chooses) {}
+
+    Context& named() {
+        if (!named_) named_.emplace(device_, stream_);
+        if (named_->device().kind == Device::Kind::gpu) has_started_gpu = true;
+        return *(last_ = &*named_);
+    }
+    Context& on_cpu() {
+        if (named_ && named_->device().kind == Device::Kind::cpu) return named();
+        if (!cpu_)
+            cpu_.emplace(Device{Device::Kind::cpu, 0, device_.memory_limit, device_.threads});
+        return *(last_ = &*cpu_);
+    }
+    Context& last() { return last_ != nullptr ? *last_ : (chooses_ ? on_cpu() : named()); }
+    bool chooses() const { return chooses_; }
+    void trim() {
+        if (named_) named_->trim();
+        if (cpu_) cpu_->trim();
+    }
+
+    // Returns job(context).
+    template <class Job>
+    auto run(Guess guess, const Job& job) {
+        const double patience = guess.gpu + (has_started_gpu ? 0 : gpu_start_ms / 2);
+        if (!chooses_ || (guess.cpu > patience && has_gpu())) return run_on(named(), job);
+        const auto end =
+            std::chrono::steady_clock::now() + std::chrono::duration<double, std::milli>(patience);
+        bool moves = false;
+        const auto stays = [&](const Progress& progress) {
+            if (listener && !listener(progress)) return false;
+            moves = std::chrono::steady_clock::now() > end && has_gpu();
+            return !moves;
+        };
+        try {
+            return run_on(on_cpu(), job, std::cref(stays));
+        } catch (const Error&) {
+            if (!moves) throw;
+        }
+        cpu_->trim();
+        return run_on(named(), job);
+    }
+    template <class Job>
+    auto run_on(Context& context, const Job& job, Watch::Listener own = nullptr) {
+        struct Listening {
+            Watch& watch;
+            ~Listening() { watch.listener = nullptr; }
+        } const scope{context.watch()};
+        if (!own && listener) own = std::cref(listener);
+        scope.watch.listener = std::move(own), scope.watch.progress = {};
+        return job(context);
+    }
+
+private:
+    static constexpr double gpu_start_ms = 300; // measured, on an H100
+    static inline std::atomic<bool> has_started_gpu{false};
+
+    bool has_gpu() {
+        if (!gpu_count_) gpu_count_ = gpu_count();
+        return *gpu_count_ > 0;
+    }
+
+    Device device_;
+    Stream stream_;
+    bool chooses_;
+    std::optional<Context> named_, cpu_;
+    Context* last_ = nullptr;
+    std::optional<int> gpu_count_;
 };
 
 // On a thread of its own, or, if the process may have no more threads, when the result is wanted.
 template <class Work>
 auto in_background(Work work) {
     return std::async(std::launch::async | std::launch::deferred, std::move(work));
+}
+
+// One thread's share of the jobs of share_out.
+struct Turns {
+    std::atomic<size_t>& taken;
+    size_t count;
+    std::atomic<bool>& are_stopped; // by the watch
+    Watch* watch;                   // null but on the calling thread
+
+    // The number of a job, or none.
+    uint32_t next() const {
+        if (watch != nullptr && watch->is_stopped()) are_stopped = true;
+        const size_t k = are_stopped ? count : taken++;
+        return k < count ? uint32_t(k) : none;
+    }
+    void give_up() const { taken = count; }
+};
+
+// For jobs that each need a context or a back end: serve(turns) runs on this thread and on up to
+// `threads` in all, and takes jobs until there are none. What one throws ends them, and is thrown.
+template <class Serve>
+void share_out(size_t threads, size_t count, Watch& watch, const Serve& serve) {
+    std::atomic<size_t> taken{0};
+    std::atomic<bool> are_stopped{false};
+    const auto take_turns = [&](Watch* own) -> std::exception_ptr {
+        const Turns turns{taken, count, are_stopped, own};
+        try {
+            const IeeeScope arithmetic;
+            return serve(turns), nullptr;
+        } catch (...) {
+            return turns.give_up(), std::current_exception();
+        }
+    };
+    if (count == 0) return;
+    std::vector<std::future<std::exception_ptr>> helpers(std::min(threads, count) - 1);
+    for (auto& helper : helpers) helper = in_background([&] { return take_turns(nullptr); });
+    std::exception_ptr error = take_turns(&watch);
+    for (auto& helper : helpers) {
+        do {
+            are_stopped = watch.is_stopped();
+        } while (helper.wait_for(std::chrono::milliseconds(1)) == std::future_status::timeout);
+        if (const std::exception_ptr own = helper.get()) error = error ? error : own;
+    }
+    watch.throw_if_stopped();
+    if (error) std::rethrow_exception(error);
 }
 
 enum class Memory { host, device };
@@ -1670,10 +1989,10 @@ public:
     Output(Backend& backend, Buffer<T> items, Memory memory) {
         if (memory == Memory::device) {
             own(std::move(items));
-        } else if ((size_ = items.size()) >
-                   0) { // not in a vector, which would first write every page
-            T* copy = std::allocator<T>().allocate(size_);
-            items_ = {copy, [size = size_](T* own) { std::allocator<T>().deallocate(own, size); }};
+        } else if (size_ = items.size(); size_ > 0) {
+            T* copy = static_cast<T*>(allocate_on_host(size_ * sizeof(T)));
+            if (copy == nullptr) throw std::bad_alloc();
+            items_ = {copy, std::free};
             backend.copy(copy, items.data(), size_ * sizeof(T));
             backend.wait();
         }
@@ -1726,6 +2045,7 @@ public:
         auto entry = std::find_if(phases.begin(), phases.end(),
                                   [&](const auto& known) { return known.first == phase; });
         if (entry == phases.end()) entry = phases.insert(entry, {phase, 0});
+        backend_.watch.progress.stage = phase;
         const double ms = lap();
         entry->second += ms;
         statistics_.ms_compute += ms;
@@ -1858,44 +2178,341 @@ int c_call(const Work& work) {
     }
 }
 
-// A context and its last result, which stays in device memory until it is fetched.
-template <class Result>
-struct CContext {
-    Context context;
-    std::optional<Result> last; // nothing after a call that failed
-
-    // `device` is a GPU's number, -1 for the best device, or -2 for the CPU.
-    CContext(int device, void* stream)
-        : context(device == -1 ? Device{} : (device == -2 ? cpu() : gpu(device)),
-                  static_cast<Stream>(stream)) {}
-
-    int device() const {
-        return context.device().kind == Device::Kind::cpu ? -2 : context.device().number;
-    }
-    const Result& result() const {
-        if (!last)
-            throw Error("there is no result to fetch: the last call failed, or none was made");
-        return *last;
-    }
-    // A null target is skipped.
-    void copy(void* to, const void* from, size_t bytes) {
-        context.run([&](auto& backend) {
-            backend.copy(to, from, to == nullptr ? 0 : bytes);
-            backend.wait();
-        });
-    }
-    template <class T>
-    std::vector<T> on_host(const Output<T>& items) {
-        return context.run(
-            [&](auto& backend) { return download(backend, items.data(), items.size()); });
-    }
-};
-
 template <class T>
 T& required(T* pointer, const char* name) {
     refuse_bad_array(pointer, 1, 1, name);
     return *pointer;
 }
+
+// An enum from its number in C.
+template <class Enum>
+Enum choice(int number, Enum last, const char* name) {
+    if (number >= 0 && number <= int(last)) return Enum(number);
+    throw Error(join("the ", name, " is ", number, "; it must be from 0 to ", int(last)));
+}
+
+// An array as DLPack describes it: its DLTensor, and after that the rest of a DLManagedTensor.
+struct Tensor {
+    enum Device : int32_t { host = 1, cuda = 2 };
+    enum Kind : uint8_t { integer = 0, natural = 1, real = 2, brain_float = 4 };
+    void* data;
+    Device device;
+    int32_t device_number, rank;
+    Kind kind;
+    uint8_t bits;
+    uint16_t lanes;
+    const int64_t *shape, *strides; // in numbers; without strides the rows follow each other
+    uint64_t byte_offset;
+};
+struct ManagedTensor {
+    Tensor tensor;
+    void* owner;
+    void (*release)(ManagedTensor*);
+};
+
+// One thread per number of a tensor, which it writes as a double or as an index. It says whether
+// that has changed the value.
+struct ConvertNumbers {
+    const char* first;
+    Tensor::Kind kind;
+    uint32_t bytes, columns;
+    int64_t row_stride, column_stride;
+    Span<double> reals;
+    Span<uint32_t> indices; // if not empty
+
+    template <class T>
+    GEO_HD static T at(const char* place) {
+        T value;
+        memcpy(&value, place, sizeof value);
+        return value;
+    }
+    GEO_HD static double from_half(uint16_t word) {
+        const int exponent = word >> 10 & 31, fraction = word & 1023;
+        if (exponent == 31) return bit_cast<double>(UINT64_MAX);
+        return ldexp(double(exponent > 0 ? fraction + 1024 : fraction), greater(exponent, 1) - 25) *
+               (word >> 15 != 0 ? -1 : 1);
+    }
+    GEO_HD double real_at(const char* place) const {
+        if (bytes > 2) return bytes == 8 ? at<double>(place) : at<float>(place);
+        const auto word = at<uint16_t>(place);
+        return kind == Tensor::real ? from_half(word) : bit_cast<float>(uint32_t(word) << 16);
+    }
+    GEO_HD int128 whole_at(const char* place) const {
+        uint64_t word = 0;
+        for (uint32_t k = 0; k < bytes; ++k) word |= uint64_t(uint8_t(place[k])) << 8 * k;
+        const bool is_negative = kind == Tensor::integer && word >> (8 * bytes - 1) != 0;
+        return int128(word) - (int128(is_negative) << 8 * bytes);
+    }
+    GEO_HD bool operator()(uint32_t i) const {
+        const char* place =
+            first + (i / columns * row_stride + i % columns * column_stride) * bytes;
+        const bool is_whole = kind < Tensor::real;
+        const double value = is_whole ? double(whole_at(place)) : real_at(place);
+        if (indices.size == 0)
+            return reals[i] = value, is_whole && int128(value) != whole_at(place);
+        if (!(value >= 0 && value <= INT32_MAX)) return true;
+        return (indices[i] = uint32_t(value)) != value;
+    }
+};
+
+// One thread per word of a column of a table.
+struct CopyColumn {
+    const uint32_t* first;
+    uint32_t row_words, column_words;
+    Span<uint32_t> column;
+
+    GEO_HD void operator()(uint32_t i) const {
+        column[i] = first[size_t(i / column_words) * row_words + i % column_words];
+    }
+};
+
+// A context and its last result, whose arrays stay where they are until they are fetched by name.
+class CContext {
+public:
+    Dispatcher dispatcher;
+
+    // `device` is a GPU's number, -1 for the best device, -2 for the CPU, or -3 for the quicker.
+    CContext(int device, void* stream, uint32_t threads, size_t memory_limit)
+        : dispatcher({device == -1 || device == -3
+                          ? Device::Kind::best
+                          : (device == -2 ? Device::Kind::cpu : Device::Kind::gpu),
+                      device >= -3 ? std::max(device, 0) : device,
+                      memory_limit > 0 ? memory_limit : SIZE_MAX, threads},
+                     static_cast<Stream>(stream), device == -3) {
+        dispatcher.last();
+    }
+
+    int device() {
+        const Device last = dispatcher.last().device();
+        return last.kind == Device::Kind::cpu ? -2 : last.number;
+    }
+    // A call that is shorter than the interval is not reported.
+    template <class Report>
+    void watch(int (*report)(const Report*), void* user) {
+        dispatcher.listener = [this, report, user](const Progress& progress) {
+            if (Clock::now() < reported_ + std::chrono::milliseconds(50)) return true;
+            const Report state{user, progress.stage, progress.done, progress.left};
+            const bool goes_on = report(&state) == 0;
+            reported_ = Clock::now();
+            return goes_on;
+        };
+        if (report == nullptr) dispatcher.listener = nullptr;
+    }
+
+    // Forgets the last result.
+    void begin_call() {
+        result_.reset(), parts_.clear(), figures_.clear();
+        reported_ = Clock::now();
+    }
+    template <class Result>
+    const Result& keep(Result result) {
+        const auto kept = std::make_shared<Result>(std::move(result));
+        return result_ = kept, *kept;
+    }
+    // Names `columns` numbers of each item, from a byte of it on. Those of one name are joined.
+    template <class Number, class T>
+    void name(const char* name, const T* items, size_t count, size_t offset = 0,
+              size_t columns = sizeof(T) / sizeof(Number)) {
+        parts_.push_back({name, reinterpret_cast<const char*>(items), count, sizeof(T), offset,
+                          columns, sizeof(Number)});
+    }
+    template <class Number, class Array, class... Column>
+    void name_array(const char* word, const Array& items, Column... column) {
+        name<Number>(word, items.data(), items.size(), column...);
+    }
+    void add_figure(std::string name, double value) {
+        figures_.emplace_back(std::move(name), value);
+    }
+    void add_figures(const Statistics& statistics) {
+        add_figure("ms_compute", statistics.ms_compute),
+            add_figure("ms_transfer", statistics.ms_transfer);
+        add_figure("peak_bytes", double(statistics.peak_bytes)),
+            add_figure("held_bytes", double(statistics.held_bytes));
+        for (const auto& [phase, ms] : statistics.ms_phases) add_figure("ms_" + phase, ms);
+    }
+    const char* figure(size_t number, double* value) const {
+        if (number >= figures_.size()) return nullptr;
+        if (value != nullptr) *value = figures_[number].second;
+        return figures_[number].first.c_str();
+    }
+
+    // Rows, numbers a row, and bytes a number.
+    std::array<size_t, 3> size_of(std::string_view name) const {
+        if (!result_)
+            throw Error("there is no result to fetch: the last call failed, or none was made");
+        std::array<size_t, 3> size{};
+        for (const Part& part : parts_)
+            if (part.name == name) size = {size[0] + part.rows, part.columns, part.bytes};
+        if (size[1] == 0) throw Error(join("the last result has no array '", name, '\''));
+        return size;
+    }
+    // A null target is skipped.
+    void fetch(std::string_view name, void* to) {
+        if (size_of(name)[0] == 0 || to == nullptr) return;
+        dispatcher.last().run(
+            [&](auto& backend) { copy_out(backend, name, static_cast<char*>(to)); });
+    }
+    ManagedTensor* share(std::string_view name) {
+        const std::array<size_t, 3> size = size_of(name);
+        return dispatcher.last().run([&](auto& backend) {
+            auto shared = std::make_unique<Shared>(backend, size, device());
+            copy_out(backend, name, reinterpret_cast<char*>(shared->words.data()));
+            return &shared.release()->managed;
+        });
+    }
+    ManagedTensor* convert(const Tensor& given, size_t bytes) {
+        refuse_bad_tensor(given, bytes);
+        const size_t rows = given.shape[0], columns = given.rank == 2 ? given.shape[1] : 1;
+        refuse_bad_array(given.data, std::max({rows, columns, rows * columns}), INT32_MAX,
+                         "numbers");
+        return dispatcher.last().run([&](auto& backend) {
+            auto shared =
+                std::make_unique<Shared>(backend, std::array{rows, columns, bytes}, device());
+            const auto count = uint32_t(rows * columns);
+            const ConvertNumbers step{
+                static_cast<const char*>(given.data) + given.byte_offset,
+                given.kind,
+                given.bits / 8U,
+                uint32_t(columns),
+                given.strides != nullptr ? given.strides[0] : int64_t(columns),
+                given.strides != nullptr ? given.strides[given.rank - 1] : 1,
+                {reinterpret_cast<double*>(shared->words.data()), bytes == 8 ? count : 0},
+                {shared->words.data(), bytes == 4 ? count : 0}};
+            if (const uint32_t i = find_first(backend, count, step); i != none)
+                throw Error(join("row ", i / columns,
+                                 bytes == 8 ? " has a value that doubles cannot hold"
+                                            : " is not of whole numbers from 0 to 2^31 - 1"));
+            return &shared.release()->managed;
+        });
+    }
+
+private:
+    using Clock = std::chrono::steady_clock;
+    struct Part {
+        std::string_view name;
+        const char* items;
+        size_t rows, row_bytes, offset, columns, bytes;
+    };
+    struct Shared {
+        Buffer<uint32_t> words;
+        int64_t shape[2], strides[2];
+        ManagedTensor managed;
+
+        template <class Backend>
+        Shared(Backend& backend, std::array<size_t, 3> size, int device)
+            : words(backend, (size[0] * size[1] * size[2] + 3) / 4),
+              shape{int64_t(size[0]), int64_t(size[1])},
+              strides{shape[1], 1},
+              managed{
+                  {words.data(), device < 0 ? Tensor::host : Tensor::cuda, std::max(device, 0),
+                   size[1] == 1 ? 1 : 2,
+                   size[2] == 8 ? Tensor::real : (size[2] == 4 ? Tensor::integer : Tensor::natural),
+                   uint8_t(8 * size[2]), 1, shape, strides, 0},
+                  this,
+                  [](ManagedTensor* self) { delete static_cast<Shared*>(self->owner); }} {}
+    };
+
+    template <class Backend>
+    void copy_out(Backend& backend, std::string_view name, char* to) const {
+        for (const Part& part : parts_) {
+            if (part.name != name || part.rows == 0) continue;
+            const size_t width = part.columns * part.bytes;
+            if (width == part.row_bytes) {
+                backend.copy(to, part.items, part.rows * width);
+            } else {
+                const Buffer<uint32_t> table =
+                    upload(backend, reinterpret_cast<const uint32_t*>(part.items),
+                           part.rows * part.row_bytes / 4);
+                Buffer<uint32_t> column(backend, part.rows * width / 4);
+                backend.for_each(column.size(), CopyColumn{table.data() + part.offset / 4,
+                                                           uint32_t(part.row_bytes / 4),
+                                                           uint32_t(width / 4), column});
+                backend.copy(to, column.data(), part.rows * width);
+            }
+            to += part.rows * width;
+        }
+        backend.wait();
+    }
+    void refuse_bad_tensor(const Tensor& given, size_t bytes) {
+        if (bytes != 4 && bytes != 8) throw Error(join("a number has 4 or 8 bytes, not ", bytes));
+        if (given.rank != 1 && given.rank != 2)
+            throw Error(join("the array has ", given.rank, " dimensions, not 1 or 2"));
+        const int least_bits = given.kind < Tensor::real ? 8 : 16,
+                  most_bits = given.kind <= Tensor::real
+                                  ? 64
+                                  : (given.kind == Tensor::brain_float ? 16 : 0);
+        if (given.lanes != 1 || count_bits(given.bits) != 1 || given.bits < least_bits ||
+            given.bits > most_bits)
+            throw Error("the array is not of real numbers");
+        if (dispatcher.chooses() ||
+            (given.device == Tensor::host ? -2 : given.device_number) != device())
+            throw Error("the array is on another device than the context");
+    }
+
+    std::shared_ptr<void> result_; // nothing after a call that failed
+    std::vector<Part> parts_;
+    std::vector<std::pair<std::string, double>> figures_;
+    Clock::time_point reported_;
+};
+
+// Returns what make() does, or null with the cause in c_error.
+template <class Make>
+auto c_pointer(const Make& make) {
+    decltype(make()) pointer = nullptr;
+    c_call([&] { pointer = make(); });
+    return pointer;
+}
+
+// Defines the calls that both C interfaces have. Their declarations say what they do.
+#define GEO_DEFINE_C_CALLS(p)                                                                      \
+    p##_context* p##_open_with(int device, void* stream, uint32_t threads, size_t memory_limit) {  \
+        return geo::c_pointer(                                                                     \
+            [&] { return new p##_context(device, stream, threads, memory_limit); });               \
+    }                                                                                              \
+    p##_context* p##_open(int device, void* stream) {                                              \
+        return p##_open_with(device, stream, 0, 0);                                                \
+    }                                                                                              \
+    void p##_close(p##_context* context) { delete context; }                                       \
+    const char* p##_error() { return geo::c_error.c_str(); }                                       \
+    int p##_device(p##_context* context) { return context != nullptr ? context->device() : -1; }   \
+    const char* p##_device_name(p##_context* context) {                                            \
+        return context != nullptr ? context->dispatcher.last().device_name().c_str() : "";         \
+    }                                                                                              \
+    int p##_watch(p##_context* context, int (*report)(const p##_progress*), void* user) {          \
+        return geo::c_call([&] { geo::required(context, "context").watch(report, user); });        \
+    }                                                                                              \
+    int p##_trim(p##_context* context) {                                                           \
+        return geo::c_call(                                                                        \
+            [&] { geo::required(context, "context").begin_call(), context->dispatcher.trim(); });  \
+    }                                                                                              \
+    int p##_array_size(p##_context* context, const char* name, size_t* size) {                     \
+        return geo::c_call([&] {                                                                   \
+            const auto all =                                                                       \
+                geo::required(context, "context").size_of(&geo::required(name, "name"));           \
+            std::copy(all.begin(), all.end(), &geo::required(size, "size"));                       \
+        });                                                                                        \
+    }                                                                                              \
+    int p##_fetch_array(p##_context* context, const char* name, void* to) {                        \
+        return geo::c_call(                                                                        \
+            [&] { geo::required(context, "context").fetch(&geo::required(name, "name"), to); });   \
+    }                                                                                              \
+    const char* p##_figure(p##_context* context, size_t number, double* value) {                   \
+        return context != nullptr ? context->figure(number, value) : nullptr;                      \
+    }                                                                                              \
+    void* p##_share_array(p##_context* context, const char* name) {                                \
+        return geo::c_pointer([&] {                                                                \
+            return geo::required(context, "context").share(&geo::required(name, "name"));          \
+        });                                                                                        \
+    }                                                                                              \
+    void* p##_convert_array(p##_context* context, const void* tensor, size_t bytes) {              \
+        return geo::c_pointer([&] {                                                                \
+            return geo::required(context, "context")                                               \
+                .convert(geo::required(static_cast<const geo::Tensor*>(tensor), "tensor"), bytes); \
+        });                                                                                        \
+    }                                                                                              \
+    void p##_release_array(void* tensor) {                                                         \
+        if (auto* managed = static_cast<geo::ManagedTensor*>(tensor)) managed->release(managed);   \
+    }
 
 // ---- Exact signs for the checkers --------------------------------------------------------------
 //

@@ -198,7 +198,7 @@ using Transform = geo::vectors::Transform; // {Vertex axes[3], origin}; it start
 struct SceneMesh {
     Input input;
     std::string name{};   // for errors
-    Up up = Up::unknown;  // in its own frame
+    Up up = Up::unknown;  // in its own frame; if known, it goes before Options::up
     bool is_kept = false; // it gets no hulls, and those of other links stay off its convex hull
 };
 
@@ -210,8 +210,9 @@ struct Instance {
 struct Scene {
     std::vector<SceneMesh> meshes;
     std::vector<Instance> instances;
-    uint32_t budget = 0; // of hulls over all instances; 0 sets none
-    uint32_t jobs = 0;   // meshes at once; 0 leaves that to the device's size
+    uint32_t budget = 0;     // of hulls over all instances; 0 sets none
+    uint32_t jobs = 0;       // meshes at once; 0 leaves that to the device's size
+    bool keeps_apart = true; // if not, it is a mere list of meshes, whose places do not matter
 };
 
 // Two instances touch if they are nearer than this share of the longer one's longest side.
@@ -227,6 +228,14 @@ struct SceneResult {
 
 inline SceneResult decompose_scene(geo::Context& context, const Scene& scene,
                                    const Options& options = {});
+
+// For a geo::Dispatcher.
+inline geo::Guess guess_time(const Input& input) { return {double(input.triangle_count), 10}; }
+inline geo::Guess guess_time(const Scene& scene) {
+    Input all;
+    for (const SceneMesh& mesh : scene.meshes) all.triangle_count += mesh.input.triangle_count;
+    return guess_time(all);
+}
 
 // The building blocks, down to the Hausdorff distance, are public too: see docs/building-blocks.md.
 namespace blocks {
@@ -10290,7 +10299,7 @@ class SceneSolver {
 public:
     SceneSolver(geo::Context& context, const Scene& scene, const Options& options)
         : context_(context), scene_(scene), options_(options), uses_(scene.meshes.size()) {
-        options_.keep_solid = true;
+        options_.keep_solid = options.keep_solid || scene.keeps_apart;
         if (options.keep_pieces || options.trace || options.output != geo::Memory::host)
             throw geo::Error(
                 "a scene gives no pieces and no trace, and its results go to the host");
@@ -10317,9 +10326,9 @@ public:
             result_.meshes[m] = decompose(context, scene_.meshes[m].input, own);
         });
         const double ms_decomposed = ms_since(start);
-        keep_apart();
+        if (scene_.keeps_apart) keep_apart();
         geo::Statistics& all = result_.statistics;
-        all.device = context_.run([](auto& backend) { return backend.name(); });
+        all.device = context_.device_name();
         all.ms_compute = ms_since(start), all.held_bytes = context_.held_bytes();
         all.ms_phases = {{"decompose", ms_decomposed},
                          {"keep apart", all.ms_compute - ms_decomposed}};
@@ -10329,8 +10338,8 @@ public:
     }
 
 private:
-    static constexpr size_t bytes_per_job = size_t(2) << 30, most_on_gpu = 32,
-                            most_on_cpu = 8; // measured
+    static constexpr size_t most_on_gpu = 32; // jobs at once; measured
+    static constexpr size_t most_on_cpu = 8, bytes_per_job = size_t(2) << 30;
 
     static double ms_since(std::chrono::steady_clock::time_point start) {
         return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
@@ -10341,7 +10350,7 @@ private:
     }
     Options options_for(uint32_t m) const {
         Options own = options_;
-        own.up = scene_.meshes[m].up;
+        if (scene_.meshes[m].up != Up::unknown) own.up = scene_.meshes[m].up;
         return own;
     }
     // The longest side of the mesh's box.
@@ -10373,39 +10382,41 @@ private:
             return scene_.meshes[a].input.triangle_count > scene_.meshes[b].input.triangle_count;
         });
         std::vector<std::optional<geo::Error>> errors(order.size());
-        std::atomic<size_t> next{0};
         const size_t jobs = std::clamp<size_t>(order.size(), 1, job_count());
-        const auto take_turns = [&](geo::Context& context) {
+        geo::Device device = context_.device();
+        device.threads = context_.run([](auto& backend) { return backend.threads(); });
+        std::atomic<size_t> done{0};
+        geo::Watch& watch = context_.watch();
+        geo::share_out(jobs, order.size(), watch, [&](const geo::Turns& turns) {
+            std::optional<geo::Context> own;
+            if (turns.watch == nullptr) {
+                own.emplace(device, geo::thread_stream());
+                own->watch().listener = [&](const geo::Progress&) { return !turns.are_stopped; };
+            }
+            geo::Context& context = own ? *own : context_;
             // A pool that grows also frees, and a GPU then waits for all its streams.
-            if (jobs > 1 && context.device().kind == geo::Device::Kind::gpu)
+            if (jobs > 1 && device.kind == geo::Device::Kind::gpu)
                 context.run([](auto& backend) { backend.pool->reserve(bytes_per_job / 3); });
-            for (size_t k = 0; (k = next++) < order.size();) {
+            for (uint32_t k = 0; (k = turns.next()) != none; ++done) {
+                if (!own) watch.progress.done = done, watch.progress.left = order.size() - done;
                 try {
                     work(context, order[k]);
                 } catch (const geo::Error& error) {
                     errors[k].emplace(name_of(order[k]) + ": " + error.what());
-                    next = order.size();
+                    turns.give_up();
                 }
             }
-        };
-        std::vector<std::future<void>> helpers(jobs - 1);
-        for (std::future<void>& helper : helpers) {
-            helper = geo::in_background([&] {
-                geo::Context own(context_.device(), geo::thread_stream());
-                take_turns(own);
-            });
-        }
-        take_turns(context_);
-        for (std::future<void>& helper : helpers) helper.get();
+        });
+        watch.progress = {};
         for (const std::optional<geo::Error>& error : errors)
             if (error) throw geo::Error(*error);
     }
     // Only the caller's context knows of a limit on memory.
     size_t job_count() const {
-        if (scene_.jobs > 0) return scene_.jobs;
         const bool on_cpu = context_.device().kind == geo::Device::Kind::cpu;
         return context_.run([&](auto& backend) {
             if (backend.pool->limit() != SIZE_MAX) return size_t(1);
+            if (scene_.jobs > 0) return size_t(scene_.jobs);
             return std::clamp<size_t>(
                 backend.free_bytes() / bytes_per_job, 1,
                 on_cpu ? std::min<size_t>(1 + backend.resident_warps() / 2, most_on_cpu)
@@ -10532,18 +10543,49 @@ extern "C" {
 struct cuacd_context;
 
 /* `device` is a GPU's number, -2 for the CPU, or -1 for the best device: the stream's or the
- * current GPU if there is one. `stream` is a cudaStream_t, or null for the default one. */
+ * current GPU if there is one. With -3 each call takes the quicker of those two, and all arrays are
+ * in host memory. `stream` is a cudaStream_t, or null for the default one. */
 struct cuacd_context* cuacd_open(int device, void* stream);
+/* The same with a number of CPU threads, and the most bytes that it may hold. 0 sets neither. */
+struct cuacd_context* cuacd_open_with(int device, void* stream, uint32_t threads,
+                                      size_t memory_limit);
 void cuacd_close(struct cuacd_context* context);
-/* The GPU's number, or -2 for the CPU, which takes no pointers to a GPU's memory; -1 for null. */
-int cuacd_device(const struct cuacd_context* context);
+/* Frees the last result, and the memory that is kept between calls. */
+int cuacd_trim(struct cuacd_context* context);
+/* Where the last call ran: the GPU's number, or -2 for the CPU, which takes no pointers to a GPU's
+ * memory; -1 for null. */
+int cuacd_device(struct cuacd_context* context);
+const char* cuacd_device_name(struct cuacd_context* context);
 /* The cause of this thread's last failure. */
 const char* cuacd_error(void);
 
-/* How the calls that follow fit their hulls. `flags` is a sum of these; it starts as 0, `effort` as
- * 1 and `min_radius` as 0. The manual's options of the same names say what they do. */
-enum { cuacd_no_overlap = 1, cuacd_primitives = 2, cuacd_use_all_hulls = 4 };
-int cuacd_set_fit(struct cuacd_context* context, uint32_t flags, double effort, double min_radius);
+struct cuacd_progress {
+    void* user;
+    const char* stage; /* the last one that has ended */
+    size_t done, left; /* of a scene's meshes; else zeros */
+};
+/* Later calls report about every 50 ms, on their own thread. To cancel one, return other than 0; it
+ * then fails. Null ends the reports. */
+int cuacd_watch(struct cuacd_context* context, int (*report)(const struct cuacd_progress*),
+                void* user);
+
+/* The arrays of the last result go by name, and each call below lists its own. Sets size[0] to the
+ * rows, size[1] to the numbers in a row, and size[2] to the bytes of a number: 8 for a double, 4
+ * for a uint32_t, where UINT32_MAX is none, or 1. An array that was not asked for has no rows. */
+int cuacd_array_size(struct cuacd_context* context, const char* name, size_t* size);
+int cuacd_fetch_array(struct cuacd_context* context, const char* name, void* to);
+/* Returns the name of a figure of the last result, such as "ms_compute", and sets its value. They
+ * are numbered from 0, and after the last comes null. */
+const char* cuacd_figure(struct cuacd_context* context, size_t number, double* value);
+
+/* For DLPack. The first two return a new DLManagedTensor on the context's device, which its deleter
+ * or the third frees. Its memory is then used again in the order of the context's stream.
+ * The first copies an array of the last result; its indices are int32, where -1 is none. The second
+ * copies a DLTensor of any real type and strides, as doubles if `bytes` is 8 or as indices if it is
+ * 4, and fails if that would change a value. */
+void* cuacd_share_array(struct cuacd_context* context, const char* name);
+void* cuacd_convert_array(struct cuacd_context* context, const void* tensor, size_t bytes);
+void cuacd_release_array(void* tensor);
 
 /* Vertices are triples x, y, z, and triangles are triples of vertex numbers. The usual threshold is
  * 0.05, and a limit of 0 sets none. Sets counts[0], [1] and [2] to the numbers of hulls, of their
@@ -10555,161 +10597,241 @@ int cuacd_decompose(struct cuacd_context* context, const double* vertices, size_
  * the vertices, and the triangles, which count from their hull's first vertex. Any may be null. */
 int cuacd_fetch(struct cuacd_context* context, uint32_t* sizes, double* vertices,
                 uint32_t* triangles);
-/* Copies out what each hull stands for: 0 for itself, or 1 to 4 for a box, sphere, capsule or
- * cylinder, and 15 numbers: the centre, the shape's own x, y and z axes, and its half size. That of
- * a round shape is its radius twice, and half its length along z without caps. Either may be null.
- */
-int cuacd_fetch_primitives(struct cuacd_context* context, uint32_t* shapes, double* numbers);
 
-/* A robot or a level, in host memory. Its meshes come one after the other, as cuacd_fetch gives
- * hulls. An instance is a mesh's number and a link's, and is placed by 12 numbers: the images of
- * the three axes and of the origin. `max_hulls` holds for each link, and `budget` for all
- * instances. Links that do not touch get hulls that do not, but for `*touching_count` pairs. */
-int cuacd_decompose_scene(struct cuacd_context* context, const uint32_t* sizes, size_t mesh_count,
-                          const double* vertices, const uint32_t* triangles,
-                          const uint32_t* instances, const double* places, size_t instance_count,
-                          double threshold, uint32_t max_hulls, uint32_t max_vertices,
-                          uint32_t budget, size_t* touching_count);
-/* Makes one mesh of the last scene the last result, and sets its counts as cuacd_decompose does. */
-int cuacd_select_mesh(struct cuacd_context* context, size_t mesh, size_t* counts);
-/* Copies out the pairs of links whose hulls could not be kept apart. */
-int cuacd_fetch_touching(struct cuacd_context* context, uint32_t* pairs);
+/* Each member of the next three structures is that of the same name in cuacd.cu, whose first pages
+ * say more. */
+struct cuacd_mesh {
+    const double* vertices;
+    size_t vertex_count;
+    const uint32_t* triangles;
+    size_t triangle_count;
+    int up;      /* as in the options, and before them if it is not 0 */
+    int is_kept; /* in a scene: it gets no hulls, and others stay off it */
+};
+
+enum {
+    cuacd_no_overlap = 1 << 0,
+    cuacd_primitives = 1 << 1,
+    cuacd_use_all_hulls = 1 << 2,
+    cuacd_no_merge = 1 << 3,
+    cuacd_keep_pieces = 1 << 4,
+    cuacd_keep_solid = 1 << 5,
+    cuacd_only_boxes = 1 << 6,
+    cuacd_closed_only = 1 << 7 /* refuse a mesh that is open */
+};
+
+/* Start from CUACD_DEFAULT_OPTIONS. A limit or a length of 0 sets none. */
+struct cuacd_options {
+    double threshold, effort;
+    uint32_t flags; /* a sum of the above */
+    uint32_t max_hulls, max_vertices;
+    int reading; /* 0: judge each opening; 1: close all; 2: every surface is a skin */
+    int up;      /* 0: unknown; 1: y; 2: z */
+    double tolerance, min_radius, max_slenderness, extrusion;
+    /* Is shown all the pieces, in host memory, at the start and after each round of cuts. */
+    void (*trace)(void* user, const struct cuacd_mesh* pieces, size_t count);
+    void* user;
+};
+#define CUACD_DEFAULT_OPTIONS \
+    { 0.05, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, NULL, NULL }
+
+/* A robot or a level, in host memory. An instance is a mesh's number and a link's, and is placed by
+ * 12 numbers: the images of the three axes and of the origin. Without instances it is a mere list
+ * of meshes, which are decomposed side by side. */
+struct cuacd_scene {
+    const struct cuacd_mesh* meshes;
+    size_t mesh_count;
+    const uint32_t* instances;
+    const double* places;
+    size_t instance_count;
+    uint32_t budget, jobs;
+};
+
+/* cuacd_decompose with every option; `options` may be null. It gives
+ *   sizes, vertices, triangles  as cuacd_fetch does
+ *   concavities  by hull, its greater error
+ *   shapes       with cuacd_primitives, by hull: 0 itself, 1 a box, 2 a sphere, 3 a capsule, 4 a
+ * cylinder primitives   and its centre, its own x, y and z axes, and its half size. That of a round
+ * shape is its radius twice, and half its length along z without caps. piece_sizes, piece_vertices,
+ * piece_triangles, piece_hulls   with cuacd_keep_pieces solid        with that or cuacd_keep_solid:
+ * the closed shells, in the input's vertex numbers counts       of hulls, pieces, triangles of the
+ * solid, openings closed and openings kept measures     the threshold, concavity, stand-off, burial
+ * and added volume; and of the solid its volume, its centre, and its inertia about that: xx, yy,
+ * zz, yz, zx, xy */
+int cuacd_decompose_mesh(struct cuacd_context* context, const struct cuacd_mesh* mesh,
+                         const struct cuacd_options* options);
+/* `max_hulls` holds for each link. It gives the arrays above, mesh after mesh, and
+ *   touching  pairs of links that are apart, but whose hulls the limits let touch */
+int cuacd_decompose_scene(struct cuacd_context* context, const struct cuacd_scene* scene,
+                          const struct cuacd_options* options);
 // End of declarations
 }
 #pragma GCC visibility pop
 
-struct cuacd_context : geo::CContext<cuacd::Result> {
+struct cuacd_context : geo::CContext {
     using CContext::CContext;
-    cuacd::Options fit;
-    cuacd::SceneResult scene;
-
-    cuacd::Options options(double threshold, uint32_t max_hulls, uint32_t max_vertices) const {
-        cuacd::Options all = fit;
-        all.threshold = threshold, all.max_hulls = max_hulls, all.max_vertices = max_vertices;
-        return all;
-    }
-    void count(size_t* counts) const {
-        const cuacd::Shapes& hulls = result().hulls;
-        counts[0] = hulls.parts.size(), counts[1] = hulls.vertices.size(),
-        counts[2] = hulls.triangles.size();
-    }
 };
 
-cuacd_context* cuacd_open(int device, void* stream) {
-    cuacd_context* context = nullptr;
-    geo::c_call([&] { context = new cuacd_context(device, stream); });
-    return context;
-}
-void cuacd_close(cuacd_context* context) { delete context; }
-int cuacd_device(const cuacd_context* context) {
-    return context != nullptr ? context->device() : -1;
-}
-const char* cuacd_error() { return geo::c_error.c_str(); }
+namespace cuacd::c_interface {
 
-int cuacd_set_fit(cuacd_context* context, uint32_t flags, double effort, double min_radius) {
+inline SceneMesh mesh_of(const cuacd_mesh& given) {
+    return {{reinterpret_cast<const Vertex*>(given.vertices), given.vertex_count,
+             reinterpret_cast<const Triangle*>(given.triangles), given.triangle_count},
+            "",
+            geo::choice(given.up, Up::z, "up axis"),
+            given.is_kept != 0};
+}
+
+inline Options options_of(const cuacd_options* pointer) {
+    if (pointer == nullptr) return {};
+    const cuacd_options& given = *pointer;
+    if (given.flags >= 2 * cuacd_closed_only)
+        throw geo::Error(geo::join("unknown flags: ", given.flags));
+    const auto has = [&](uint32_t flags) { return (given.flags & flags) != 0; };
+    Options options{given.threshold,
+                    !has(cuacd_no_merge),
+                    has(cuacd_keep_pieces),
+                    given.tolerance,
+                    has(cuacd_closed_only) ? Remesh::never : Remesh::if_needed,
+                    given.max_hulls,
+                    given.max_vertices,
+                    given.max_slenderness};
+    options.reading = geo::choice(given.reading, Reading::shell, "reading"),
+    options.up = geo::choice(given.up, Up::z, "up axis");
+    options.overlap = !has(cuacd_no_overlap), options.effort = given.effort;
+    options.use_all_hulls = has(cuacd_use_all_hulls), options.keep_solid = has(cuacd_keep_solid);
+    options.primitives = has(cuacd_primitives | cuacd_only_boxes),
+    options.only_boxes = has(cuacd_only_boxes);
+    options.min_radius = given.min_radius, options.extrusion = given.extrusion;
+    if (given.trace == nullptr) return options;
+    options.trace = [&given](const Shapes& shapes) {
+        std::vector<cuacd_mesh> pieces;
+        for (const Part& part : shapes.parts) {
+            const Input piece = shapes.mesh_of(part);
+            pieces.push_back({&piece.vertices->x, piece.vertex_count, &piece.triangles->a,
+                              piece.triangle_count, 0, 0});
+        }
+        given.trace(given.user, pieces.data(), pieces.size());
+    };
+    return options;
+}
+
+inline Scene scene_of(const cuacd_scene& given) {
+    geo::refuse_bad_array(given.meshes, given.mesh_count, INT32_MAX, "meshes");
+    geo::refuse_bad_array(given.instances, given.instance_count, INT32_MAX, "instances");
+    geo::refuse_bad_array(given.places, given.instance_count, INT32_MAX, "places");
+    if (given.mesh_count == 0) throw geo::Error("the scene has no meshes");
+    Scene scene{{}, {}, given.budget, given.jobs, given.instances != nullptr};
+    for (uint32_t m = 0; m < given.mesh_count; ++m) {
+        scene.meshes.push_back(mesh_of(given.meshes[m]));
+        if (!scene.keeps_apart) scene.instances.push_back({m, m});
+    }
+    for (size_t i = 0; i < given.instance_count; ++i) {
+        const Vertex* rows = reinterpret_cast<const Vertex*>(given.places) + 4 * i;
+        scene.instances.push_back({given.instances[2 * i],
+                                   given.instances[2 * i + 1],
+                                   {{rows[0], rows[1], rows[2]}, rows[3]}});
+    }
+    return scene;
+}
+
+// A result, and the small tables that are made of it on the host.
+struct Listed : SceneResult {
+    std::vector<std::array<uint32_t, 2>> sizes, piece_sizes;
+    std::vector<std::array<uint32_t, 5>> counts;
+    std::vector<std::array<double, 15>> measures;
+};
+
+// `on_device` tells where the arrays of the meshes' results are.
+inline void publish(cuacd_context& out, SceneResult result, bool on_device) {
+    Listed listed{std::move(result), {}, {}, {}, {}};
+    const auto list_sizes = [&](const geo::Output<Part>& parts, auto& sizes) {
+        const std::vector<Part> all =
+            on_device && parts.size() > 0 ? out.dispatcher.last().run([&](auto& backend) {
+                return geo::download(backend, parts.data(), parts.size());
+            })
+                                          : std::vector<Part>(parts.begin(), parts.end());
+        for (const Part& part : all) sizes.push_back({part.vertex_count, part.triangle_count});
+    };
+    for (const Result& one : listed.meshes) {
+        list_sizes(one.hulls.parts, listed.sizes), list_sizes(one.pieces.parts, listed.piece_sizes);
+        listed.counts.push_back({uint32_t(one.hulls.parts.size()),
+                                 uint32_t(one.pieces.parts.size()), uint32_t(one.solid.size()),
+                                 one.openings_closed, one.openings_kept});
+        const auto [volume, c, m, p] = one.inertia;
+        listed.measures.push_back({one.threshold, one.concavity, one.stand_off, one.burial,
+                                   one.added_volume, volume, c.x, c.y, c.z, m.x, m.y, m.z, p.x, p.y,
+                                   p.z});
+    }
+    const Listed& all = out.keep(std::move(listed));
+    for (const Result& one : all.meshes) {
+        out.name_array<double>("vertices", one.hulls.vertices),
+            out.name_array<uint32_t>("triangles", one.hulls.triangles);
+        out.name_array<double>("concavities", one.hulls.parts, offsetof(Part, concavity), 1);
+        out.name_array<uint32_t>("shapes", one.primitives, 0, 1),
+            out.name_array<double>("primitives", one.primitives, offsetof(Primitive, centre), 15);
+        out.name_array<double>("piece_vertices", one.pieces.vertices),
+            out.name_array<uint32_t>("piece_triangles", one.pieces.triangles);
+        out.name_array<uint32_t>("piece_hulls", one.pieces.parts, offsetof(Part, hull), 1),
+            out.name_array<uint32_t>("solid", one.solid);
+    }
+    out.name_array<uint32_t>("sizes", all.sizes),
+        out.name_array<uint32_t>("piece_sizes", all.piece_sizes);
+    out.name_array<uint32_t>("counts", all.counts),
+        out.name_array<double>("measures", all.measures);
+    out.name_array<uint32_t>("touching", all.touching), out.add_figures(all.statistics);
+}
+
+} // namespace cuacd::c_interface
+
+GEO_DEFINE_C_CALLS(cuacd)
+
+int cuacd_decompose_mesh(cuacd_context* context, const cuacd_mesh* mesh,
+                         const cuacd_options* options) {
+    using namespace cuacd;
     return geo::c_call([&] {
-        cuacd::Options& fit = geo::required(context, "context").fit;
-        if (flags >= 2 * cuacd_use_all_hulls) throw geo::Error(geo::join("unknown flags: ", flags));
-        fit.overlap = (flags & cuacd_no_overlap) == 0;
-        fit.primitives = (flags & cuacd_primitives) != 0;
-        fit.use_all_hulls = (flags & cuacd_use_all_hulls) != 0;
-        fit.effort = effort, fit.min_radius = min_radius;
+        geo::required(context, "context").begin_call();
+        const SceneMesh given = c_interface::mesh_of(geo::required(mesh, "mesh"));
+        Options own = c_interface::options_of(options);
+        own.output = geo::Memory::device, own.up = given.up != Up::unknown ? given.up : own.up;
+        const auto job = [&](geo::Context& device) { return decompose(device, given.input, own); };
+        geo::Dispatcher& dispatcher = context->dispatcher;
+        const Result result = own.trace ? dispatcher.run_on(dispatcher.last(), job)
+                                        : dispatcher.run(guess_time(given.input), job);
+        c_interface::publish(*context, {{result}, {}, result.statistics}, true);
+    });
+}
+
+int cuacd_decompose_scene(cuacd_context* context, const cuacd_scene* scene,
+                          const cuacd_options* options) {
+    using namespace cuacd;
+    return geo::c_call([&] {
+        geo::required(context, "context").begin_call();
+        const Scene given = c_interface::scene_of(geo::required(scene, "scene"));
+        const Options own = c_interface::options_of(options);
+        const auto job = [&](geo::Context& device) { return decompose_scene(device, given, own); };
+        c_interface::publish(*context, context->dispatcher.run(guess_time(given), job), false);
     });
 }
 
 int cuacd_decompose(cuacd_context* context, const double* vertices, size_t vertex_count,
                     const uint32_t* triangles, size_t triangle_count, double threshold,
                     uint32_t max_hulls, uint32_t max_vertices, size_t* counts) {
-    using namespace cuacd;
+    const cuacd_mesh mesh{vertices, vertex_count, triangles, triangle_count, 0, 0};
+    cuacd_options options = CUACD_DEFAULT_OPTIONS;
+    options.threshold = threshold, options.max_hulls = max_hulls,
+    options.max_vertices = max_vertices;
+    if (cuacd_decompose_mesh(context, &mesh, &options) != 0) return 1;
     return geo::c_call([&] {
-        geo::required(context, "context").last.reset();
-        geo::required(counts, "counts");
-        Options options = context->options(threshold, max_hulls, max_vertices);
-        options.output = geo::Memory::device;
-        context->last = decompose(context->context,
-                                  {reinterpret_cast<const Vertex*>(vertices), vertex_count,
-                                   reinterpret_cast<const Triangle*>(triangles), triangle_count},
-                                  options);
-        context->count(counts);
+        geo::required(counts, "counts") = context->size_of("sizes")[0];
+        counts[1] = context->size_of("vertices")[0], counts[2] = context->size_of("triangles")[0];
     });
 }
 
 int cuacd_fetch(cuacd_context* context, uint32_t* sizes, double* vertices, uint32_t* triangles) {
-    return geo::c_call([&] {
-        const cuacd::Shapes& hulls = geo::required(context, "context").result().hulls;
-        std::vector<uint32_t> pairs;
-        for (const cuacd::Part& part : context->on_host(hulls.parts))
-            pairs.insert(pairs.end(), {part.vertex_count, part.triangle_count});
-        context->copy(sizes, pairs.data(), pairs.size() * sizeof(uint32_t));
-        context->copy(vertices, hulls.vertices.data(),
-                      hulls.vertices.size() * sizeof(cuacd::Vertex));
-        context->copy(triangles, hulls.triangles.data(),
-                      hulls.triangles.size() * sizeof(cuacd::Triangle));
-    });
-}
-
-int cuacd_fetch_primitives(cuacd_context* context, uint32_t* shapes, double* numbers) {
-    return geo::c_call([&] {
-        const cuacd::Result& result = geo::required(context, "context").result();
-        std::vector<cuacd::Primitive> primitives = context->on_host(result.primitives);
-        primitives.resize(result.hulls.parts.size());
-        std::vector<cuacd::Shape> kinds;
-        std::vector<cuacd::Vertex> rows;
-        for (const cuacd::Primitive& p : primitives) {
-            kinds.push_back(p.shape);
-            rows.insert(rows.end(), {p.centre, p.axes[0], p.axes[1], p.axes[2], p.half_size});
-        }
-        context->copy(shapes, kinds.data(), kinds.size() * sizeof(uint32_t));
-        context->copy(numbers, rows.data(), rows.size() * sizeof(cuacd::Vertex));
-    });
-}
-
-int cuacd_decompose_scene(cuacd_context* context, const uint32_t* sizes, size_t mesh_count,
-                          const double* vertices, const uint32_t* triangles,
-                          const uint32_t* instances, const double* places, size_t instance_count,
-                          double threshold, uint32_t max_hulls, uint32_t max_vertices,
-                          uint32_t budget, size_t* touching_count) {
-    using namespace cuacd;
-    return geo::c_call([&] {
-        geo::required(context, "context").last.reset();
-        context->scene = {};
-        geo::required(sizes, "sizes"), geo::required(instances, "instances");
-        geo::required(places, "places"), geo::required(touching_count, "touching_count");
-        Scene scene{{}, {}, budget};
-        Input next{reinterpret_cast<const Vertex*>(&geo::required(vertices, "vertices")), 0,
-                   reinterpret_cast<const Triangle*>(&geo::required(triangles, "triangles")), 0};
-        for (size_t m = 0; m < mesh_count; ++m) {
-            next = {next.vertices + next.vertex_count, sizes[2 * m],
-                    next.triangles + next.triangle_count, sizes[2 * m + 1]};
-            scene.meshes.push_back({next});
-        }
-        for (size_t i = 0; i < instance_count; ++i) {
-            const Vertex* rows = reinterpret_cast<const Vertex*>(places) + 4 * i;
-            scene.instances.push_back(
-                {instances[2 * i], instances[2 * i + 1], {{rows[0], rows[1], rows[2]}, rows[3]}});
-        }
-        context->scene = decompose_scene(context->context, scene,
-                                         context->options(threshold, max_hulls, max_vertices));
-        *touching_count = context->scene.touching.size();
-    });
-}
-
-int cuacd_select_mesh(cuacd_context* context, size_t mesh, size_t* counts) {
-    return geo::c_call([&] {
-        const auto& meshes = geo::required(context, "context").scene.meshes;
-        if (mesh >= meshes.size())
-            throw geo::Error(
-                geo::join("there is no mesh ", mesh, "; the last scene has ", meshes.size()));
-        context->last = meshes[mesh];
-        context->count(&geo::required(counts, "counts"));
-    });
-}
-
-int cuacd_fetch_touching(cuacd_context* context, uint32_t* pairs) {
-    return geo::c_call([&] {
-        const auto& touching = geo::required(context, "context").scene.touching;
-        context->copy(pairs, touching.data(), touching.size() * sizeof(cuacd::LinkPair));
-    });
+    return int(cuacd_fetch_array(context, "sizes", sizes) != 0 ||
+               cuacd_fetch_array(context, "vertices", vertices) != 0 ||
+               cuacd_fetch_array(context, "triangles", triangles) != 0);
 }
 #endif
 
@@ -11424,7 +11546,7 @@ public:
         }
         require(scene_.budget == 0 || total <= scene_.budget, "limit: the budget is exceeded");
         for (const uint32_t m : placed) check_mesh(m);
-        check_apart();
+        if (scene_.keeps_apart) check_apart();
     }
 
 private:
@@ -11472,7 +11594,10 @@ private:
             diagonals.push_back({box.low, box.high, box.high});
         }
         const Tree boxes(diagonals);
-        std::set<LinkPair> meeting, excused(result_.touching.begin(), result_.touching.end());
+        std::set<LinkPair> meeting, excused;
+        if (scene_.budget + options_.max_hulls + options_.max_vertices > 0 ||
+            options_.max_slenderness > 0 || options_.only_boxes)
+            excused.insert(result_.touching.begin(), result_.touching.end());
         for (size_t i = 0; i < diagonals.size(); ++i) {
             const Extent own{diagonals[i][0], diagonals[i][1]};
             boxes.any_box_near(own.centre(), own.size(), [&](size_t j) {

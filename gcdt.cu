@@ -287,8 +287,6 @@ struct Options {
     std::optional<double> max_error{};
     bool removes_terraces =
         false; // for build_surface(): lift or lower the flat spots between contours
-    // Is told now and then how many points refinement has added, and how many triangles have work.
-    std::function<void(size_t added, size_t waiting)> progress = nullptr;
     Operation operation = Operation::intersect; // if there is an Input::first_boundary
     Tracing tracing = Tracing::none;            // also return the outlines of the domain
     bool outlines_only = false;                 // and then nothing of the mesh
@@ -389,7 +387,7 @@ inline Point place_of(const Input& input, const Result& result, size_t i) {
                                        : result.steiner_points[i - result.crossings.size()].point;
 }
 
-// Finds each query in a mesh that this context made with Options::keep_index. The triangle is
+// Finds each query in a mesh that was made on this device with Options::keep_index. The triangle is
 // exact. The queries may be in host or device memory.
 inline geo::Output<Barycentric> locate(geo::Context& context, const Result& mesh,
                                        const Point* queries, size_t count,
@@ -454,7 +452,21 @@ inline std::vector<Blend> find_blends(geo::Context& context, const Input& input,
 // the node. The result has Options::topology, and is in host memory.
 inline std::vector<Triangle> edges_of_triangles(const Result& result);
 
-// The next three calls take arrays in host or device memory.
+// For a geo::Dispatcher. Only a plain triangulation gets by with few launches.
+inline geo::Guess guess_time(size_t points, bool is_plain = false) {
+    return is_plain ? geo::Guess{double(points) * 3e-4, 1} : geo::Guess{double(points) * 1e-3, 5};
+}
+inline geo::Guess guess_time(const Input& input, const Options& options) {
+    return guess_time(
+        input.point_count + input.segment_count,
+        input.segment_count == 0 && !options.quality.is_asked_for() && !options.max_error);
+}
+
+// The next four calls take arrays in host or device memory.
+
+// One mesh of what the polygons fill, whatever Options::domain says.
+inline Result triangulate_polygons(geo::Context& context, const PolygonArray& polygons,
+                                   const Options& options = {});
 
 // Its corners count the points of the first layer, then those of the second, and then new ones.
 struct Overlay : Outlines {
@@ -1165,7 +1177,9 @@ template <class Backend>
 class StageMonitor : public geo::Stopwatch<Backend> {
 public:
     StageMonitor(Backend& backend, const Options& options)
-        : geo::Stopwatch<Backend>(backend), backend_(backend), options_(options) {}
+        : geo::Stopwatch<Backend>(backend), backend_(backend), options_(options) {
+        report(0, 0);
+    }
 
     // Test builds validate the mesh, and a caller's trace is shown it. crossed() is called only for
     // a trace.
@@ -1190,7 +1204,7 @@ public:
     }
     bool is_traced() const { return bool(options_.trace); }
     void report(size_t added, size_t waiting) const {
-        if (options_.progress) options_.progress(added, waiting);
+        backend_.watch.progress.done = added, backend_.watch.progress.left = waiting;
     }
 
 private:
@@ -8682,7 +8696,7 @@ struct FindCircumcentres {
 // A finished mesh. The claim of a triangle is its number in the result plus 1, or 0 if it is not
 // there, and its scratch word is the slot of its first corner.
 struct Index {
-    std::weak_ptr<geo::Pool> pool; // of the context
+    const void* address_space = nullptr; // of the back end
     Vertices vertices;
     Buffer<Face, TriangleId> faces; // empty if there are no triangles
     WalkStarts starts;
@@ -8789,8 +8803,9 @@ struct WalkToQueries {
 template <class Backend>
 geo::Output<Barycentric> locate_on(Backend& backend, const Result& result, const Point* queries,
                                    size_t count, geo::Memory output) {
-    if (!result.index || result.index->pool.lock() != backend.pool)
-        throw geo::Error("locate() needs a mesh that this context made with Options::keep_index");
+    if (!result.index || result.index->address_space != backend.address_space())
+        throw geo::Error(
+            "locate() needs a mesh that was made on this device with Options::keep_index");
     geo::refuse_bad_array(queries, count, max_points, "queries");
     if (count == 0) return {};
     Index& index = *result.index;
@@ -9238,7 +9253,7 @@ private:
     void keep_index(Buffer<HalfEdge> firsts) {
         result_.index = std::make_shared<Index>();
         Index& index = *result_.index;
-        index.pool = backend_.pool;
+        index.address_space = backend_.address_space();
         if (firsts.size() == 0) return;
         index.starts = find_walk_starts(backend_, mesh(), geometry());
         index.first_at = {backend_, vertices_.count(), 0xff};
@@ -10418,12 +10433,15 @@ Overlay overlay_on(Backend& backend, const PolygonArray& a, Operation operation,
 
 // ---- Voronoi cells -----------------------------------------------------------------------------
 //
-//     g               g     The cell of a site has as its corners the circumcentres of the Delaunay
-//         +-------+         triangles around it. Four ghost sites g are added, so far off that
-//         their | . . . |         own cells miss the domain. Every real cell is then bounded, and
-//         neither
-//         +-------+         rays nor sites on one line are special.
 //     g               g
+//         +-------+
+//         | . . . |
+//         +-------+
+//     g               g
+//
+// The cell of a site has as its corners the circumcentres of the Delaunay triangles around it. Four
+// ghost sites g are added, so far off that their own cells miss the domain. Every real cell is then
+// bounded, and neither rays nor sites on one line are special.
 //
 // A cell that no edge of the domain comes near is kept or dropped whole. The others are cut by an
 // overlay with the domain. So are those that rounding has folded, with their neighbours: the
@@ -10893,14 +10911,16 @@ private:
 // whole polygon, holes and all. It sweeps a line across it (Hertel and Mehlhorn 1983), and flips
 // the triangles until they are Delaunay. That triangulation is unique, so it is the pipeline's.
 //
-//        u----------- top       The line meets the inside in intervals, each between a bottom and a
-//         \       :             top edge. What is left to triangulate is a set of linked rings,
-//         with
-//          r      p             the inside on their left. Behind the line, a chain of reflex
-//          corners
-//         /       :             u, r, l joins the two edges, and r is its rightmost. The next
-//         vertex p
-//        l----------- bottom    clips the corners that it has made convex, as ears.
+//        u----------- top
+//         \       :
+//          r      p
+//         /       :
+//        l----------- bottom
+//
+// The line meets the inside in intervals, each between a bottom and a top edge. What is left to
+// triangulate is a set of linked rings, with the inside on their left. Behind the line, a chain of
+// reflex corners u, r, l joins the two edges, and r is its rightmost. The next vertex p clips the
+// corners that it has made convex, as ears.
 //
 // The sweep also proves that the rings neither cross nor touch: each vertex must be strictly
 // between the edges below and above it, and edges are straight. If not, the polygon is left to the
@@ -11289,21 +11309,11 @@ struct LonePolygon {
 
 // Calls work(backend, i) for each i < count on the host's threads, each with a back end of its own.
 template <class Work>
-void for_each_on_host(uint32_t count, const Work& work) {
-    const uint32_t threads = std::min(geo::Cpu::resident_warps(), count);
-    std::atomic<uint32_t> next{0};
-    std::vector<std::exception_ptr> errors(threads);
-    geo::Workers(threads).for_each(threads, 1, [&](uint32_t thread) {
-        try {
-            geo::Cpu backend(SIZE_MAX, 1);
-            for (uint32_t i = 0; (i = next++) < count;) work(backend, i);
-        } catch (...) {
-            errors[thread] = std::current_exception(), next = count;
-        }
+void for_each_on_host(uint32_t threads, geo::Watch& watch, uint32_t count, const Work& work) {
+    geo::share_out(threads, count, watch, [&](const geo::Turns& turns) {
+        geo::Cpu backend(SIZE_MAX, 1);
+        for (uint32_t i = 0; (i = turns.next()) != none;) work(backend, i);
     });
-    for (const std::exception_ptr& error : errors) {
-        if (error) std::rethrow_exception(error);
-    }
 }
 
 struct Placed {
@@ -11448,9 +11458,10 @@ private:
                                  polygon_offsets[p + 1] - polygon_offsets[p],
                                  fills.empty() ? Fill::shell_less_holes : fills[p]});
         };
-        for_each_on_host(chosen.size(), [&](geo::Cpu& backend, uint32_t i) {
-            if (rest[i].point_count <= most_host_points) run(backend, i);
-        });
+        for_each_on_host(backend_.threads(), backend_.watch, chosen.size(),
+                         [&](geo::Cpu& backend, uint32_t i) {
+                             if (rest[i].point_count <= most_host_points) run(backend, i);
+                         });
         for (uint32_t i = 0; i < rest.size(); ++i) {
             if (rest[i].point_count > most_host_points) run(backend_, i);
         }
@@ -11487,6 +11498,14 @@ private:
 };
 
 } // namespace detail
+
+inline Result triangulate_polygons(geo::Context& context, const PolygonArray& polygons,
+                                   const Options& options) {
+    Options own = options;
+    own.operation = Operation::unite; // with nothing
+    return context.run(
+        [&](auto& backend) { return detail::triangulate_layers(backend, polygons, {}, own); });
+}
 
 inline Overlay overlay(geo::Context& context, const PolygonArray& a, Operation operation,
                        const PolygonArray& b, Tracing tracing, geo::Memory output) {
@@ -11525,32 +11544,53 @@ extern "C" {
 struct gcdt_context;
 
 /* `device` is a GPU's number, -2 for the CPU, or -1 for the best device: the stream's or the
- * current GPU if there is one. `stream` is a cudaStream_t, or null for the default one. */
+ * current GPU if there is one. With -3 each call takes the quicker of those two, and all arrays are
+ * in host memory. `stream` is a cudaStream_t, or null for the default one. */
 struct gcdt_context* gcdt_open(int device, void* stream);
+/* The same with a number of CPU threads, and the most bytes that it may hold. 0 sets neither. */
+struct gcdt_context* gcdt_open_with(int device, void* stream, uint32_t threads,
+                                    size_t memory_limit);
 void gcdt_close(struct gcdt_context* context);
-/* The GPU's number, or -2 for the CPU, which takes no pointers to a GPU's memory; -1 for null. */
-int gcdt_device(const struct gcdt_context* context);
+/* Frees the last result, and the memory that is kept between calls. */
+int gcdt_trim(struct gcdt_context* context);
+/* Where the last call ran: the GPU's number, or -2 for the CPU, which takes no pointers to a GPU's
+ * memory; -1 for null. */
+int gcdt_device(struct gcdt_context* context);
+const char* gcdt_device_name(struct gcdt_context* context);
 /* The cause of this thread's last failure. */
 const char* gcdt_error(void);
 
-/* Bounds that are met by adding points, or for a terrain by leaving points out. 0 or null is none.
- */
-struct gcdt_bounds {
-    double min_angle, max_area; /* degrees, up to 42 */
-    const double* sizes;        /* in host memory: x, y and the length of edges there */
-    size_t size_count;
-    size_t max_steiner_points;
-    int conforming;        /* every edge is Delaunay */
-    int whole_segments;    /* 1: no boundary segment is split; 2: none at all */
-    const double* heights; /* by point. With them, only as many points are used as keep all */
-    double max_error;      /* within this of the mesh */
+struct gcdt_progress {
+    void* user;
+    const char* stage; /* the last one that has ended */
+    size_t done, left; /* in refinement, the points added and the triangles with work; else zeros */
 };
-/* For all later calls of gcdt_triangulate; `heights` is read then. Null takes the bounds away. */
-int gcdt_set_bounds(struct gcdt_context* context, const struct gcdt_bounds* bounds);
+/* Later calls report about every 50 ms, on their own thread. To cancel one, return other than 0; it
+ * then fails. Null ends the reports. */
+int gcdt_watch(struct gcdt_context* context, int (*report)(const struct gcdt_progress*),
+               void* user);
+
+/* The arrays of the last result go by name, and each call below lists its own. Sets size[0] to the
+ * rows, size[1] to the numbers in a row, and size[2] to the bytes of a number: 8 for a double, 4
+ * for a uint32_t, where UINT32_MAX is none, or 1. An array that was not asked for has no rows. */
+int gcdt_array_size(struct gcdt_context* context, const char* name, size_t* size);
+int gcdt_fetch_array(struct gcdt_context* context, const char* name, void* to);
+/* Returns the name of a figure of the last result, such as "ms_compute", and sets its value. They
+ * are numbered from 0, and after the last comes null. */
+const char* gcdt_figure(struct gcdt_context* context, size_t number, double* value);
+
+/* For DLPack. The first two return a new DLManagedTensor on the context's device, which its deleter
+ * or the third frees. Its memory is then used again in the order of the context's stream.
+ * The first copies an array of the last result; its indices are int32, where -1 is none. The second
+ * copies a DLTensor of any real type and strides, as doubles if `bytes` is 8 or as indices if it is
+ * 4, and fails if that would change a value. */
+void* gcdt_share_array(struct gcdt_context* context, const char* name);
+void* gcdt_convert_array(struct gcdt_context* context, const void* tensor, size_t bytes);
+void gcdt_release_array(void* tensor);
 
 /* Points and hole seeds are pairs x, y, and segments are pairs of point numbers. `domain` is 0 for
  * the convex hull, 1 for what the segments enclose, and 2 for the even-odd inside of their rings.
- * Sets counts[0] to the number of triangles, and counts[1] to that of new points. */
+ * Sets counts[0] to the number of triangles, and counts[1] to that of new points at crossings. */
 int gcdt_triangulate(struct gcdt_context* context, const double* points, size_t point_count,
                      const uint32_t* segments, size_t segment_count, const double* holes,
                      size_t hole_count, int domain, size_t* counts);
@@ -11559,8 +11599,8 @@ int gcdt_triangulate(struct gcdt_context* context, const double* points, size_t 
 int gcdt_fetch(struct gcdt_context* context, uint32_t* triangles, double* new_points);
 
 /* GeoArrow's layout. Ring r has the points from ring_offsets[r] up to ring_offsets[r + 1], and may
- * repeat its first. In the same way, polygon_offsets give each polygon its rings, the shell first.
- */
+ * repeat its first. In the same way, polygon_offsets give each polygon its rings, the shell first,
+ * and `offsets` give each item its polygons. If those are null, each polygon is an item. */
 struct gcdt_polygons {
     const double* points;
     size_t point_count;
@@ -11568,245 +11608,528 @@ struct gcdt_polygons {
     size_t ring_count;
     const uint32_t* polygon_offsets;
     size_t polygon_count;
-    const uint8_t*
-        fills; /* by polygon: 0 even-odd, 1 non-zero, 2 positive, 3 or if null, shell less holes */
-    const uint32_t* groups; /* by polygon, for gcdt_overlay; may be null */
+    /* By polygon: 0 even-odd, 1 non-zero, 2 positive, or 3, as if null, the shell less its holes.
+     */
+    const uint8_t* fills;
+    const uint32_t* groups; /* by item; may be null */
+    const uint32_t* offsets;
+    size_t item_count;
 };
 
-enum { gcdt_intersection, gcdt_union, gcdt_difference, gcdt_xor };
-/* A boolean of two layers; b may be null. It gives a multipolygon for each group, or with
- * `by_faces` a polygon for each area that has the same groups over it. Without groups all polygons
- * are in group 0, or with `by_faces` each is one, counted through a and on through b. Sets
- * counts[0] to counts[4] to the numbers of points, rings, polygons, multipolygons, and groups over
- * all those. */
-int gcdt_overlay(struct gcdt_context* context, const struct gcdt_polygons* a, int operation,
-                 const struct gcdt_polygons* b, int by_faces, size_t* counts);
-/* Multipolygon i is the cell of site i within the domain, or if that is null, within the sites' box
- * widened by a tenth. Sets counts[0] to counts[3] as gcdt_overlay does. */
-int gcdt_voronoi(struct gcdt_context* context, const double* sites, size_t site_count,
-                 const struct gcdt_polygons* domain, size_t* counts);
-/* Each fetch copies out the last result of its kind, and skips an array that is null. Offsets are
- * one more than what they are for. Polygons are valid by OGC's rules, and their rings are closed.
- */
-int gcdt_fetch_polygons(struct gcdt_context* context, double* points, uint32_t* ring_offsets,
-                        uint32_t* polygon_offsets, uint32_t* multipolygon_offsets);
-int gcdt_fetch_groups(struct gcdt_context* context, uint32_t* groups,
-                      uint32_t* multipolygon_offsets);
-int gcdt_fetch_cells(struct gcdt_context* context, double* areas, double* centroids);
+/* In the next two structures zeros and nulls are the defaults, so set only what you need. Each
+ * member is that of the same name in gcdt.cu, whose first pages say more. */
+struct gcdt_input {
+    const double* points;
+    size_t point_count;
+    const uint32_t* segments;
+    size_t segment_count;
+    const double* holes;
+    size_t hole_count;
+    const double* region_seeds; /* seed k marks region k + 1 */
+    size_t region_seed_count;
+    const double* heights;    /* by point, for gcdt_simplify and gcdt_surface */
+    const uint32_t* polygons; /* by segment, for domain 2 */
+    const uint8_t* fills;     /* by polygon, as are the groups; if null, even-odd */
+    const uint32_t* groups;
+    size_t polygon_count;
+    size_t first_boundary;             /* if positive, the first polygon of a second layer */
+    const struct gcdt_polygons* layer; /* in place of all the above; polygon k is region k + 1 */
+};
 
-/* Triangulates each polygon by itself. The counts are those of gcdt_triangulate, and gcdt_fetch
- * copies out the triangles of all. */
-int gcdt_triangulate_each(struct gcdt_context* context, const struct gcdt_polygons* polygons,
-                          size_t* counts);
-/* Where each polygon's triangles start, and its status: 0 good, 1 its edges cross, 2 it has no
- * area, 3 a coordinate is not finite, 4 it is over a limit. Only the first two have triangles. */
-int gcdt_fetch_each(struct gcdt_context* context, uint32_t* triangle_offsets, uint8_t* statuses);
+/* The first of them ask for the arrays that are named beside them, with their columns. */
+enum {
+    gcdt_topology =
+        1 << 0, /* neighbours: opposite each corner; edges: a, b, left, right, segment */
+    gcdt_subsegments = 1 << 1,    /* subsegments: a, b, segment, edge */
+    gcdt_carved = 1 << 2,         /* carved: the rest of the hull's triangles */
+    gcdt_duplicates = 1 << 3,     /* duplicates: a point, and the first at its place */
+    gcdt_circumcentres = 1 << 4,  /* circumcentres: x, y */
+    gcdt_angles = 1 << 5,         /* angle_histogram: of least angles, in steps of 5 degrees */
+    gcdt_triangle_edges = 1 << 6, /* triangle_edges: opposite each corner; and the topology */
+    /* These two take all input in host memory, and no layer. */
+    gcdt_blends = 1 << 7, /* blend_points, blend_weights: three of each for a Steiner point */
+    gcdt_surface =
+        1 << 8, /* heights, where NaN in the input is draped; conflicts: x, y, low, high */
+    gcdt_remove_terraces = 1 << 9, /* from a surface */
+    gcdt_simplify = 1 << 10,       /* use only the points that keep all heights within max_error */
+    gcdt_conforming = 1 << 11,     /* add points until every edge is Delaunay */
+    gcdt_limit_points = 1 << 12,   /* to max_steiner_points */
+    gcdt_indexed = 1 << 13,        /* for gcdt_take_index */
+    gcdt_outlines_only = 1 << 14
+};
+enum { gcdt_intersection, gcdt_union, gcdt_difference, gcdt_xor };
+
+struct gcdt_options {
+    int domain;                 /* as in gcdt_triangulate */
+    uint32_t flags;             /* a sum of the above */
+    double min_angle, max_area; /* degrees, up to 42 */
+    double max_edge, max_error;
+    size_t max_steiner_points;
+    const double* region_areas; /* max_area for region k + 1 */
+    size_t region_area_count;
+    /* In host memory: the length of edges at each of these points. With triangles on those points,
+     * the sizes are the greatest area in each. */
+    const double *size_points, *sizes;
+    size_t size_point_count;
+    const uint32_t* size_triangles;
+    size_t size_triangle_count;
+    int splits;    /* 1: no boundary segment gets points; 2: none at all */
+    int operation; /* between two layers */
+    int tracing;   /* the arrays of gcdt_overlay: 1 by groups, 2 by regions, 3 by faces */
+    uint32_t crossings_per_batch;
+    /* Is shown each stage: six numbers a triangle, and whether a segment crosses it. It is slow. */
+    void (*trace)(void* user, const char* stage, const double* triangles, const uint8_t* is_crossed,
+                  size_t count);
+    void* user;
+};
+
+/* gcdt_triangulate with every option; `options` may be null. Beside those that the flags ask for:
+ *   triangles            three point numbers, counter-clockwise
+ *   new_points           x, y: the crossings, and then the Steiner points
+ *   points               the input's, which are read again, and then the new ones
+ *   regions              by triangle, if there are seeds or polygons; 0 is none
+ *   crossing_segments    the first segment through each crossing
+ *   crossing_parameters  how far along that it is, from 0 to 1
+ *   steiner_ends         those of the unrefined edge that each Steiner point is on, or none */
+int gcdt_mesh(struct gcdt_context* context, const struct gcdt_input* input,
+              const struct gcdt_options* options);
+
+/* The index of the last mesh. It serves any context on that device, also several at once. */
+struct gcdt_index;
+struct gcdt_index* gcdt_take_index(struct gcdt_context* context);
+void gcdt_free_index(struct gcdt_index* index);
+/*   found    by query, the first triangle that holds it, or none
+ *   weights  those of its three corners */
+int gcdt_locate(struct gcdt_context* context, const struct gcdt_index* index, const double* queries,
+                size_t count);
+
+/* A boolean of two layers; b may be null. It gives a multipolygon for each group, or with
+ * `by_faces` a polygon for each area that has the same groups over it. Without groups all items are
+ * in group 0, or with `by_faces` each is one, counted through a and on through b. Polygons are
+ * valid by OGC's rules, and their rings are closed. ring_points, ring_offsets, polygon_offsets,
+ * offsets   as in gcdt_polygons groups, group_offsets   those over each multipolygon corners the
+ * number of each of ring_points: in a, then in b, and then new ones */
+int gcdt_overlay(struct gcdt_context* context, const struct gcdt_polygons* a, int operation,
+                 const struct gcdt_polygons* b, int by_faces);
+/* Multipolygon i is the cell of site i within the domain, or if that is null, within the sites' box
+ * widened by a tenth. It gives the first four arrays of gcdt_overlay, areas, centroids, duplicates,
+ * and box: its low and its high corner. */
+int gcdt_voronoi(struct gcdt_context* context, const double* sites, size_t site_count,
+                 const struct gcdt_polygons* domain);
+/* Triangulates each polygon by itself. It gives the points, triangles and crossings of gcdt_mesh,
+ * and triangle_offsets  where those of each item start statuses          by item, the greatest
+ * among its polygons: 0 good, 1 its edges cross, 2 it has no area, 3 a coordinate is not finite, 4
+ * it is over a limit. A polygon over 1 has no triangles. */
+int gcdt_triangulate_each(struct gcdt_context* context, const struct gcdt_polygons* polygons);
 // End of declarations
 }
 #pragma GCC visibility pop
 
-struct gcdt_context
-    : geo::CContext<std::variant<gcdt::Result, gcdt::Overlay, gcdt::Cells, gcdt::Meshes>> {
-    using CContext::CContext;
-    gcdt::Options bounds;
-    const double* heights = nullptr;
+struct gcdt_index {
+    gcdt::Result mesh; // has nothing else
+    bool is_on_cpu;
+};
 
-    template <class Kind>
-    const Kind& keep(Kind result) {
-        return std::get<Kind>(last.emplace(std::move(result)));
-    }
-    template <class Kind>
-    bool holds() const {
-        return std::holds_alternative<Kind>(result());
-    }
-    template <class Kind>
-    const Kind& result_as() const {
-        if (!holds<Kind>()) throw geo::Error("the last result is of another kind");
-        return std::get<Kind>(result());
-    }
-    template <class T>
-    void fetch(void* to, const geo::Output<T>& items) {
-        copy(to, items.data(), items.size() * sizeof(T));
+struct gcdt_context : geo::CContext {
+    using CContext::CContext;
+    std::weak_ptr<gcdt::detail::Index> index; // of the last result
+};
+
+namespace gcdt::c_interface {
+
+using namespace detail;
+
+template <class T, class Number>
+const T* as(const Number* numbers) {
+    return reinterpret_cast<const T*>(numbers);
+}
+template <class T, class Number>
+std::vector<T> copy_of(const Number* numbers, size_t count, const char* kind) {
+    geo::refuse_bad_array(numbers, count, max_points, kind);
+    return {as<T>(numbers), as<T>(numbers) + count};
+}
+
+// One thread per polygon.
+struct GroupByItem {
+    Span<const uint32_t> offsets, given; // the latter may be empty
+    uint32_t first_item;
+    Span<uint32_t> groups;
+
+    GEO_HD void operator()(uint32_t p) const {
+        const uint32_t item = owner_of(offsets, p);
+        groups[p] = given.size > 0 ? given[item] : first_item + item;
     }
 };
 
-namespace gcdt::detail {
+// One thread per item, and one more for the total.
+struct SumUpItems {
+    Span<const uint32_t> offsets;
+    const uint32_t* polygon_starts;
+    const Status* polygon_statuses;
+    Span<uint32_t> starts;
+    Span<Status> statuses;
 
-inline PolygonArray array_of(const gcdt_polygons* given) {
-    if (given == nullptr) return {};
-    return {reinterpret_cast<const Point*>(given->points),
-            given->point_count,
-            given->ring_offsets,
-            given->ring_count,
-            given->polygon_offsets,
-            given->polygon_count,
-            reinterpret_cast<const Fill*>(given->fills),
-            given->groups};
+    GEO_HD void operator()(uint32_t i) const {
+        starts[i] = polygon_starts[offsets[i]];
+        if (i == statuses.size) return;
+        Status worst = offsets[i] == offsets[i + 1] ? Status::empty : Status::ok;
+        for (uint32_t p = offsets[i]; p < offsets[i + 1]; ++p)
+            worst = geo::greater(worst, polygon_statuses[p]);
+        statuses[i] = worst;
+    }
+};
+
+// A gcdt_polygons as C++ takes it, which knows of no items.
+struct Layer {
+    PolygonArray array;
+    size_t item_count = 0;
+    Buffer<uint32_t> offsets, groups;
+
+    // With a `first_item`, each item that has no group is one, and they are counted from there.
+    Layer(geo::Context& context, const gcdt_polygons* given, uint32_t first_item = none) {
+        if (given == nullptr) return;
+        array = {as<Point>(given->points), given->point_count,     given->ring_offsets,
+                 given->ring_count,        given->polygon_offsets, given->polygon_count,
+                 as<Fill>(given->fills),   given->groups};
+        item_count = given->offsets != nullptr ? given->item_count : given->polygon_count;
+        geo::refuse_bad_array(array.polygon_offsets, array.polygon_count, max_points,
+                              "polygon offsets");
+        context.run([&](auto& backend) {
+            offsets = given->offsets != nullptr
+                          ? upload_offsets(backend, given->offsets, item_count, array.polygon_count,
+                                           "item")
+                          : geo::indices(backend, item_count + 1);
+            if (given->offsets != nullptr &&
+                (geo::read(backend, offsets.data()) != 0 ||
+                 geo::read(backend, offsets.data() + item_count) != array.polygon_count))
+                throw geo::Error(
+                    geo::join("the item offsets must run from 0 to ", array.polygon_count));
+            if (given->groups == nullptr && first_item == none) return;
+            groups = {backend, array.polygon_count};
+            backend.for_each(groups.size(),
+                             GroupByItem{offsets,
+                                         geo::upload(backend, given->groups,
+                                                     given->groups != nullptr ? item_count : 0),
+                                         first_item, groups});
+            array.groups = groups.data();
+        });
+    }
+};
+
+inline size_t point_count_of(const gcdt_polygons* given) {
+    return given != nullptr ? given->point_count : 0;
 }
 
-inline void write_counts(const MultiPolygons& result, size_t* counts) {
-    const PolygonArray all = result.polygons();
-    counts[0] = all.point_count, counts[1] = all.ring_count, counts[2] = all.polygon_count,
-    counts[3] = result.size();
+inline Input input_of(const gcdt_input& given) {
+    if (given.layer != nullptr) return {as<Point>(given.layer->points), given.layer->point_count};
+    return {
+        as<Point>(given.points),
+        given.point_count,
+        as<Segment>(given.segments),
+        given.segment_count,
+        as<Point>(given.holes),
+        given.hole_count,
+        as<Point>(given.region_seeds),
+        given.region_seed_count,
+        given.polygons,
+        as<Fill>(given.fills),
+        given.polygon_count,
+        given.first_boundary > 0 ? uint32_t(std::min<size_t>(given.first_boundary, none)) : none,
+        given.heights,
+        given.groups};
 }
 
-} // namespace gcdt::detail
-
-gcdt_context* gcdt_open(int device, void* stream) {
-    gcdt_context* context = nullptr;
-    geo::c_call([&] { context = new gcdt_context(device, stream); });
-    return context;
+inline SizeField size_field_of(const gcdt_options& given) {
+    if (given.size_point_count == 0) return {};
+    auto points = copy_of<Point>(given.size_points, given.size_point_count, "size points");
+    if (given.size_triangles == nullptr)
+        return SizeField::at_points(std::move(points),
+                                    copy_of<double>(given.sizes, given.size_point_count, "sizes"));
+    return SizeField::in_triangles(
+        std::move(points),
+        copy_of<Triangle>(given.size_triangles, given.size_triangle_count, "size triangles"),
+        copy_of<double>(given.sizes, given.size_triangle_count, "sizes"));
 }
-void gcdt_close(gcdt_context* context) { delete context; }
-int gcdt_device(const gcdt_context* context) { return context != nullptr ? context->device() : -1; }
-const char* gcdt_error() { return geo::c_error.c_str(); }
 
-int gcdt_set_bounds(gcdt_context* context, const gcdt_bounds* bounds) {
+inline Options options_of(const gcdt_options& given) {
+    if (given.flags >= 2 * gcdt_outlines_only)
+        throw geo::Error(geo::join("unknown flags: ", given.flags));
+    const auto has = [&](uint32_t flags) { return (given.flags & flags) != 0; };
+    Options options{geo::choice(given.domain, Domain::polygons, "domain"),
+                    has(gcdt_topology | gcdt_triangle_edges), has(gcdt_subsegments),
+                    has(gcdt_carved),
+                    has(gcdt_triangle_edges | gcdt_blends | gcdt_surface) ? geo::Memory::host
+                                                                          : geo::Memory::device};
+    if (given.crossings_per_batch > 0) options.crossings_per_batch = given.crossings_per_batch;
+    if (!(given.max_edge >= 0))
+        throw geo::Error(geo::join("the greatest edge is ", given.max_edge));
+    options.max_edge = given.max_edge, options.duplicates = has(gcdt_duplicates),
+    options.keep_index = has(gcdt_indexed);
+    options.quality = {given.min_angle,
+                       given.max_area,
+                       given.region_areas,
+                       given.region_area_count,
+                       size_field_of(given),
+                       has(gcdt_conforming),
+                       geo::choice(given.splits, Splits::none, "choice of splits"),
+                       has(gcdt_limit_points) ? given.max_steiner_points : SIZE_MAX};
+    if (has(gcdt_simplify)) options.max_error = given.max_error;
+    options.angles = has(gcdt_angles), options.removes_terraces = has(gcdt_remove_terraces);
+    options.operation = geo::choice(given.operation, Operation::exclusive_or, "operation");
+    options.tracing = geo::choice(given.tracing, Tracing::faces, "tracing");
+    options.outlines_only = has(gcdt_outlines_only),
+    options.circumcentres = has(gcdt_circumcentres);
+    if (given.trace == nullptr) return options;
+    options.trace = [&given](const Snapshot& seen) {
+        const std::vector<uint8_t> is_crossed(seen.is_crossed.begin(), seen.is_crossed.end());
+        given.trace(given.user, seen.stage, as<double>(seen.triangles.data()), is_crossed.data(),
+                    is_crossed.size());
+    };
+    return options;
+}
+
+// What gcdt_mesh keeps. Unless a surface was asked for, that has only its mesh.
+struct FullMesh : Surface {
+    std::vector<Blend> blends;
+    std::vector<Triangle> triangle_edges;
+    std::array<uint32_t, 12> histogram{};
+};
+
+inline FullMesh make_mesh(geo::Context& context, const gcdt_input& given, const Options& options,
+                          uint32_t flags) {
+    const Input input = input_of(given);
+    FullMesh all;
+    if (given.layer != nullptr) {
+        if ((flags & (gcdt_blends | gcdt_surface | gcdt_simplify)) != 0)
+            throw geo::Error("a layer has no heights and no blends");
+        all.mesh = triangulate_polygons(context, Layer(context, given.layer).array, options);
+    } else if ((flags & gcdt_surface) != 0) {
+        geo::refuse_bad_array(input.heights, input.point_count, max_points, "heights");
+        static_cast<Surface&>(all) = build_surface(context, input, input.heights, options);
+    } else {
+        all.mesh = triangulate(context, input, options);
+    }
+    if ((flags & gcdt_blends) != 0 && all.mesh.steiner_points.size() > 0)
+        all.blends = find_blends(context, input, options.domain, all.mesh);
+    if ((flags & gcdt_triangle_edges) != 0) all.triangle_edges = edges_of_triangles(all.mesh);
+    std::copy(all.mesh.angles.histogram.begin(), all.mesh.angles.histogram.end(),
+              all.histogram.begin());
+    return all;
+}
+
+template <class Array>
+void name_new_points(gcdt_context& out, const Array& added) {
+    for (const char* name : {"points", "new_points"}) out.name_array<double>(name, added, 0, 2);
+}
+template <class AnyMesh>
+void name_triangles(gcdt_context& out, const double* points, size_t count, const AnyMesh& mesh) {
+    out.name<double>("points", as<Point>(points), count);
+    name_new_points(out, mesh.crossings);
+    out.name_array<uint32_t>("triangles", mesh.triangles);
+    out.name_array<uint32_t>("crossing_segments", mesh.crossings, offsetof(Crossing, segment), 1);
+    out.name_array<double>("crossing_parameters", mesh.crossings, offsetof(Crossing, t), 1);
+    out.add_figures(mesh.statistics);
+}
+inline void name_polygons(gcdt_context& out, const MultiPolygons& all) {
+    out.name_array<double>("ring_points", all.points),
+        out.name_array<uint32_t>("ring_offsets", all.ring_offsets);
+    out.name_array<uint32_t>("polygon_offsets", all.polygon_offsets),
+        out.name_array<uint32_t>("offsets", all.offsets);
+}
+inline void name_outlines(gcdt_context& out, const Outlines& all) {
+    name_polygons(out, all), out.name_array<uint32_t>("corners", all.corners);
+    out.name_array<uint32_t>("groups", all.groups),
+        out.name_array<uint32_t>("group_offsets", all.group_offsets);
+}
+inline void name_details(gcdt_context& out, const FullMesh& all) {
+    const Result& mesh = all.mesh;
+    name_new_points(out, mesh.steiner_points), name_new_points(out, all.added),
+        name_outlines(out, mesh.outlines);
+    out.name_array<uint32_t>("steiner_ends", mesh.steiner_points, offsetof(SteinerPoint, a), 2);
+    out.name_array<uint32_t>("regions", mesh.regions),
+        out.name_array<uint32_t>("neighbours", mesh.neighbours);
+    out.name_array<uint32_t>("edges", mesh.edges),
+        out.name_array<uint32_t>("subsegments", mesh.subsegments);
+    out.name_array<uint32_t>("carved", mesh.carved),
+        out.name_array<uint32_t>("duplicates", mesh.duplicates);
+    out.name_array<double>("circumcentres", mesh.circumcentres),
+        out.name_array<uint32_t>("angle_histogram", all.histogram);
+    out.name_array<uint32_t>("triangle_edges", all.triangle_edges);
+    out.name_array<uint32_t>("blend_points", all.blends, 0, 3),
+        out.name_array<double>("blend_weights", all.blends, offsetof(Blend, a), 3);
+    out.name_array<double>("heights", all.heights),
+        out.name_array<double>("conflicts", all.conflicts);
+}
+inline void add_figures(gcdt_context& out, const FullMesh& all, const Options& options) {
+    const auto add = [&](std::initializer_list<std::pair<const char*, size_t>> counts) {
+        for (const auto& [name, count] : counts) out.add_figure(name, double(count));
+    };
+    const Result& mesh = all.mesh;
+    add({{"distinct_points", mesh.distinct_points},
+         {"collinear", mesh.collinear},
+         {"crossings", mesh.crossings.size() + all.crossings},
+         {"segments_bent", mesh.segments_crossed},
+         {"steiner_points", mesh.steiner_points.size() + all.steiner_points}});
+    if (!all.heights.empty())
+        add({{"draped", all.draped},
+             {"draped_outside", all.draped_outside},
+             {"terrace_points", all.terrace_points},
+             {"level_triangles", all.level_triangles},
+             {"in_own_planes", all.in_own_planes}});
+    if (!options.angles && !options.quality.is_asked_for()) return;
+    out.add_figure("least_angle", mesh.angles.least);
+    out.add_figure("least_angle_x", mesh.angles.at.x),
+        out.add_figure("least_angle_y", mesh.angles.at.y);
+    const Shortfall& missed = mesh.shortfall;
+    add({{"shortfall", missed.total()},
+         {"shortfall_small_input_angle", missed.small_input_angle},
+         {"shortfall_unsplit_segment", missed.unsplit_segment},
+         {"shortfall_point_limit", missed.point_limit},
+         {"shortfall_floor", missed.floor},
+         {"shortfall_precision", missed.precision}});
+}
+
+} // namespace gcdt::c_interface
+
+GEO_DEFINE_C_CALLS(gcdt)
+
+int gcdt_mesh(gcdt_context* context, const gcdt_input* input, const gcdt_options* options) {
     using namespace gcdt;
+    using namespace c_interface;
     return geo::c_call([&] {
-        const gcdt_bounds given = bounds != nullptr ? *bounds : gcdt_bounds{};
-        geo::refuse_bad_array(given.sizes, given.size_count, detail::max_points, "sizes");
-        if (given.whole_segments < 0 || given.whole_segments > 2)
-            throw geo::Error(
-                geo::join("whole_segments is ", given.whole_segments, "; it must be 0, 1 or 2"));
-        std::vector<Point> points;
-        std::vector<double> sizes;
-        for (const double* row = given.sizes; points.size() < given.size_count; row += 3)
-            points.push_back({row[0], row[1]}), sizes.push_back(row[2]);
-        Options options;
-        options.quality = {given.min_angle,
-                           given.max_area,
-                           nullptr,
-                           0,
-                           {},
-                           given.conforming != 0,
-                           Splits(given.whole_segments),
-                           given.max_steiner_points > 0 ? given.max_steiner_points : SIZE_MAX};
-        if (!points.empty()) options.quality.size_field = SizeField::at_points(points, sizes);
-        if (given.heights != nullptr) options.max_error = given.max_error;
-        detail::refuse_bad_options(options);
-        geo::required(context, "context").bounds = options;
-        context->heights = given.heights;
+        geo::required(context, "context").begin_call();
+        const Input plain = input_of(geo::required(input, "input"));
+        const gcdt_options given = options != nullptr ? *options : gcdt_options{};
+        const Options own = options_of(given);
+        const auto job = [&](geo::Context& device) {
+            return make_mesh(device, *input, own, given.flags);
+        };
+        geo::Dispatcher& dispatcher = context->dispatcher;
+        const FullMesh& all = context->keep(
+            own.trace ? dispatcher.run_on(dispatcher.last(), job)
+                      : dispatcher.run(input->layer != nullptr ? guess_time(plain.point_count)
+                                                               : guess_time(plain, own),
+                                       job));
+        context->index = all.mesh.index;
+        name_triangles(*context, as<double>(plain.points), plain.point_count, all.mesh);
+        name_details(*context, all), add_figures(*context, all, own);
     });
 }
 
 int gcdt_triangulate(gcdt_context* context, const double* points, size_t point_count,
                      const uint32_t* segments, size_t segment_count, const double* holes,
                      size_t hole_count, int domain, size_t* counts) {
-    using namespace gcdt;
+    gcdt_input input{};
+    input.points = points, input.segments = segments, input.holes = holes;
+    input.point_count = point_count, input.segment_count = segment_count,
+    input.hole_count = hole_count;
+    gcdt_options options{};
+    options.domain = domain;
+    if (gcdt_mesh(context, &input, &options) != 0) return 1;
     return geo::c_call([&] {
-        geo::required(context, "context").last.reset();
-        geo::required(counts, "counts");
-        if (domain < 0 || domain > 2)
-            throw geo::Error(geo::join("the domain is ", domain, "; it must be 0, 1 or 2"));
-        Options options = context->bounds;
-        options.domain = Domain(domain), options.output = geo::Memory::device;
-        Input input{reinterpret_cast<const Point*>(points),     point_count,
-                    reinterpret_cast<const Segment*>(segments), segment_count,
-                    reinterpret_cast<const Point*>(holes),      hole_count};
-        input.heights = context->heights;
-        const Result& result = context->keep(triangulate(context->context, input, options));
-        counts[0] = result.triangles.size();
-        counts[1] = result.crossings.size() + result.steiner_points.size();
+        geo::required(counts, "counts") = context->size_of("triangles")[0];
+        counts[1] = context->size_of("new_points")[0];
     });
 }
 
 int gcdt_fetch(gcdt_context* context, uint32_t* triangles, double* new_points) {
+    return int(gcdt_fetch_array(context, "triangles", triangles) != 0 ||
+               gcdt_fetch_array(context, "new_points", new_points) != 0);
+}
+
+gcdt_index* gcdt_take_index(gcdt_context* context) {
+    return geo::c_pointer([&] {
+        gcdt::Result mesh;
+        mesh.index = geo::required(context, "context").index.lock();
+        if (!mesh.index) throw geo::Error("the last mesh was not made with gcdt_indexed");
+        return new gcdt_index{mesh, context->device() < 0};
+    });
+}
+void gcdt_free_index(gcdt_index* index) { delete index; }
+
+int gcdt_locate(gcdt_context* context, const gcdt_index* index, const double* queries,
+                size_t count) {
+    using namespace gcdt;
     return geo::c_call([&] {
-        std::vector<gcdt::Point> points;
-        const auto fetch = [&](const auto& result) {
-            for (const gcdt::Crossing& crossing : context->on_host(result.crossings))
-                points.push_back(crossing.point);
-            context->fetch(triangles, result.triangles);
-        };
-        if (geo::required(context, "context").holds<gcdt::Meshes>()) {
-            fetch(context->result_as<gcdt::Meshes>());
-        } else {
-            fetch(context->result_as<gcdt::Result>());
-            for (const gcdt::SteinerPoint& added :
-                 context->on_host(context->result_as<gcdt::Result>().steiner_points))
-                points.push_back(added.point);
-        }
-        context->copy(new_points, points.data(), points.size() * sizeof(gcdt::Point));
+        geo::required(context, "context").begin_call();
+        geo::Dispatcher& dispatcher = context->dispatcher;
+        const bool on_cpu = geo::required(index, "index").is_on_cpu && dispatcher.chooses();
+        const auto& found = context->keep(dispatcher.run_on(
+            on_cpu ? dispatcher.on_cpu() : dispatcher.named(), [&](geo::Context& device) {
+                return locate(device, index->mesh, c_interface::as<Point>(queries), count,
+                              geo::Memory::device);
+            }));
+        context->name_array<uint32_t>("found", found, 0, 1);
+        context->name_array<double>("weights", found, offsetof(Barycentric, a), 3);
     });
 }
 
 int gcdt_overlay(gcdt_context* context, const gcdt_polygons* a, int operation,
-                 const gcdt_polygons* b, int by_faces, size_t* counts) {
+                 const gcdt_polygons* b, int by_faces) {
     using namespace gcdt;
+    using namespace c_interface;
     return geo::c_call([&] {
-        geo::required(context, "context").last.reset();
-        geo::required(a, "polygons"), geo::required(counts, "counts");
-        if (operation < gcdt_intersection || operation > gcdt_xor)
-            throw geo::Error(geo::join("the operation is ", operation, "; it must be from 0 to 3"));
-        const Overlay& result = context->keep(overlay(
-            context->context, detail::array_of(a), Operation(operation), detail::array_of(b),
-            by_faces != 0 ? Tracing::faces : Tracing::groups, geo::Memory::device));
-        detail::write_counts(result, counts);
-        counts[4] = result.groups.size();
+        geo::required(context, "context").begin_call();
+        const geo::Guess guess =
+            guess_time(geo::required(a, "polygons").point_count + point_count_of(b));
+        const Overlay& result =
+            context->keep(context->dispatcher.run(guess, [&](geo::Context& device) {
+                const Layer first(device, a, by_faces != 0 ? 0 : none),
+                    second(device, b, by_faces != 0 ? uint32_t(first.item_count) : none);
+                return overlay(device, first.array,
+                               geo::choice(operation, Operation::exclusive_or, "operation"),
+                               second.array, by_faces != 0 ? Tracing::faces : Tracing::groups,
+                               geo::Memory::device);
+            }));
+        name_outlines(*context, result), context->add_figures(result.statistics);
     });
 }
 
 int gcdt_voronoi(gcdt_context* context, const double* sites, size_t site_count,
-                 const gcdt_polygons* domain, size_t* counts) {
+                 const gcdt_polygons* domain) {
     using namespace gcdt;
+    using namespace c_interface;
     return geo::c_call([&] {
-        geo::required(context, "context").last.reset();
-        geo::required(counts, "counts");
-        const PolygonArray polygons = detail::array_of(domain);
-        detail::write_counts(
-            context->keep(voronoi(context->context, reinterpret_cast<const Point*>(sites),
-                                  site_count, domain != nullptr ? &polygons : nullptr,
-                                  geo::Memory::device)),
-            counts);
+        geo::required(context, "context").begin_call();
+        const Cells& cells = context->keep(context->dispatcher.run(
+            guess_time(site_count + point_count_of(domain)), [&](geo::Context& device) {
+                const Layer layer(device, domain);
+                return voronoi(device, as<Point>(sites), site_count,
+                               domain != nullptr ? &layer.array : nullptr, geo::Memory::device);
+            }));
+        name_polygons(*context, cells),
+            context->name_array<uint32_t>("duplicates", cells.duplicates);
+        context->name_array<double>("areas", cells.areas),
+            context->name_array<double>("centroids", cells.centroids);
+        context->name<double>("box", &cells.low, 1), context->name<double>("box", &cells.high, 1);
+        context->add_figures(cells.statistics);
     });
 }
 
-int gcdt_fetch_polygons(gcdt_context* context, double* points, uint32_t* ring_offsets,
-                        uint32_t* polygon_offsets, uint32_t* multipolygon_offsets) {
-    return geo::c_call([&] {
-        const auto fetch = [&](const gcdt::MultiPolygons& result) {
-            context->fetch(points, result.points);
-            context->fetch(ring_offsets, result.ring_offsets);
-            context->fetch(polygon_offsets, result.polygon_offsets);
-            context->fetch(multipolygon_offsets, result.offsets);
-        };
-        geo::required(context, "context").holds<gcdt::Cells>()
-            ? fetch(context->result_as<gcdt::Cells>())
-            : fetch(context->result_as<gcdt::Overlay>());
-    });
-}
-
-int gcdt_fetch_groups(gcdt_context* context, uint32_t* groups, uint32_t* multipolygon_offsets) {
-    return geo::c_call([&] {
-        const auto& result = geo::required(context, "context").result_as<gcdt::Overlay>();
-        context->fetch(groups, result.groups),
-            context->fetch(multipolygon_offsets, result.group_offsets);
-    });
-}
-
-int gcdt_fetch_cells(gcdt_context* context, double* areas, double* centroids) {
-    return geo::c_call([&] {
-        const auto& result = geo::required(context, "context").result_as<gcdt::Cells>();
-        context->fetch(areas, result.areas), context->fetch(centroids, result.centroids);
-    });
-}
-
-int gcdt_triangulate_each(gcdt_context* context, const gcdt_polygons* polygons, size_t* counts) {
+int gcdt_triangulate_each(gcdt_context* context, const gcdt_polygons* polygons) {
     using namespace gcdt;
+    using namespace c_interface;
     return geo::c_call([&] {
-        geo::required(context, "context").last.reset();
-        geo::required(polygons, "polygons"), geo::required(counts, "counts");
-        const Meshes& result = context->keep(
-            triangulate_each(context->context, detail::array_of(polygons), geo::Memory::device));
-        counts[0] = result.triangles.size(), counts[1] = result.crossings.size();
-    });
-}
-
-int gcdt_fetch_each(gcdt_context* context, uint32_t* triangle_offsets, uint8_t* statuses) {
-    return geo::c_call([&] {
-        const auto& result = geo::required(context, "context").result_as<gcdt::Meshes>();
-        context->fetch(triangle_offsets, result.offsets), context->fetch(statuses, result.statuses);
+        geo::required(context, "context").begin_call();
+        const geo::Guess guess =
+            guess_time(geo::required(polygons, "polygons").point_count / 16, true);
+        const Meshes& all = context->keep(context->dispatcher.run(guess, [&](geo::Context& device) {
+            const Layer layer(device, polygons);
+            Meshes meshes = triangulate_each(device, layer.array, geo::Memory::device);
+            device.run([&](auto& backend) {
+                Buffer<uint32_t> starts(backend, layer.offsets.size());
+                Buffer<Status> statuses(backend, layer.item_count);
+                backend.for_each(starts.size(),
+                                 SumUpItems{layer.offsets, meshes.offsets.data(),
+                                            meshes.statuses.data(), starts, statuses});
+                meshes.offsets = {backend, std::move(starts), geo::Memory::device};
+                meshes.statuses = {backend, std::move(statuses), geo::Memory::device};
+            });
+            return meshes;
+        }));
+        name_triangles(*context, polygons->points, polygons->point_count, all);
+        context->name_array<uint32_t>("triangle_offsets", all.offsets),
+            context->name_array<uint8_t>("statuses", all.statuses);
     });
 }
 #endif
@@ -13166,40 +13489,44 @@ inline void check_each(const PolygonArray& polygons, const Meshes& meshes) {
                          meshes.offsets[count] == meshes.triangles.size() &&
                          std::is_sorted(meshes.offsets.begin(), meshes.offsets.end()),
                      "polygons: the offsets are wrong");
-    detail::for_each_on_host(uint32_t(count), [&](geo::Cpu& backend, uint32_t p) {
-        const detail::LonePolygon lone = detail::LonePolygon::of(polygons, p);
-        const auto first = size_t(lone.points - polygons.points);
-        using Corner = std::tuple<size_t, double, double>; // a new point has no number to compare
-        std::multiset<std::array<Corner, 3>> found, wanted;
-        const auto found_corner = [&](size_t i) {
-            if (i < polygons.point_count) return Corner{i, 0, 0};
-            Checker::require(i - polygons.point_count < meshes.crossings.size(), "polygons: point ",
-                             i, " does not exist");
-            return Corner{SIZE_MAX, meshes.crossings[i - polygons.point_count].point.x,
-                          meshes.crossings[i - polygons.point_count].point.y};
-        };
-        for (uint32_t t = meshes.offsets[p]; t < meshes.offsets[p + 1]; ++t)
-            found.insert({found_corner(meshes.triangles[t].a), found_corner(meshes.triangles[t].b),
-                          found_corner(meshes.triangles[t].c)});
-        Status status = lone.has_finite_points() ? Status::failed : Status::not_finite;
-        if (status == Status::failed && meshes.statuses[p] != Status::failed) {
-            Options options{Domain::polygons};
-            options.subsegments = options.keep_carved = true;
-            const Result single = detail::triangulate_on(backend, lone.input(), options);
-            check(lone.input(), options, single);
-            const auto corner = [&](size_t i) {
-                const Point at = place_of(lone.input(), single, i);
-                return i < lone.segments.size() ? Corner{first + i, 0, 0}
-                                                : Corner{SIZE_MAX, at.x, at.y};
+    geo::Watch nobody;
+    detail::for_each_on_host(
+        geo::Cpu::core_count(), nobody, uint32_t(count), [&](geo::Cpu& backend, uint32_t p) {
+            const detail::LonePolygon lone = detail::LonePolygon::of(polygons, p);
+            const auto first = size_t(lone.points - polygons.points);
+            using Corner =
+                std::tuple<size_t, double, double>; // a new point has no number to compare
+            std::multiset<std::array<Corner, 3>> found, wanted;
+            const auto found_corner = [&](size_t i) {
+                if (i < polygons.point_count) return Corner{i, 0, 0};
+                Checker::require(i - polygons.point_count < meshes.crossings.size(),
+                                 "polygons: point ", i, " does not exist");
+                return Corner{SIZE_MAX, meshes.crossings[i - polygons.point_count].point.x,
+                              meshes.crossings[i - polygons.point_count].point.y};
             };
-            for (const auto [a, b, c] : single.triangles)
-                wanted.insert({corner(a), corner(b), corner(c)});
-            status = wanted.empty() ? Status::empty
-                                    : (single.segments_crossed ? Status::crossed : Status::ok);
-        }
-        Checker::require(found == wanted && status == meshes.statuses[p],
-                         "polygons: the triangles or the status of ", p, " are wrong");
-    });
+            for (uint32_t t = meshes.offsets[p]; t < meshes.offsets[p + 1]; ++t)
+                found.insert({found_corner(meshes.triangles[t].a),
+                              found_corner(meshes.triangles[t].b),
+                              found_corner(meshes.triangles[t].c)});
+            Status status = lone.has_finite_points() ? Status::failed : Status::not_finite;
+            if (status == Status::failed && meshes.statuses[p] != Status::failed) {
+                Options options{Domain::polygons};
+                options.subsegments = options.keep_carved = true;
+                const Result single = detail::triangulate_on(backend, lone.input(), options);
+                check(lone.input(), options, single);
+                const auto corner = [&](size_t i) {
+                    const Point at = place_of(lone.input(), single, i);
+                    return i < lone.segments.size() ? Corner{first + i, 0, 0}
+                                                    : Corner{SIZE_MAX, at.x, at.y};
+                };
+                for (const auto [a, b, c] : single.triangles)
+                    wanted.insert({corner(a), corner(b), corner(c)});
+                status = wanted.empty() ? Status::empty
+                                        : (single.segments_crossed ? Status::crossed : Status::ok);
+            }
+            Checker::require(found == wanted && status == meshes.statuses[p],
+                             "polygons: the triangles or the status of ", p, " are wrong");
+        });
 }
 
 } // namespace gcdt

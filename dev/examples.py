@@ -2,8 +2,8 @@
 
     examples.py BUILD_DIRECTORY
 
-An example must print what its "prints:" comments say, and nothing else. C++ is saved as app.cu,
-and is compiled by the commands that follow it, exactly as they are printed.
+An example must print what its "prints:" comments say, and nothing else. C++ is saved as app.cu
+and C as app.c. Each is compiled by the commands that follow it, exactly as they are printed.
 """
 
 import importlib.util
@@ -102,8 +102,8 @@ def run_shell(source: str, place: Path) -> None:
         is_missing = program in ("parallel", "nvcc") and shutil.which(program) is None
         if program in ("make", "sbatch") or is_missing:  # our caller, and a cluster's queue
             print("skip ", line)
-        elif "app.cu" in line:
-            expect_prints(line, (place / "app.cu").read_text(), place)
+        elif saved := re.search(r"app\.cu?", line):
+            expect_prints(line, (place / saved[0]).read_text(), place)
         else:
             run(line, place)
             print("ok   ", line)
@@ -111,6 +111,10 @@ def run_shell(source: str, place: Path) -> None:
 
 def save_cpp(source: str, place: Path) -> None:
     (place / "app.cu").write_text(source)
+
+
+def save_c(source: str, place: Path) -> None:
+    (place / "app.c").write_text(source)
 
 
 def run_neighbours(place: Path) -> None:
@@ -122,9 +126,11 @@ def run_neighbours(place: Path) -> None:
 
 
 def run_python(source: str, place: Path) -> None:
-    if "import cupy" in source and importlib.util.find_spec("cupy") is None:
-        print("skip  the example that needs CuPy")
-        return
+    for module in re.findall(r"^import (torch|cupy|jax|shapely)", source, re.MULTILINE):
+        needs_gpu = module != "shapely" and shutil.which("nvidia-smi") is None
+        if needs_gpu or importlib.util.find_spec(module) is None:
+            print("skip  the example that needs", module)
+            return
     (place / "app.py").write_text(source)
     expect_prints(f"{PYTHON} app.py", source, place)
 
@@ -160,13 +166,13 @@ def run_installed(place: Path) -> None:
 
 
 def main(build: Path) -> None:
-    runners = {"sh": run_shell, "cpp": save_cpp, "python": run_python}
+    runners = {"sh": run_shell, "cpp": save_cpp, "c": save_c, "python": run_python}
     pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
     with tempfile.TemporaryDirectory() as directory:
         place = Path(directory)
         shutil.copytree(ROOT / "data", place / "data")
         (place / "build").mkdir()
-        for name in ("gcdt", "cuacd", "libgcdt.so", "libcuacd.so"):
+        for name in ("gcdt", "cuacd", "libgcdt.so", "libcuacd.so", "gcdt.h"):
             shutil.copy(build / name, place / "build")
         install_package(place)
         for name in ("common.cuh", "gcdt.cu", "cuacd.cu"):

@@ -20,8 +20,10 @@ public:
         std::string& word = words_[next_];
         const size_t sign = word.find('=');
         if (!starts_with(word, "--") || sign == std::string::npos) return take();
+        attached_ = next_;
         return std::exchange(word, word.substr(sign + 1)).substr(0, sign);
     }
+    bool has_value_left() const { return attached_ == next_; }
     std::string value_of(const std::string& option) {
         if (empty() || words_[next_].empty()) throw UsageError(option + " needs a value");
         return take();
@@ -44,7 +46,7 @@ public:
 
 private:
     std::vector<std::string> words_;
-    size_t next_ = 0;
+    size_t next_ = 0, attached_ = SIZE_MAX; // the latter is the last value after a =
 };
 
 // The options that both programs have.
@@ -57,7 +59,8 @@ struct Command {
 
     static constexpr const char* options_help =
         "  --check             verify the result with independent code\n"
-        "  --device gpu|cpu|N  where to run (default: GPU 0 if there is one)\n"
+        "  --device gpu|cpu|N  where to run (default: GPU 0, if the job repays starting it)\n"
+        "  --threads N         of the CPU (default: one for each core)\n"
         "  --memory-limit MIB  hold no more device memory than this\n"
         "  --json              print counts, times and memory as one line of JSON\n"
         "  --repeat N          run N times and report the median run\n"
@@ -72,7 +75,10 @@ struct Command {
         while (!arguments.empty()) {
             const std::string word = arguments.take_option();
             if (word == "-i" && own_option(word, arguments)) continue;
-            if (take_option(word, arguments) || own_option(word, arguments)) continue;
+            if (take_option(word, arguments) || own_option(word, arguments)) {
+                if (arguments.has_value_left()) throw UsageError(word + " takes no value");
+                continue;
+            }
             if (word.size() > 1 && word[0] == '-') throw UsageError("unknown option " + word);
             set_input(word);
         }
@@ -116,6 +122,9 @@ private:
         } else if (word == "--memory-limit") {
             device.memory_limit =
                 size_t(Arguments::number(word, arguments.value_of(word), 1, 1 << 30)) << 20;
+        } else if (word == "--threads") {
+            device.threads =
+                Arguments::number(word, arguments.value_of(word), 1U, geo::Device::most_threads);
         } else if (word == "--device") {
             const std::string name = arguments.value_of(word);
             device.kind = name == "cpu" ? geo::Device::Kind::cpu : geo::Device::Kind::gpu;
@@ -216,36 +225,44 @@ inline geo::Statistics median_of(std::vector<geo::Statistics> runs) {
     return *middle;
 }
 
-// Starts the device at once, which can take as long as reading a large file, and later runs on it.
+// Runs a program's jobs. A device that is sure to be needed is started at once, since that can take
+// as long as reading a large file.
 class Runner {
 public:
-    explicit Runner(geo::Device device)
-        : context_(in_background(
-              [device] { return std::make_shared<geo::Context>(device, geo::thread_stream()); })) {}
+    explicit Runner(geo::Device device, bool chooses = false, bool starts_now = true)
+        : dispatcher_(device, geo::thread_stream(), chooses) {
+        if (starts_now) started_ = in_background([this] { dispatcher_.named(); });
+    }
+    explicit Runner(const Command& command)
+        : Runner(command.device, may_choose(command),
+                 !may_choose(command) || is_large(command.input)) {}
 
-    geo::Context& context() const { return *context_.get(); }
+    // That of the last job.
+    geo::Context& context() { return dispatcher().last(); }
 
     // Between jobs of different sizes: trades the slabs for one that would have held the largest so
     // far.
     void tidy(size_t most_bytes) {
         const size_t kept_bytes = std::min(most_bytes, highest_peak_ / 8 * 9);
-        context_.get()->run([&](auto& backend) {
+        context().run([&](auto& backend) {
             if (backend.pool->held() <= kept_bytes / 8 * 9) return;
             backend.pool->trim();
             backend.pool->reserve(kept_bytes);
         });
     }
 
+    void watch(geo::Watch::Listener listener) { dispatcher_.listener = std::move(listener); }
+
     // Runs compute(context) as often as asked, and returns the result with the median run's times.
     // line_of(item) is the line of the input that holds the item which an error blames, or 0.
     template <class Compute, class LineOf>
-    auto run(const Command& command, const Compute& compute, const LineOf& line_of) {
+    auto run(const Command& command, geo::Guess guess, const Compute& compute,
+             const LineOf& line_of) {
         try {
-            geo::Context& context = *context_.get();
             std::vector<geo::Statistics> runs;
             for (int run = 1; run < command.repeat; ++run)
-                runs.push_back(compute(context).statistics);
-            auto result = compute(context);
+                runs.push_back(dispatcher().run(guess, compute).statistics);
+            auto result = dispatcher().run(guess, compute);
             runs.push_back(result.statistics);
             result.statistics = median_of(runs);
             highest_peak_ = std::max(highest_peak_, result.statistics.peak_bytes);
@@ -257,7 +274,22 @@ public:
     }
 
 private:
-    std::shared_future<std::shared_ptr<geo::Context>> context_;
+    // A job that changes its device starts again, which a trace or a timing would show.
+    static bool may_choose(const Command& command) {
+        return command.device.kind == geo::Device::Kind::best && command.repeat == 1 &&
+               command.trace.empty();
+    }
+    static bool is_large(const std::string& path) {
+        std::error_code unknown;
+        return fs::file_size(path, unknown) > (16 << 20) && !unknown;
+    }
+    geo::Dispatcher& dispatcher() {
+        if (started_.valid()) started_.get();
+        return dispatcher_;
+    }
+
+    geo::Dispatcher dispatcher_;
+    std::shared_future<void> started_;
     size_t highest_peak_ = 0;
 };
 

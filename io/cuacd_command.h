@@ -200,7 +200,9 @@ private:
             options_.tolerance = threshold_.empty() ? options_.threshold
                                                     : Arguments::number(threshold_option_,
                                                                         threshold_, 1e-100, 1e100);
-        if (coacd_.decimates && coacd_.vertices < cuacd::default_max_vertices)
+        if (coacd_.decimates &&
+            coacd_.vertices <
+                (options_.primitives ? cuacd::max_primitive_vertices : cuacd::default_max_vertices))
             options_.max_vertices = coacd_.vertices;
         if (coacd_.extrudes && !options_.only_boxes) options_.extrusion = coacd_.margin;
         if (options_.only_boxes) options_.primitives = true;
@@ -280,15 +282,17 @@ private:
         if (command_.json) Plan::refuse_unwritable("-");
         frames.make_room(plan);
         Progress progress(!command_.quiet);
-        Runner runner(command_.device);
+        Runner runner(command_);
         command_.say(convert(task, plan, runner, progress));
     }
 
     void run_robot(const Task& task) {
         Progress progress(!command_.quiet);
-        Runner runner(command_.device);
+        Runner runner(command_);
         const Source source(command_.input);
         const std::unique_ptr<Robot> robot = read_robot(source);
+        for (cuacd::SceneMesh& mesh : robot->assembly.scene.meshes)
+            if (options_.up != cuacd::Up::unknown) mesh.up = options_.up;
         Plan plan;
         task.add_to(plan);
         for (const std::string& file : robot->files) plan.add_input(file);
@@ -308,19 +312,17 @@ private:
         const Task model{command_, split_, "", dress_};
         const Batch batch(model, batch_);
         const bool on_gpu = command_.device.kind != geo::Device::Kind::cpu && geo::gpu_count() > 0;
-        std::atomic<size_t> started{0}, done{0}, failed{0};
+        std::atomic<size_t> done{0}, failed{0};
         Progress progress(!command_.quiet);
-        const auto work = [&] {
-            Runner runner(command_.device);
-            for (size_t i = 0; (i = started++) < batch.tasks.size();) {
-                failed += size_t(!run_task(batch.tasks[i], batch.plan, runner));
-                progress.count(++done, batch.tasks.size());
-            }
-        };
-        std::vector<std::future<void>> threads(
-            std::min<size_t>(jobs_ > 0 ? jobs_ : (on_gpu ? 8 : 2), batch.tasks.size()));
-        for (std::future<void>& thread : threads) thread = in_background(work);
-        for (std::future<void>& thread : threads) thread.get();
+        geo::Watch nobody;
+        geo::share_out(jobs_ > 0 ? jobs_ : (on_gpu ? 8 : 2), batch.tasks.size(), nobody,
+                       [&](const geo::Turns& turns) {
+                           Runner runner(command_.device);
+                           for (uint32_t i = 0; (i = turns.next()) != none;) {
+                               failed += size_t(!run_task(batch.tasks[i], batch.plan, runner));
+                               progress.count(++done, batch.tasks.size());
+                           }
+                       });
         progress.end();
         batch.conclude(failed);
     }
@@ -360,7 +362,7 @@ private:
             };
         }
         const cuacd::Result result = runner.run(
-            command,
+            command, guess_time(input_of(mesh)),
             [&](geo::Context& context) { return decompose(context, input_of(mesh), options); },
             [&](uint32_t t) {
                 return mesh.triangle_places[t] == nullptr ? 0
@@ -425,10 +427,12 @@ private:
         assembly.scene.budget = budget_;
         assembly.scene.jobs = run.task.key.empty() ? jobs_ : 1; // a directory has its own jobs
         run.progress.begin("decomposing");
+        cuacd::Options options = options_;
+        options.up = cuacd::Up::unknown; // each mesh has its own
         const cuacd::SceneResult result = run.runner.run(
-            command,
+            command, guess_time(assembly.scene),
             [&](geo::Context& context) {
-                return decompose_scene(context, assembly.scene, options_);
+                return decompose_scene(context, assembly.scene, options);
             },
             [](uint32_t) { return 0; });
         run.progress.begin("checking");

@@ -49,7 +49,7 @@ public:
                                        "refine.svg", "thin.svg", "terrain.svg"});
         plan_paths(frames, "");
         Progress progress(!command_.quiet);
-        Runner runner(command_.device);
+        Runner runner(command_);
         const Source source(command_.input);
         if (format_.empty()) format_ = guess_format(source);
         Drawing drawing = read_inputs(source);
@@ -79,16 +79,19 @@ private:
                    Progress& progress) {
         if (separates_) keep_only_polygons(drawing, command_.input);
         gcdt::Options options = options_for(drawing, frames);
-        options.progress = [&](size_t points, size_t) {
-            progress.begin(join("refining: ", points, " points"));
-        };
+        runner.watch([&progress](const geo::Progress& state) {
+            if (state.done > 0) progress.begin(join("refining: ", state.done, " points"));
+            return true;
+        });
         progress.begin("triangulating");
         Computed computed = runner.run(
-            command_, [&](geo::Context& context) { return compute(context, drawing, options); },
+            command_, guess_time(input_of(drawing), options),
+            [&](geo::Context& context) { return compute(context, drawing, options); },
             [&](uint32_t s) {
                 return s < drawing.segment_places.size() ? source.line_at(drawing.segment_places[s])
                                                          : 0;
             });
+        runner.watch(nullptr);
         gcdt::Surface& surface = computed.surface;
         surface.mesh.statistics = computed.statistics;
         if (polygons_) surface.mesh.statistics.add("polygons", polygons_->statistics);

@@ -140,7 +140,8 @@ private:
         gcdt::Input input = drawing.input();
         input.groups = groups.empty() ? nullptr : groups.data();
         gcdt::Result result = runner_->run(
-            *command_, [&](geo::Context& context) { return triangulate(context, input, options); },
+            *command_, gcdt::guess_time(input.point_count),
+            [&](geo::Context& context) { return triangulate(context, input, options); },
             [](uint32_t) { return 0; });
         if (command_->check) check(input, options, result);
         return result;
@@ -227,7 +228,7 @@ private:
         const gcdt::PolygonArray polygons = outline.polygons();
         const gcdt::PolygonArray* domain = has_second || !box_.empty() ? &polygons : nullptr;
         gcdt::Cells cells = runner_->run(
-            *command_,
+            *command_, gcdt::guess_time(sites.points.size()),
             [&](geo::Context& context) {
                 return voronoi(context, sites.points.data(), sites.points.size(), domain);
             },

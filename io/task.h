@@ -186,13 +186,19 @@ private:
         if (!files.written.insert(series).second) return;
         for (size_t h = parts.size(); h-- > 0;) {
             files.delivery.add(series.path(join(h)), [&](Writer& out) {
+                if (series.after == ".obj" && !is_named_by(parts[h].hulls[0].name, join(h)))
+                    out.put(own_mark);
                 cuacd_formats().writer(out.path(), series.after)(out, parts[h]);
             });
         }
         remove_stale(parts.size(), series, files.plan, files.delivery, files.remarks);
         name_outdated_scenes(output, series, files.plan, files.remarks);
     }
-    // Only a file that cuacd wrote is removed.
+    // Only a file that cuacd wrote is removed. An OBJ tells so by its object's name, or by a mark.
+    static constexpr const char* own_mark = "# One hull of a scene, by cuacd\n";
+    static bool is_named_by(std::string_view name, const std::string& number) {
+        return name == "hull_" + number || name == "visual_" + number;
+    }
     static void remove_stale(size_t count, const Series& series, const Plan& plan,
                              Delivery& delivery, std::vector<std::string>& remarks) {
         for (const std::string& number : plan.earlier_numbers(series)) {
@@ -204,10 +210,9 @@ private:
             if (fs::is_regular_file(path, missing))
                 std::ifstream(path, std::ios::binary)
                     .read(start.data(), std::streamsize(start.size()));
-            if (starts_with(start, "o hull_" + number + '\n') ||
-                starts_with(start, "o visual_" + number + '\n') ||
+            if (starts_with(start, own_mark) ||
                 (starts_with(start, "o ") &&
-                 contains(start.substr(0, start.find('\n')), "_hull_")) ||
+                 is_named_by(start.substr(2, start.find('\n') - 2), number)) ||
                 contains(start, R"("generator":"cuacd")")) {
                 delivery.remove(path);
             } else {

@@ -111,7 +111,8 @@ private:
         return {start, size_t(rest_.data() - start)};
     }
     void end_here(XmlElement& element) const { element.whole = since(element.place - 1); }
-    std::string expanded(std::string_view raw) {
+    std::string expanded(std::string_view raw, int depth = 0) {
+        if (depth > 100) throw error("its entities nest more than 100 deep");
         std::string text;
         for (size_t at = 0; (at = raw.find('&')) != std::string_view::npos;) {
             const std::string_view name =
@@ -129,7 +130,7 @@ private:
                 throw error("its entities expand to over 100 times its size");
             text += raw.substr(0, at);
             text += is_character ? fs::path(std::u32string(1, code)).string()
-                                 : std::string(is_known ? entity->second : "&");
+                                 : (is_known ? expanded(entity->second, depth + 1) : "&");
             raw.remove_prefix(std::min(raw.size(), at + 1 + (is_known ? name.size() + 1 : 0)));
         }
         return text += raw;
@@ -138,8 +139,7 @@ private:
         if (take_name() == "!ENTITY") {
             const std::string_view name = take_name();
             const bool is_inline = peek() == '"' || peek() == '\'';
-            if (is_inline && contains(entities_[name] = take_quoted(), "&"))
-                throw error("an entity that holds a reference is not read");
+            if (is_inline) entities_.emplace(name, take_quoted());
         }
         take(rest_.find_first_of("[>"));
     }

@@ -58,7 +58,8 @@ inline std::optional<std::string> output_of(const std::string& command) {
 
 // A peer is a command. With no more arguments it only tells whether it is installed.
 inline std::string python_peer(const char* tool) {
-    return join("${PYTHON:-python3} dev/bench/peers.py ", tool);
+    return join(std::string_view(tool) == "cuacd" ? "${PAPER_PYTHON" : "${PYTHON",
+                ":-python3} dev/bench/peers.py ", tool);
 }
 inline bool is_installed(const std::string& peer) { return output_of(peer).has_value(); }
 

@@ -198,6 +198,8 @@ def decompose(name: str, tool: Any, setting: float, mesh_path: str, hulls_path: 
 
 def main(name: str, *words: str) -> None:
     tool = importlib.import_module(MODULES.get(name, name))
+    if name == "cuacd" and not hasattr(tool, "Context"):
+        sys.exit("this is our own cuacd; give PAPER_PYTHON= an environment with the paper's")
     if name == "cupy" and not words:  # compiles its kernels once, outside any time limit
         tool.Delaunay(importlib.import_module("cupy").random.rand(100_000, 2))
     if len(words) == 1:

@@ -10,6 +10,7 @@
 namespace tests {
 
 inline std::filesystem::path build_directory;
+inline bool has_gpu = false; // for the programs there
 
 // A scratch directory, in which the programs run as a user would run them.
 class Desk {
@@ -48,7 +49,10 @@ public:
         return names;
     }
     // Returns the exit status. `before` is put in front of the program's name.
-    int run(const std::string& command, const std::string& before = "") {
+    // A short job would by default leave the GPU untested.
+    int run(std::string command, const std::string& before = "") {
+        if (has_gpu && !contains(command, "--device"))
+            command.insert(std::min(command.find(' '), command.size()), " --device gpu");
         const int status =
             std::system(geo::join("cd '", path_.string(), "' && { ", before, '\'',
                                   build_directory.string(), "'/", command, "; } >.out 2>.err")

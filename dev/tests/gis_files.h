@@ -300,7 +300,8 @@ const Group gis_format_tests([] {
     add("gcdt formats: SVG's shapes, curves, transforms and styles", [] {
         const auto area_of = [](const std::string& body, const std::string& options = "") {
             return outcome_of("a.svg",
-                              "<?xml version='1.0'?><!DOCTYPE svg [<!ENTITY e 'none'>]><!-- < "
+                              "<?xml version='1.0'?><!DOCTYPE svg [<!ENTITY e 'n&o;e'><!ENTITY o "
+                              "'&#111;n'>]><!-- < "
                               "-->\n<svg xmlns:xlink='x' viewBox='0 0 10 10'>" +
                                   body + "</svg>",
                               options)

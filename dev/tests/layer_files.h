@@ -152,44 +152,4 @@ const Group separate_file_tests([] {
     });
 });
 
-const Group layer_c_tests([] {
-    add("C interface: booleans, cells and many polygons", [] {
-        using Numbers = std::vector<uint32_t>;
-        const double points[] = {0, 0, 2, 0, 2, 2, 0, 2, 1, 1, 3, 1, 3, 3, 1, 3};
-        const uint32_t rings[] = {0, 4, 8}, polygons[] = {0, 1, 2};
-        const gcdt_polygons both{points, 8, rings, 2, polygons, 2, nullptr, nullptr},
-            first{points, 4, rings, 1, polygons, 1, nullptr, nullptr};
-        std::vector<size_t> counts(5);
-        gcdt_context* context = gcdt_open(-2, nullptr);
-        EXPECT(gcdt_overlay(context, &both, gcdt_union, nullptr, 1, counts.data()) == 0);
-        EXPECT(counts == std::vector<size_t>{19, 3, 3, 3, 4});
-        Numbers groups(4), offsets(4);
-        EXPECT(gcdt_fetch_groups(context, groups.data(), offsets.data()) == 0);
-        EXPECT(groups == Numbers{0, 0, 1, 1});
-        EXPECT(gcdt_fetch_polygons(context, nullptr, offsets.data(), nullptr, nullptr) == 0);
-        EXPECT(offsets == Numbers{0, 7, 12, 19});
-        EXPECT(gcdt_fetch(context, nullptr, nullptr) == 1);
-        EXPECT(contains(gcdt_error(), "another kind"));
-        EXPECT(gcdt_overlay(context, &both, 4, nullptr, 0, counts.data()) == 1);
-
-        std::vector<double> areas(2), corners(20);
-        EXPECT(gcdt_voronoi(context, points, 2, &first, counts.data()) == 0);
-        EXPECT(gcdt_fetch_cells(context, areas.data(), nullptr) == 0);
-        EXPECT(areas == std::vector<double>{2, 2});
-        EXPECT(gcdt_fetch_polygons(context, corners.data(), nullptr, nullptr, nullptr) == 0);
-        EXPECT(corners ==
-               std::vector<double>{0, 0, 1, 0, 1, 2, 0, 2, 0, 0, 1, 0, 2, 0, 2, 2, 1, 2, 1, 0});
-
-        Numbers triangles(12), starts(3);
-        std::vector<uint8_t> statuses(2, 9);
-        EXPECT(gcdt_triangulate_each(context, &both, counts.data()) == 0);
-        EXPECT(gcdt_fetch(context, triangles.data(), nullptr) == 0);
-        EXPECT(*std::min_element(triangles.begin() + 6, triangles.end()) == 4);
-        EXPECT(gcdt_fetch_each(context, starts.data(), statuses.data()) == 0);
-        EXPECT(starts == Numbers{0, 2, 4});
-        EXPECT(statuses == std::vector<uint8_t>{0, 0});
-        gcdt_close(context);
-    });
-});
-
 } // namespace tests

@@ -22,6 +22,7 @@
 #include "gcdt_files.h"
 #include "gis_files.h"
 #include "layer_files.h"
+#include "c_interface.h"
 #include "library.h"
 #include "quality_files.h"
 #include "safety.h"
@@ -34,5 +35,6 @@ int main(int argc, char** argv) {
     if (name == "cuacd")
         return io::run_program("cuacd", [&] { io::CuacdCommand({argc, argv}).run(); });
     tests::build_directory = io::fs::absolute(argc > 1 ? argv[1] : "build");
+    tests::has_gpu = tests::Desk().run("gcdt - --device gpu --json", "echo 0 0 | ") == 0;
     return tests::run_tests(argc > 2 ? argv[2] : "");
 }

@@ -2,7 +2,10 @@
 
 import importlib.util
 import multiprocessing
+import pickle
+import signal
 import unittest
+import xml.etree.ElementTree
 from concurrent.futures import ThreadPoolExecutor
 
 import cuacd
@@ -29,6 +32,31 @@ def seeded_triangles(seed):
     return gcdt.triangulate(np.random.default_rng(seed).random((500, 2))).triangles.tolist()
 
 
+def needs(module):
+    return unittest.skipUnless(importlib.util.find_spec(module), "needs " + module)
+
+
+class Foreign:
+    """The least that an array of another framework has."""
+
+    def __init__(self, array):
+        self.array = np.asarray(array)
+        self.__dlpack__, self.__dlpack_device__ = (
+            self.array.__dlpack__,
+            self.array.__dlpack_device__,
+        )
+
+    def __array__(self, dtype=None, copy=None):
+        return self.array
+
+    def __array_namespace__(self):
+        return Foreign
+
+    @staticmethod
+    def from_dlpack(array):
+        return Foreign(np.from_dlpack(array))
+
+
 class Triangulation(unittest.TestCase):
     def test_any_dtype_or_stride_gives_the_same_mesh(self):
         wanted = gcdt.triangulate(KITE, [[0, 2]]).triangles
@@ -48,7 +76,8 @@ class Triangulation(unittest.TestCase):
             ("to 4294967298", KITE, {"segments": [[0, 2**32 + 2]]}),
             ("whole numbers", KITE, {"segments": [[0, 1.5]]}),
             ("names point 7", KITE, {"segments": [[0, 7]]}),
-            ("one for each point", KITE, {"heights": [1], "max_error": 1}),
+            ("for each point: 4, not 1", KITE, {"heights": [1], "max_error": 1}),
+            ("not 'neighbors'", KITE, {"also": "neighbors"}),
             ("no GPU 999", KITE, {"device": 999}),
         ]:
             with self.assertRaisesRegex((gcdt.Error, TypeError), cause):
@@ -61,6 +90,61 @@ class Triangulation(unittest.TestCase):
         self.assertEqual(gcdt.triangulate(KITE, [[0, 2], [1, 3]]).points.tolist(), [*KITE, [4, 0]])
         flat = gcdt.triangulate([*KITE, [4, 0]], heights=[0, 0, 0, 0, 0.1], max_error=0.2)
         self.assertEqual(len(flat.triangles), 2)
+
+    def test_regions_topology_and_heights(self):
+        segments = [[0, 1], [1, 2], [2, 3], [3, 0], [0, 2]]
+        mesh = gcdt.triangulate(
+            KITE,
+            segments,
+            regions=[[4, 0.5], [4, -0.5]],
+            region_areas=[0.2, 0],
+            heights=[0, 4, 8, np.nan],
+            also=["neighbours", "edges"],
+        )
+        self.assertLessEqual(areas_of(mesh)[mesh.regions == 1].max(), 0.2)
+        self.assertAlmostEqual(areas_of(mesh)[mesh.regions == 2].sum(), 4)
+        np.testing.assert_allclose(mesh.heights, mesh.points[:, 0], atol=1e-12)
+        self.assertEqual(np.sum(mesh.neighbours < 0), np.sum(mesh.edges[:, 3] < 0))
+        self.assertEqual(gcdt.statistics()["steiner_points"], len(mesh.points) - 4)
+
+    def test_points_are_located_also_after_other_calls(self):
+        points = np.array(KITE, float)
+        mesh, other = gcdt.triangulate(points), gcdt.triangulate(points)
+        for own in (mesh, mesh, pickle.loads(pickle.dumps(mesh))):
+            found, weights = own.locate([[1, 0.1], [9, 9]])
+            np.testing.assert_allclose(weights[0] @ points[mesh.triangles[found[0]]], [1, 0.1])
+            self.assertEqual(found[1], -1)
+            seeded_triangles(1)
+        points[:, 1] *= 9
+        self.assertRaisesRegex(gcdt.Error, "has changed", other.locate, [[0, 0]])
+
+    def test_results_are_of_the_inputs_kind(self):
+        mesh = gcdt.triangulate(Foreign(KITE), [[0, 2]])
+        self.assertEqual(mesh.triangles.array.tolist(), [[1, 2, 0], [3, 0, 2]])
+
+    def test_ctrl_c_and_progress_end_a_long_call(self):
+        def long_call(**more):
+            gcdt.triangulate(np.random.default_rng(1).random((10**6, 2)), min_angle=40, **more)
+
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        self.assertRaises(KeyboardInterrupt, long_call)
+        self.assertNotIn("ms_compute", gcdt.statistics())
+        self.assertRaises(ZeroDivisionError, long_call, progress=lambda state: state.done / 0)
+        self.assertRaisesRegex(
+            gcdt.Error, "another", long_call, progress=lambda _: seeded_triangles(1)
+        )
+        self.assertEqual(len(gcdt.triangulate(KITE).triangles), 2)
+
+    def test_limits(self):
+        self.addCleanup(gcdt.configure)
+        gcdt.configure(threads=1, memory_limit=10_000)
+        self.assertRaisesRegex(gcdt.Error, "memory limit", seeded_triangles, 1)
+
+    def test_results_draw_themselves(self):
+        for result, shapes in (gcdt.triangulate(KITE), 1), (gcdt.voronoi(KITE), 4):
+            self.assertEqual(len(xml.etree.ElementTree.fromstring(result._repr_svg_())), shapes)
+        self.assertIn("<path", cuacd.decompose(*CORNER)._repr_svg_())
 
     def test_threads_and_processes(self):
         wanted = [seeded_triangles(seed) for seed in range(4)]
@@ -89,7 +173,7 @@ class Polygons(unittest.TestCase):
             (meshes.offsets.tolist(), meshes.statuses.tolist()), ([0, 2, 2, 4], [0, 3, 0])
         )
 
-    @unittest.skipUnless(importlib.util.find_spec("shapely"), "needs Shapely")
+    @needs("shapely")
     def test_shapely(self):
         import shapely
 
@@ -101,7 +185,11 @@ class Polygons(unittest.TestCase):
         ]
         self.assertTrue(gcdt.overlay(items).to_shapely()[0].equals(shapely.union_all(items)))
         self.assertEqual(gcdt.triangulate_each(items).offsets.tolist(), [0, 10, 10, 12])
-        self.assertEqual(gcdt.voronoi(KITE, ring).areas.sum(), 15)
+        self.assertEqual(gcdt.voronoi(shapely.points(KITE), ring).areas.sum(), 15)
+        self.assertAlmostEqual(areas_of(gcdt.triangulate(items, min_angle=30)).sum(), 19)
+        self.assertEqual(
+            shapely.area(gcdt.overlay(items, groups=[5, 0, 2]).to_shapely()).tolist(), [4, 16]
+        )
 
 
 class Decomposition(unittest.TestCase):
@@ -122,6 +210,17 @@ class Decomposition(unittest.TestCase):
         with self.assertRaisesRegex(cuacd.Error, "threshold is 7"):
             cuacd.decompose(vertices, faces, 7)
 
+    def test_a_list_gives_what_each_mesh_does(self):
+        meshes = [(CORNER[0] * size, CORNER[1]) for size in (1, 2, 3)]
+        for hulls, mesh in zip(cuacd.decompose_each(meshes), meshes, strict=True):
+            np.testing.assert_array_equal(hulls[0].vertices, cuacd.decompose(*mesh)[0].vertices)
+            self.assertAlmostEqual(hulls.inertia.volume, mesh[0].max() ** 3 / 6)
+        self.assertEqual(cuacd.decompose(*CORNER, keep_pieces=True).pieces[0][1], 0)
+        self.assertRaisesRegex(TypeError, "max_hull", cuacd.decompose, *CORNER, max_hull=1)
+        self.assertRaisesRegex(
+            cuacd.Error, "closed", cuacd.decompose, CORNER[0], CORNER[1][:3], closed_only=True
+        )
+
     def test_a_scene_places_its_instances(self):
         pair = (
             np.vstack([CORNER[0], CORNER[0] + [4, 0, 0]]),
@@ -134,6 +233,100 @@ class Decomposition(unittest.TestCase):
             self.assertEqual(
                 (scene.touching.tolist(), list(map(len, scene.hulls))), (touching, [1, 1])
             )
+
+
+class DropIns(unittest.TestCase):
+    def test_triangle(self):
+        drawing = {
+            "vertices": [*square(0, 2), [1, 1], [9, 9]],
+            "segments": [[0, 1], [1, 2], [2, 3], [3, 0], [0, 4]],
+            "segment_markers": [0, 5, 6, 0, 0],
+            "vertex_attributes": [[0], [2], [2], [0], [1], [9]],
+            "regions": [[1, 0.5, 7, 0.1]],
+        }
+        out = gcdt.triangle.triangulate(drawing, "p")
+        self.assertEqual(out["vertex_markers"].tolist(), [[1], [5], [5], [6], [0], [0]])
+        self.assertEqual(out["segment_markers"].tolist(), [[1], [5], [6], [1], [0]])
+        self.assertEqual(len(gcdt.triangle.triangulate(drawing, "pj")["vertices"]), 5)
+        for switches, bound in ("pq30Aao2", 0.1), ("rpa0.01", 0.01):
+            drawing = gcdt.triangle.triangulate(drawing, switches)
+            areas = areas_of(gcdt.Mesh(drawing["vertices"], drawing["triangles"][:, :3]))
+            self.assertTrue(0 < areas.min() and areas.max() <= bound and np.isclose(areas.sum(), 4))
+            self.assertEqual(set(drawing["triangle_attributes"].ravel()), {7})
+            np.testing.assert_allclose(
+                drawing["vertex_attributes"], drawing["vertices"][:, :1], atol=1e-12
+            )
+        self.assertRaisesRegex(
+            gcdt.Error, "unknown switch 'u'", gcdt.triangle.triangulate, drawing, "pu"
+        )
+
+    def test_delaunay(self):
+        mesh, queries = gcdt.Delaunay([*KITE, KITE[0]]), np.array([[[1, 0.1], [9, 9], [np.nan, 0]]])
+        [[t, *outside]] = mesh.find_simplex(queries)
+        weights = mesh.transform[t, :2] @ (queries[0, 0] - mesh.transform[t, 2])
+        np.testing.assert_allclose(
+            [*weights, 1 - weights.sum()] @ mesh.points[mesh.simplices[t]], [1, 0.1]
+        )
+        self.assertEqual((outside, len(mesh.convex_hull), mesh.coplanar[0, 2]), ([-1, -1], 4, 0))
+        self.assertEqual(np.diff(mesh.vertex_neighbor_vertices[0]).tolist(), [2, 3, 2, 3, 0])
+
+    def test_coacd(self):
+        [[vertices, faces]] = cuacd.run_coacd(cuacd.Mesh(*CORNER), 0.1, mcts_nodes=5, decimate=True)
+        self.assertEqual((vertices.shape, faces.shape), ((4, 3), (4, 3)))
+
+
+class OnTheGpu(unittest.TestCase):
+    def check(self, to_gpu, to_host):
+        points = np.random.default_rng(1).random((100_000, 2), np.float32)
+        wanted, given = gcdt.triangulate(points, [[0, 1], [2, 3]], device="cpu"), to_gpu(points.T).T
+        mesh = gcdt.triangulate(given, to_gpu(np.array([[0, 1], [2, 3]])))
+        self.assertEqual(mesh.triangles.__dlpack_device__(), given.__dlpack_device__())
+        np.testing.assert_array_equal(to_host(mesh.triangles), wanted.triangles)
+        np.testing.assert_array_equal(to_host(mesh.points), wanted.points)
+        np.testing.assert_array_equal(
+            to_host(mesh.locate(given / 2)[0]), wanted.locate(points / 2)[0]
+        )
+        parts = gcdt.triangulate_each(gcdt.voronoi(given, [[square(0, 1)]]))
+        self.assertAlmostEqual(
+            areas_of(gcdt.Mesh(to_host(parts.points), to_host(parts.triangles))).sum(), 1
+        )
+        self.assertEqual(
+            to_host(cuacd.decompose(*(to_gpu(np.array(a)) for a in CORNER))[0].vertices).sum(), 3
+        )
+        self.assertEqual(tuple(gcdt.triangulate(given[:2]).triangles.shape), (0, 3))
+        self.assertRaisesRegex(gcdt.Error, "segments: row 0", gcdt.triangulate, given, given)
+        self.assertRaisesRegex(gcdt.Error, "first array", gcdt.triangulate, points, given)
+
+    def setUp(self):
+        try:
+            gcdt.triangulate(KITE, device="gpu")
+        except gcdt.Error as error:
+            self.skipTest(str(error))
+
+    @needs("torch")
+    def test_torch(self):
+        import torch
+
+        self.check(lambda a: torch.from_numpy(a).cuda(), lambda a: a.cpu().numpy())
+        with torch.cuda.stream(torch.cuda.Stream()):
+            points = torch.zeros(4, 2, device="cuda")
+            kite = torch.tensor(KITE, device="cuda")
+            torch.cuda._sleep(10**8)
+            points += kite
+            self.assertEqual(len(gcdt.triangulate(points.bfloat16().requires_grad_()).triangles), 2)
+
+    @needs("cupy")
+    def test_cupy(self):
+        import cupy
+
+        with cupy.cuda.Stream(non_blocking=True):
+            self.check(cupy.asarray, cupy.asnumpy)
+
+    @needs("jax")
+    def test_jax(self):
+        import jax
+
+        self.check(jax.numpy.asarray, np.asarray)
 
 
 if __name__ == "__main__":

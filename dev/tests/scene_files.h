@@ -21,6 +21,19 @@ inline std::string urdf_link(const std::string& name, const std::string& kind,
 }
 
 const Group level_file_tests([] {
+    add("cuacd scenes: a rerun removes its own split files, and no others", [] {
+        Desk desk;
+        const Mesh crate = shapes::box({0, 0, 0}, {1, 1, 1});
+        desk.write("a.obj", obj_object("o a", crate) +
+                                obj_object("o b", shapes::moved(crate, 1, {2, 0, 0})));
+        desk.write("s/a_hull_7.obj", obj_object("o ship_hull_7", crate));
+        EXPECT(desk.run("cuacd a.obj --by-object --split -o s/a.obj") == 0);
+        EXPECT(desk.has("s/a_hull_1.obj"));
+        EXPECT(desk.run("cuacd a.obj --by-object --only a --split -o s/a.obj") == 0);
+        EXPECT(desk.names_in("s") == std::set<std::string>{"a_hull_0.obj", "a_hull_7.obj"});
+        EXPECT(desk.run("cuacd a.obj --check=no") == 2);
+        EXPECT(contains(desk.err, "--check takes no value"));
+    });
     add("cuacd scenes: each OBJ object has its own hulls, under its name", [] {
         Desk desk;
         const Mesh crate = shapes::box({0, 0, 0}, {1, 1, 1});
@@ -178,8 +191,8 @@ const Group robot_file_tests([] {
               "1: this is a xacro macro; run xacro on the file first"},
              {"<sdf/>", "1: the root is neither <robot> nor <mujoco>"},
              {repeated("<a>", 100000), "1: elements nest more than 1000 deep"},
-             {"<!DOCTYPE a [<!ENTITY a 'x'><!ENTITY b '&a;&a;'>]><robot/>",
-              "1: an entity that holds a reference is not read"},
+             {"<!DOCTYPE a [<!ENTITY a '&a;'>]><robot name='&a;'/>",
+              "1: its entities nest more than 100 deep"},
              {"<!DOCTYPE a [<!ENTITY a '" + repeated("x", 9000) + "'>]><robot>" +
                   repeated("&a;", 9000) + "</robot>",
               "1: its entities expand to over 100 times its size"}});

@@ -1,49 +1,56 @@
 """The calls and structures of gcdt.h."""
 
-from ctypes import Structure, c_double, c_int, c_size_t, c_void_p
 from pathlib import Path
 
-from ._binding import Library
+from ._binding import Library, structure
 
 library = Library(
     Path(__file__).parent,
     {
-        "set_bounds": "p",
-        "triangulate": "pnpnpnip",
-        "fetch": "pp",
-        "overlay": "pipip",
-        "voronoi": "pnpp",
-        "fetch_polygons": "pppp",
-        "fetch_groups": "pp",
-        "fetch_cells": "pp",
-        "triangulate_each": "pp",
-        "fetch_each": "pp",
+        "mesh": "ippp",
+        "take_index": "pp",
+        "free_index": "vp",
+        "locate": "ipppn",
+        "overlay": "ippipi",
+        "voronoi": "ippnp",
+        "triangulate_each": "ipp",
     },
 )
 
+Polygons = structure(
+    """p:points n:point_count p:ring_offsets n:ring_count p:polygon_offsets n:polygon_count
+    p:fills p:groups p:offsets n:item_count"""
+)
+Input = structure(
+    """p:points n:point_count p:segments n:segment_count p:holes n:hole_count
+    p:region_seeds n:region_seed_count p:heights p:polygons p:fills p:groups n:polygon_count
+    n:first_boundary p:layer"""
+)
+Options = structure(
+    """i:domain u:flags d:min_angle d:max_area d:max_edge d:max_error n:max_steiner_points
+    p:region_areas n:region_area_count p:size_points p:sizes n:size_point_count
+    p:size_triangles n:size_triangle_count i:splits i:operation i:tracing u:crossings_per_batch
+    p:trace p:user"""
+)
 
-class Bounds(Structure):
-    _fields_ = (
-        ("min_angle", c_double),
-        ("max_area", c_double),
-        ("sizes", c_void_p),
-        ("size_count", c_size_t),
-        ("max_steiner_points", c_size_t),
-        ("conforming", c_int),
-        ("whole_segments", c_int),
-        ("heights", c_void_p),
-        ("max_error", c_double),
-    )
-
-
-class PolygonArray(Structure):
-    _fields_ = (
-        ("points", c_void_p),
-        ("point_count", c_size_t),
-        ("ring_offsets", c_void_p),
-        ("ring_count", c_size_t),
-        ("polygon_offsets", c_void_p),
-        ("polygon_count", c_size_t),
-        ("fills", c_void_p),
-        ("groups", c_void_p),
-    )
+# The flag that asks for each array, where one is needed.
+FLAGS_OF_ARRAYS = {
+    "neighbours": 1,
+    "edges": 1,
+    "subsegments": 2,
+    "carved": 4,
+    "duplicates": 8,
+    "circumcentres": 16,
+    "angle_histogram": 32,
+    "triangle_edges": 64,
+    "blend_points": 128,
+    "blend_weights": 128,
+    "crossing_segments": 0,
+    "crossing_parameters": 0,
+    "steiner_ends": 0,
+    "conflicts": 0,
+}
+SURFACE, REMOVE_TERRACES, SIMPLIFY, CONFORMING, LIMIT_POINTS, INDEXED = (
+    1 << k for k in range(8, 14)
+)
+HOST_ONLY = FLAGS_OF_ARRAYS["blend_points"] | SURFACE
