@@ -232,10 +232,10 @@ GEO_HD uint32_t partition_point(uint32_t count, const Before& before) {
 //   multiply  a product that no compiler flag can fuse into a sum, so it rounds alike everywhere
 //   divide, square_root  correctly rounded, also for floats under nvcc's --use_fast_math
 //   wide_product  of two ints, in one instruction; in a loop, nvcc widens first and then needs four
+//   one_of  at[k]; a GPU selects, so that the array can stay in registers
 //   take_number  adds 1 and returns the old count, with one atomic for all lanes that call it
-//   together try_lock, unlock  the lowest bit of a word; the holder first calls fence() if it has
-//   written load16, store16  16 bytes that others may be using; each word is whole, the record may
-//   tear
+//   try_lock, unlock  the lowest bit of a word; the holder first calls fence() if it has written
+//   load16, store16  16 bytes that others may be using; each word is whole, the record may tear
 #ifdef __CUDA_ARCH__
 template <class T>
 GEO_HD cuda::atomic_ref<T, cuda::thread_scope_device> shared_word(T& word) {
@@ -256,6 +256,7 @@ GEO_HD float divide(float a, float b) { return __fdiv_rn(a, b); }
 GEO_HD float square_root(float a) { return __fsqrt_rn(a); }
 GEO_HD void fence() { __threadfence(); }
 GEO_HD void back_off() { __nanosleep(200); }
+template <class T> GEO_HD T one_of(const T (&at)[3], uint32_t k) { return k == 0 ? at[0] : (k == 1 ? at[1] : at[2]); }
 template <class T> GEO_HD T load(const T& x) { return *static_cast<const volatile T*>(&x); }
 template <class T> GEO_HD void store(T& x, T value) { *static_cast<volatile T*>(&x) = value; }
 template <class T> GEO_HD T atomic_add(T& x, T value) { return atomicAdd(native(x), value); }
@@ -306,6 +307,7 @@ GEO_HD float divide(float a, float b) { return a / b; }
 GEO_HD float square_root(float a) { return std::sqrt(a); }
 GEO_HD void fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 GEO_HD void back_off() { std::this_thread::yield(); }
+template <class T> GEO_HD T one_of(const T (&at)[3], uint32_t k) { return at[k]; }
 template <class T> GEO_HD T load(const T& x) { T value; __atomic_load(&x, &value, __ATOMIC_RELAXED); return value; }
 template <class T> GEO_HD void store(T& x, T value) { __atomic_store(&x, &value, __ATOMIC_RELAXED); }
 template <class T> GEO_HD T atomic_add(T& x, T value) { return __atomic_fetch_add(&x, value, __ATOMIC_RELAXED); }
@@ -440,13 +442,22 @@ struct Enumerate {
 
 constexpr size_t huge_page_bytes = size_t(2) << 20;
 
-// For std::free; null if there is no room. To touch a large array first takes longer than to fill
-// it, unless it has huge pages.
+// To touch a large array first takes longer than to fill it, unless it has huge pages.
+inline void prefer_huge_pages(void* memory, size_t bytes) {
+    if (bytes >= 4 * huge_page_bytes && std::align(huge_page_bytes, 1, memory, bytes) != nullptr)
+        madvise(memory, bytes / huge_page_bytes * huge_page_bytes, MADV_HUGEPAGE);
+}
+template <class T>
+void reserve(std::vector<T>& items, size_t count) {
+    items.reserve(count);
+    prefer_huge_pages(items.data(), items.capacity() * sizeof(T));
+}
+// For std::free; null if there is no room.
 inline void* allocate_on_host(size_t bytes) {
     const size_t alignment = bytes >= 4 * huge_page_bytes ? huge_page_bytes : 256;
     bytes = (bytes + alignment - 1) / alignment * alignment;
     void* memory = std::aligned_alloc(alignment, bytes);
-    if (memory != nullptr && alignment == huge_page_bytes) madvise(memory, bytes, MADV_HUGEPAGE);
+    if (memory != nullptr) prefer_huge_pages(memory, bytes);
     return memory;
 }
 
@@ -866,6 +877,7 @@ Buffer<T> collect(Backend& backend, uint32_t count, const Step& step) {
 
 constexpr uint32_t block_threads = 256;
 constexpr uint32_t max_block_warps = 16;
+constexpr uint32_t tile_warps = 8, tiles_per_multiprocessor = 2; // measured
 
 GEO_HD constexpr uint32_t shared_memory_bytes(uint32_t warps) {
     return warps < 5 ? 9984 * warps : 48 << 10; // a block gets no more without asking
@@ -959,6 +971,7 @@ private:
 //   for_each(n, step)        step(i) for every i < n, in any order or all at once
 //   for_each_warp(n, job)    job(warp, i), on all lanes of one warp
 //   for_each_block(n, job)   job(block, i); the fewer the jobs, the more warps each gets
+//   for_each_tile(n, job)    the same for blocks of one size, of which resident_tiles() run at once
 //   run_rounds(n, rounds)    rounds(grid): a loop of grid.for_each calls, on about n items at most,
 //                            that never leaves the device: a cooperative launch with a grid-wide
 //                            barrier after each. Every thread runs the loop, and grid.leads() is
@@ -1135,6 +1148,11 @@ public:
             job(SoloBlock{{}, memory}, i);
         });
     }
+    template <class Job>
+    void for_each_tile(uint32_t count, const Job& job) {
+        for_each_block(count, job);
+    }
+    uint32_t resident_tiles() const { return threads_; }
     template <class Rounds>
     void run_rounds(uint32_t /*count*/, const Rounds& rounds) {
         rounds(HostGrid<Cpu>{this});
@@ -1546,6 +1564,12 @@ __global__ void __launch_bounds__(GpuWarp::width* max_block_warps, 1) block_kern
     job(GpuBlock{}, blockIdx.x);
 }
 
+template <class Job>
+__global__ void __launch_bounds__(GpuWarp::width* tile_warps, tiles_per_multiprocessor)
+    tile_kernel(const Job job) {
+    job(GpuBlock{}, blockIdx.x);
+}
+
 template <class Rounds>
 __global__ void __launch_bounds__(block_threads, Rounds::blocks_per_multiprocessor)
     rounds_kernel(const Rounds rounds) {
@@ -1639,6 +1663,14 @@ public:
         block_kernel<<<count, warps * GpuWarp::width, shared_memory_bytes(warps), stream_>>>(job);
         check_cuda(cudaGetLastError());
     }
+    // What the job leaves of the shared memory is cache.
+    template <class Job>
+    void for_each_tile(uint32_t count, const Job& job) {
+        constexpr uint32_t threads = tile_warps * GpuWarp::width;
+        tile_kernel<<<count, threads, Job::shared_bytes(threads), stream_>>>(job);
+        check_cuda(cudaGetLastError());
+    }
+    uint32_t resident_tiles() const { return multiprocessors_ * tiles_per_multiprocessor; }
     template <class Rounds>
     void run_rounds(uint32_t count, Rounds rounds) {
         int& resident = resident_blocks_[reinterpret_cast<void*>(&rounds_kernel<Rounds>)];
@@ -1841,7 +1873,7 @@ private:
     int gpu_number_ = 0;
 };
 
-// What a job may take, in milliseconds: the least on the CPU, and the least on a GPU of any size.
+// What a job may take, in milliseconds: about the least on one core, and on a GPU.
 struct Guess {
     double cpu = 0, gpu = 0;
 };
@@ -1878,8 +1910,11 @@ public:
     // Returns job(context).
     template <class Job>
     auto run(Guess guess, const Job& job) {
-        const double patience = guess.gpu + (has_started_gpu ? 0 : gpu_start_ms / 2);
-        if (!chooses_ || (guess.cpu > patience && has_gpu())) return run_on(named(), job);
+        const double start = has_started_gpu ? 0 : gpu_start_ms / 2,
+                     patience = start + 2 * guess.gpu,
+                     cores = device_.threads > 0 ? device_.threads : Cpu::core_count();
+        if (!chooses_ || (guess.cpu > guess.gpu + start * (1 + cores) / 2 && has_gpu()))
+            return run_on(named(), job);
         const auto end =
             std::chrono::steady_clock::now() + std::chrono::duration<double, std::milli>(patience);
         bool moves = false;

@@ -230,7 +230,7 @@ inline SceneResult decompose_scene(geo::Context& context, const Scene& scene,
                                    const Options& options = {});
 
 // For a geo::Dispatcher.
-inline geo::Guess guess_time(const Input& input) { return {double(input.triangle_count), 10}; }
+inline geo::Guess guess_time(const Input& input) { return {8 * double(input.triangle_count), 10}; }
 inline geo::Guess guess_time(const Scene& scene) {
     Input all;
     for (const SceneMesh& mesh : scene.meshes) all.triangle_count += mesh.input.triangle_count;

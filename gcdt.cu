@@ -40,6 +40,7 @@
 //   Morton order
 //   Insertion without flips
 //   Lawson flips
+//   Lawson flips: within tiles
 //   Bowyer-Watson for wide cavities
 //   Levels
 //   Constraints: find the strips
@@ -454,7 +455,7 @@ inline std::vector<Triangle> edges_of_triangles(const Result& result);
 
 // For a geo::Dispatcher. Only a plain triangulation gets by with few launches.
 inline geo::Guess guess_time(size_t points, bool is_plain = false) {
-    return is_plain ? geo::Guess{double(points) * 3e-4, 1} : geo::Guess{double(points) * 1e-3, 5};
+    return is_plain ? geo::Guess{double(points) * 1e-3, 1} : geo::Guess{double(points) * 2e-3, 5};
 }
 inline geo::Guess guess_time(const Input& input, const Options& options) {
     return guess_time(
@@ -541,8 +542,11 @@ constexpr uint32_t points_per_root = 16; // the most that one thread inserts int
 constexpr uint32_t flip_list_size = 256; // illegal edges that one warp keeps
 constexpr uint32_t longest_run = 1024;   // of triangles, for one warp to test
 constexpr uint32_t flip_patience = 32; // steps of a warp with no new triangles, before it gives up
-constexpr uint32_t wide_share = 2048;  // a cavity is wide if it has this share of the triangles
-constexpr uint32_t least_wide = 64;    // and at least this many
+constexpr uint32_t least_tile = 2048, largest_tile = 32768; // triangles
+constexpr uint32_t window_per_thread = 4; // triangles that the threads of a tile are spread over
+constexpr uint32_t tile_patience = 64;    // steps with no new triangles, before a tile gives up
+constexpr uint32_t wide_share = 16384;    // a cavity is wide if it has this share of the triangles
+constexpr uint32_t least_wide = 64;       // and at least this many
 constexpr uint32_t strip_threads = 1U << 18; // shared among the segments, by length
 constexpr uint32_t spacings_per_thread = 16; // no thread gets a shorter part of a segment
 constexpr uint32_t short_walk = 96;          // steps, after which a point is located in another way
@@ -610,8 +614,13 @@ GEO_HD VertexId bringer_of(TriangleId t) { return VertexId((uint32_t(t) - 1) / 2
 GEO_HD HalfEdge edge_of(TriangleId t, uint32_t k) { return HalfEdge(4 * uint32_t(t) + k); }
 GEO_HD TriangleId triangle_of(HalfEdge h) { return TriangleId(uint32_t(h) / 4); }
 GEO_HD uint32_t slot_of(HalfEdge h) { return uint32_t(h) % 4; }
-GEO_HD HalfEdge next(HalfEdge h) { return HalfEdge(uint32_t(h) + (slot_of(h) == 2 ? -2U : 1U)); }
-GEO_HD HalfEdge prev(HalfEdge h) { return HalfEdge(uint32_t(h) + (slot_of(h) == 0 ? 2U : -1U)); }
+// A CPU cannot guess a branch on the slot, so these look up the bits to change in a constant.
+GEO_HD HalfEdge next(HalfEdge h) {
+    return HalfEdge(uint32_t(h) ^ (0b10'11'01U >> 2 * slot_of(h) & 3));
+}
+GEO_HD HalfEdge prev(HalfEdge h) {
+    return HalfEdge(uint32_t(h) ^ (0b11'01'10U >> 2 * slot_of(h) & 3));
+}
 
 // A half-edge and one flag in a word.
 enum class Link : uint32_t {};
@@ -627,10 +636,7 @@ struct alignas(16) Triple {
     T at[3];
     uint32_t spare;
 
-    // Selects rather than indexes, so that a copy can stay in registers.
-    GEO_HD T operator[](HalfEdge h) const {
-        return slot_of(h) == 0 ? at[0] : (slot_of(h) == 1 ? at[1] : at[2]);
-    }
+    GEO_HD T operator[](HalfEdge h) const { return geo::one_of(at, slot_of(h)); }
 };
 
 struct alignas(32) Face {
@@ -2176,16 +2182,212 @@ struct FlipRounds {
     static constexpr uint32_t blocks_per_multiprocessor = 2; // with more, the quads spill
     Geometry geometry;
     Level level;
-    uint32_t first_count;
+    uint32_t first_count; // none if the first round is over
     Mesh mesh;
     Queue<TriangleId> first_queue;
 
     template <class ThreadGrid>
     GEO_HD void operator()(ThreadGrid grid) const {
         Queue<TriangleId> queue = first_queue;
-        flip_in_rounds(grid, mesh, geometry, level, first_count, queue, IgnoreFlips{});
+        const uint32_t count = first_count != none ? first_count : queue.advance(grid);
+        flip_in_rounds(grid, mesh, geometry, level, count, queue, IgnoreFlips{});
     }
 };
+
+// ---- Lawson flips: within tiles ----------------------------------------------------------------
+//
+// Locks and fences are most of the time of those flips, on a GPU and on a CPU. But neighbours in
+// the plane are near in memory, so a long run of triangles is a patch of the mesh: a tile. In the
+// first round of a level one thread block owns each tile, and does all flips whose four triangles
+// are in it. No one else looks at those, so they may stay in the block's cache. The few triangles
+// along the border are left to the rounds above.
+//
+// Each thread has a stack of edges to test, as in the paper, and takes a new triangle when that is
+// empty. All threads keep in step: they read and claim, wait for each other, and then the winners
+// write. With one thread this is Lawson's algorithm as the textbooks have it.
+
+// One block per tile.
+struct FlipTile {
+    Geometry geometry;
+    Level level;
+    uint32_t tile_size;
+    Mesh mesh;
+    Queue<TriangleId> queue; // gets the triangles that are left
+
+    GEO_HD static constexpr uint32_t stack_size(uint32_t threads) {
+        return threads == 1 ? 1024 : 12;
+    }
+    GEO_HD static constexpr uint32_t shared_bytes(uint32_t threads) {
+        return 4 * (1 + tile_words + (window_per_thread + stack_size(threads)) * threads);
+    }
+    static constexpr uint32_t tile_words = largest_tile / 32;
+
+    // What one thread knows. Its pointers are into shared memory.
+    struct Worker {
+        uint32_t threads;
+        uint32_t first, size;           // of the tile, among the level's triangles
+        uint32_t first_edge, edge_span; // the same among the mesh's half-edges
+        uint32_t* taken;                // how many of those have been
+        uint32_t* left;                 // a bit for each, if it is left to the later rounds
+        uint32_t* claims;               // [window] a hash table; the greatest ticket wins
+        HalfEdge* stack;                // this thread's items are `threads` apart
+        uint32_t depth = 0;
+
+        GEO_HD uint32_t window() const { return window_per_thread * threads; }
+        // Threads side by side would get in each other's way, so within a window, the triangles are
+        // taken in a scattered order. This turns a triangle's turn into its place in the tile.
+        GEO_HD uint32_t place_at(uint32_t turn) const { return scattered(turn, 29); }
+        GEO_HD uint32_t turn_of(uint32_t place) const { return scattered(place, 0x4f72c235); }
+        GEO_HD uint32_t scattered(uint32_t i, uint32_t factor) const {
+            static_assert(29 * 0x4f72c235U == 1);
+            return threads == 1 ? i : (i & ~(window() - 1)) | (i * factor & (window() - 1));
+        }
+        GEO_HD uint32_t turn_count() const { return (size + window() - 1) & ~(window() - 1); }
+    };
+    // An illegal edge, in the letters of the picture above.
+    struct Quad {
+        HalfEdge h = no_edge, g = no_edge;
+        VertexId c{}, d{};
+        Link ad{}, bc{};
+    };
+
+    // At least the tile's size if the triangle is not in it.
+    GEO_HD uint32_t place_of(const Worker& w, HalfEdge h) const {
+        const int32_t after_first = int32_t(h) - 4; // this is Level::index_of, in fewer steps
+        return 2 * (after_first >> (2 * level.depth + 3)) + (after_first >> 2 & 1) + 1 - w.first;
+    }
+    GEO_HD bool is_beyond(const Worker& w, Link link) const {
+        return uint32_t(target(link)) - w.first_edge >= w.edge_span && target(link) != no_edge;
+    }
+    GEO_HD void leave(const Worker& w, HalfEdge h) const {
+        geo::atomic_or(w.left[place_of(w, h) / 32], 1U << place_of(w, h) % 32);
+    }
+    // An edge is tested from its lower side, so one whose turn is still to come needs no push.
+    GEO_HD void suspect(Worker& w, uint32_t taken, HalfEdge h, Link link) const {
+        const uint32_t place = place_of(w, geo::lesser(h, target(link)));
+        w.stack[w.threads * w.depth] = h;
+        w.depth += uint32_t(place >= w.size) | uint32_t(w.turn_of(place) < taken);
+    }
+    GEO_HD void take_triangle(Worker& w) const {
+        const uint32_t place =
+            w.place_at(w.threads == 1 ? (*w.taken)++ : geo::atomic_add(*w.taken, 1U));
+        if (place >= w.size) return;
+        const TriangleId t = level.triangle(w.first + place);
+        const Triple<Link> links = mesh.faces[t].links;
+        GEO_UNROLL
+        for (uint32_t k = 0; k < 3; ++k) { // the stack is empty, and has room
+            const Link link = links.at[k];
+            w.stack[w.threads * w.depth] = edge_of(t, k);
+            w.depth += uint32_t(link < link_to(no_edge)) & uint32_t(edge_of(t, k) < target(link));
+        }
+    }
+    // Takes an edge off the stack, and returns its quad if it is to be flipped here.
+    GEO_HD Quad test(Worker& w) const {
+        const HalfEdge h = w.stack[w.threads * --w.depth];
+        const Link link = mesh.link(h);
+        if (link >= link_to(no_edge)) return {}; // or flagged
+        if (is_beyond(w, link)) return leave(w, h), Quad{};
+        const HalfEdge g = target(link);
+        const Quad quad{h,
+                        g,
+                        mesh.origin(prev(h)),
+                        mesh.origin(prev(g)),
+                        mesh.link(next(g)),
+                        mesh.link(next(h))};
+        if (!geometry.is_illegal(geometry.site(mesh.origin(h)), geometry.site(mesh.origin(next(h))),
+                                 geometry.site(quad.c), geometry.site(quad.d)))
+            return {};
+        if (is_beyond(w, quad.ad) || is_beyond(w, quad.bc)) return leave(w, h), Quad{};
+        return quad;
+    }
+    template <class Visit>
+    GEO_HD void for_each_claim(const Worker& w, const Quad& quad, const Visit& visit) const {
+        const auto at = [&](HalfEdge h) { visit(w.claims[place_of(w, h) & (w.window() - 1)]); };
+        at(quad.h), at(quad.g), at(target(quad.ad)), at(target(quad.bc));
+    }
+    // One side of a flip, as above.
+    GEO_HD void turn(HalfEdge h, VertexId end, Link moved, HalfEdge diagonal) const {
+        mesh.link(h) = moved, mesh.link(next(h)) = link_to(diagonal), mesh.origin(next(h)) = end;
+        if (target(moved) != no_edge) mesh.link(target(moved)) = link_to(h, is_flagged(moved));
+    }
+    GEO_HD void flip(Worker& w, const Quad& q) const {
+        const Link ca = mesh.link(prev(q.h)), db = mesh.link(prev(q.g));
+        turn(q.h, q.d, q.ad, next(q.g)), turn(q.g, q.c, q.bc, next(q.h));
+        if (w.depth + 4 > stack_size(w.threads)) return leave(w, q.h), leave(w, q.g);
+        const uint32_t taken = *w.taken;
+        suspect(w, taken, q.h, q.ad), suspect(w, taken, prev(q.h), ca),
+            suspect(w, taken, q.g, q.bc), suspect(w, taken, prev(q.g), db);
+    }
+
+    template <class Block>
+    GEO_HD void operator()(const Block& block, uint32_t tile) const {
+        const uint32_t threads = Block::width * block.warp_count(),
+                       thread = Block::width * block.warp_index() + block.lane(),
+                       first = tile * tile_size,
+                       size = geo::lesser(tile_size, level.triangle_count() - first),
+                       claim_count = window_per_thread * threads, left_count = (size + 31) / 32;
+        auto* words = reinterpret_cast<uint32_t*>(block.shared_memory().data);
+        const auto first_edge = uint32_t(edge_of(level.triangle(first), 0)),
+                   last_edge = uint32_t(edge_of(level.triangle(first + size - 1), 2));
+        Worker w{threads,
+                 first,
+                 size,
+                 first_edge,
+                 last_edge + 1 - first_edge,
+                 words,
+                 words + 1 + claim_count,
+                 words + 1,
+                 reinterpret_cast<HalfEdge*>(words + 1 + claim_count + tile_words + thread)};
+        for (uint32_t i = thread; i < 1 + claim_count + left_count; i += threads) words[i] = 0;
+        block.barrier();
+        // Tickets rise from step to step, so the claims need no clearing.
+        for (uint32_t ticket = thread + 1, idle_steps = 0;; ticket += threads) {
+            if (w.depth == 0) take_triangle(w);
+            block.sync(); // the lanes had best run the test together
+            const Quad quad = w.depth > 0 ? test(w) : Quad{};
+            block.sync();
+            bool wins = quad.h != no_edge;
+            if constexpr (Block::width > 1) {
+                if (wins)
+                    for_each_claim(w, quad,
+                                   [&](uint32_t& claim) { geo::atomic_max(claim, ticket); });
+                block.barrier();
+                if (wins)
+                    for_each_claim(w, quad,
+                                   [&](const uint32_t& claim) { wins = wins && claim == ticket; });
+                if (!wins && quad.h != no_edge) ++w.depth; // it is still there
+            }
+            if (wins) flip(w, quad);
+            const bool has_triangles = *w.taken < w.turn_count();
+            if (!has_triangles && threads > 1 && ++idle_steps > tile_patience) {
+                while (w.depth > 0) leave(w, w.stack[threads * --w.depth]);
+            }
+            if (!block.barrier(has_triangles || w.depth > 0)) break;
+        }
+        for (uint32_t i = thread; i < left_count; i += threads) {
+            uint32_t bits = w.left[i];
+            for (uint32_t k = bits != 0 ? queue.reserve(geo::count_bits(bits)) : 0; bits != 0;
+                 bits &= bits - 1)
+                queue.deferred_item(k++) = level.triangle(first + 32 * i + geo::lowest_bit(bits));
+        }
+    }
+};
+
+// Returns whether it has done the first round. Small tiles are mostly border, and a few large ones
+// would leave a GPU idle.
+template <class Backend>
+bool flip_within_tiles(Backend& backend, Mesh mesh, const Geometry& geometry, Level level,
+                       const Queue<TriangleId>& queue) {
+    const uint32_t count = level.triangle_count(),
+                   at_once = std::clamp(count / least_tile, 1U, backend.resident_tiles()),
+                   tiles = ((count - 1) / (at_once * largest_tile) + 1) * at_once,
+                   size = (count - 1) / tiles + 1;
+    if (level.first > 0 ||
+        (at_once < backend.resident_tiles() && !std::is_base_of_v<geo::Cpu, Backend>))
+        return false;
+    backend.for_each_tile((count - 1) / size + 1, FlipTile{geometry, level, size, mesh, queue});
+    return true;
+}
 
 // Starts from the triangles `suspects`, or from all of the level if there is no such list.
 template <class Backend>
@@ -2199,8 +2401,9 @@ void flip_to_delaunay(Backend& backend, Mesh mesh, const Geometry& geometry, Lev
     if (suspects) backend.copy(odd.data(), suspects->data, count * sizeof(TriangleId));
     const uint32_t threads = 8 * std::clamp(count, std::min(level.triangle_count(), 1024U),
                                             1U << 24); // a warp for four triangles
-    backend.run_rounds(
-        threads, FlipRounds{geometry, level, count, mesh, {even, odd, counts, suspects ? 1U : 0U}});
+    const Queue<TriangleId> queue{even, odd, counts, suspects ? 1U : 0U};
+    const bool has_begun = !suspects && flip_within_tiles(backend, mesh, geometry, level, queue);
+    backend.run_rounds(threads, FlipRounds{geometry, level, has_begun ? none : count, mesh, queue});
 }
 
 // ---- Bowyer-Watson for wide cavities -----------------------------------------------------------
@@ -2301,9 +2504,36 @@ GEO_HD uint32_t resolve_conflict(uint32_t owner, uint32_t rival, Span<uint32_t> 
     return wins ? owner : rival;
 }
 
-// One thread per root. It tests its circle against every wide point.
+// The wide points are in Morton order, so a run of them has a small box.
+struct WideRun {
+    static constexpr uint32_t length = 16;
+    Point low, high;
+    Site sites[length];
+    Point points[length];
+};
+
+// One thread per run.
+struct ListWideRuns {
+    Cavities cavities;
+    Span<WideRun> runs;
+
+    GEO_HD void operator()(uint32_t r) const {
+        const Geometry& geometry = cavities.locator.geometry;
+        Bounds box = empty_bounds();
+        for (uint32_t k = 0, j = r * WideRun::length; k < WideRun::length && j < cavities.wide.size;
+             ++k, ++j) {
+            const Site site = runs[r].sites[k] = geometry.site(cavities.point(j));
+            const Point p = runs[r].points[k] = geometry.world[site.v];
+            box = MeasurePoints::combine(box, {p, p, none});
+        }
+        runs[r].low = box.low, runs[r].high = box.high;
+    }
+};
+
+// One thread per root. It tests its circle against every wide point that is near enough.
 struct FindOwners {
     Cavities cavities;
+    Span<const WideRun> runs;
     Mesh mesh; // its scratch words are written
     Span<uint32_t> has_lost;
 
@@ -2330,11 +2560,19 @@ struct FindOwners {
         const Point near = is_finite ? world[a.v] : Point{};
         const double reach = is_finite ? diameter_bound(near, world[b.v], world[c.v]) : HUGE_VAL;
         uint32_t owner = 0;
-        for (uint32_t j = 0; j < cavities.wide.size; ++j) {
-            const VertexId v = cavities.point(j);
-            if (fabs(world[v].x - near.x) > reach || fabs(world[v].y - near.y) > reach) continue;
-            if (geometry.circle_holds(a, b, c, geometry.site(v)))
-                owner = resolve_conflict(owner, j + 1, has_lost);
+        const auto is_far = [&](Point low, Point high) {
+            return low.x - near.x > reach || near.x - high.x > reach || low.y - near.y > reach ||
+                   near.y - high.y > reach;
+        };
+        for (uint32_t r = 0; r < runs.size; ++r) {
+            const WideRun& run = runs[r];
+            if (is_far(run.low, run.high)) continue;
+            for (uint32_t k = 0, j = r * WideRun::length;
+                 k < WideRun::length && j < cavities.wide.size; ++k, ++j) {
+                if (!is_far(run.points[k], run.points[k]) &&
+                    geometry.circle_holds(a, b, c, run.sites[k]))
+                    owner = resolve_conflict(owner, j + 1, has_lost);
+            }
         }
         mesh.scratch(t) = owner;
     }
@@ -2484,7 +2722,9 @@ void replace_cavities(Backend& backend, const Cavities& cavities,
     const Mesh mesh = cavities.locator.mesh;
     const uint32_t count = cavities.roots.count();
     Buffer<uint32_t> has_lost(backend, cavities.wide.size, 0), listed(backend, 1, 0);
-    backend.for_each(count, FindOwners{cavities, mesh, has_lost});
+    Buffer<WideRun> runs(backend, (cavities.wide.size - 1) / WideRun::length + 1);
+    backend.for_each(runs.size(), ListWideRuns{cavities, runs});
+    backend.for_each(count, FindOwners{cavities, runs, mesh, has_lost});
     if (cavities.roots.level.first > 0) { // the first vertices go in before any constraint
         Buffer<uint32_t> parts = geo::indices(backend, mesh.faces.size),
                          hosts(backend, cavities.wide.size, 0);
@@ -2735,7 +2975,7 @@ struct CountDegrees {
     GEO_HD void operator()(uint32_t t) const {
         find_vertex_edges(t);
         for (const VertexId v : find_vertex_edges.mesh.faces[TriangleId(t)].corners.at) {
-            if (!is_infinite(v)) geo::atomic_add(degree[v], 1U);
+            if (!is_infinite(v)) geo::take_number(degree[v]);
         }
     }
 };
@@ -9719,6 +9959,7 @@ public:
                    const Options& options, const Inspector& inspect)
         : context_(context), input_(input), given_(heights), options_(options), inspect_(inspect) {
         refuse_bad_input();
+        geo::reserve(out_.heights, input.point_count);
         out_.heights.assign(heights, heights + input.point_count);
         options_.output = geo::Memory::host;
         options_.duplicates = options_.subsegments = true;

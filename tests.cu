@@ -196,6 +196,12 @@ public:
                 job, i);
         });
     }
+    template <class Job>
+    void for_each_tile(uint32_t count, const Job& job) {
+        count_work<Job>(count);
+        shuffled(count, [&](uint32_t i) { run(1 + random_.below(2), job, i); });
+    }
+    static uint32_t resident_tiles() { return 5; }
     template <class Rounds>
     void run_rounds(uint32_t /*count*/, const Rounds& rounds) {
         rounds(geo::HostGrid<LockStep>{this});

@@ -59,7 +59,7 @@ struct Drawing {
     void add_points(const std::vector<Drawing>& blocks) {
         size_t count = points.size();
         for (const Drawing& block : blocks) count += block.points.size();
-        points.reserve(count);
+        geo::reserve(points, count), geo::reserve(attributes, count * attribute_count);
         for (const Drawing& block : blocks) {
             points.insert(points.end(), block.points.begin(), block.points.end());
             attributes.insert(attributes.end(), block.attributes.begin(), block.attributes.end());

@@ -134,7 +134,8 @@ public:
         if (!height_name_.empty()) set_heights(properties);
         for (const Property& property : properties) {
             drawing.property_names.insert(property.name);
-            if (lower_case(property.name) == "name" && property.value != "null")
+            if (property.name.size() == 4 && lower_case(property.name) == "name" &&
+                property.value != "null")
                 feature.name = property.bare_value();
         }
         if (is_kept || keeps_point_features_) feature.properties = json_members(properties);

@@ -14,46 +14,85 @@ public:
         : FeatureBuilder(source, options) {}
 
     Drawing read() {
-        for (Tokens in(source, source.text()); in.peek() != '\0';) read_object(Json(in), true);
+        for (Tokens in(source, source.text()); in.peek() != '\0';) read_object(in, true);
         return finish();
     }
 
 private:
-    // A geometry that is in no feature is one by itself.
-    void read_object(const Json& object, bool is_feature) {
-        const auto members = object.members("a feature or a geometry");
-        const auto member = [&](const char* name) {
-            if (members.count(name) == 0)
-                throw object.error(join("this object has no \"", name, '"'));
-            return members.at(name);
+    // The member of an object that holds its parts, by type.
+    struct Type {
+        std::string_view content;
+        std::optional<std::pair<Kind, bool>> kind{}; // of a geometry that has coordinates
+    };
+    const Type& type_of(const Json& value, const char* object) {
+        const std::string_view name = value.string("the type");
+        if (const auto known = types_.find(name); known != types_.end()) return known->second;
+        const std::string lower = lower_case(name);
+        Type type{"coordinates", kind_of(lower)};
+        if (lower == "featurecollection") type.content = "features";
+        if (lower == "geometrycollection") type.content = "geometries";
+        if (lower == "feature") type.content = "geometry";
+        if (type.content == "coordinates" && !type.kind)
+            throw source.error(join("the type ", name.substr(0, 40), " is not one of GeoJSON's"),
+                               object);
+        return types_[name] = type;
+    }
+
+    // A geometry that is in no feature is one by itself. The parts are read as they come, unless
+    // they stand before the type. A member that is null counts as absent.
+    void read_object(Tokens& in, bool is_feature) {
+        if (in.peek() != '{') throw Json(in).error("a feature or a geometry must be an object");
+        const char* start = in.place();
+        const Type* type = nullptr;
+        bool has_content = false;
+        std::optional<Json> id, properties;
+        Json::Members early;
+        const auto take_content = [&](Tokens& from) {
+            if (std::exchange(has_content, true))
+                throw from.error(join("this object has a second \"", type->content, '"'));
+            read_content(from, *type);
         };
-        if (members.count("crs") > 0) read_crs(member("crs"));
-        const std::string type = lower_case(member("type").string("the type"));
-        std::vector<Property> properties;
-        if (type == "featurecollection") {
-            for (const Json& part : member("features").elements("features"))
-                read_object(part, true);
-            return;
-        }
-        if (type == "geometrycollection") {
-            for (const Json& part : member("geometries").elements("geometries"))
-                read_object(part, false);
-        } else if (type == "feature") {
-            if (members.count("geometry") > 0) read_object(member("geometry"), false);
-            if (members.count("properties") > 0 && member("properties").is_object()) {
-                for (const auto& [name, value] : member("properties").parts('{', "", ""))
-                    properties.push_back({Json::unescape(name), value.compact_text()});
+        Json::for_each_member(in, [&](std::string_view name) {
+            if (type != nullptr && name == type->content && in.peek() != 'n')
+                return take_content(in);
+            const Json value(in);
+            if (value.text() == "null") return;
+            if (name == "type") {
+                if (const Type* before = std::exchange(type, &type_of(value, start));
+                    before != nullptr && before != type)
+                    throw value.error("this object has a second type");
+            } else if (name == "id" || name == "properties") {
+                (name == "id" ? id : properties) = value;
+            } else if (name == "crs") {
+                read_crs(value);
+            } else if (type == nullptr || name == type->content) {
+                early.emplace_back(name, value);
             }
-        } else if (const auto kind = kind_of(type)) {
-            Tokens in(source, member("coordinates").text());
-            kind->second ? read_array(in, [&] { read_part(in, kind->first); })
-                         : read_part(in, kind->first);
-        } else {
-            throw object.error(join("the type ", member("type").string("the type").substr(0, 40),
-                                    " is not one of GeoJSON's"));
+        });
+        if (type == nullptr) throw source.error("this object has no \"type\"", start);
+        for (const auto& [name, value] : early) {
+            if (Tokens own(source, value.text()); name == type->content) take_content(own);
         }
-        if (is_feature)
-            end_feature(members.count("id") > 0 ? member("id").compact_text() : "", properties);
+        if (!has_content && type->content != "geometry")
+            throw source.error(join("this object has no \"", type->content, '"'), start);
+        if (!is_feature || type->content == "features") return;
+        properties_.clear();
+        if (properties && properties->is_object() && type->content == "geometry") {
+            Tokens own(source, properties->text());
+            Json::for_each_member(own, [&](std::string_view name) {
+                properties_.push_back({Json::unescape(name), Json(own, true).compact_text()});
+            });
+        }
+        end_feature(id ? id->compact_text() : "", properties_);
+    }
+    void read_content(Tokens& in, const Type& type) {
+        if (type.kind) {
+            const auto read_one = [&] { read_part(in, type.kind->first); };
+            return type.kind->second ? read_array(in, read_one) : read_one();
+        }
+        if (type.content == "geometry") return read_object(in, false);
+        if (in.peek() != '[') throw Json(in).error(join(type.content, " must be an array"));
+        read_array(in, [&] { read_object(in, type.content == "features"); });
     }
     void read_crs(const Json& crs) {
         if (!crs.is_object()) return void(drawing.crs = crs.unescaped("the crs"));
@@ -96,6 +135,9 @@ private:
         if (count == 1) throw in.error("a position needs x and y");
         if (count > 0) add_position({xyz[0], xyz[1]}, xyz[2]);
     }
+
+    std::map<std::string_view, Type> types_; // as the file spells them
+    std::vector<Property> properties_;
 };
 
 inline void open_feature_collection(Writer& out, const std::string& crs) {

@@ -73,6 +73,17 @@ public:
         read(in, &parts);
         return parts;
     }
+    // Takes an object off the tokens. take(name) takes the value of each member.
+    template <class Take>
+    static void for_each_member(Tokens& in, const Take& take) {
+        in.expect('{');
+        if (in.take('}')) return;
+        in.items('}', [&] {
+            const std::string_view name = in.quoted();
+            in.expect(':');
+            take(name);
+        });
+    }
 
 private:
     std::string_view first_line() const {
@@ -100,16 +111,14 @@ private:
         return fs::path(std::u32string(1, code >> 11 == 27 ? 0xfffd : code)).string();
     }
     static void read(Tokens& in, Members* parts) {
-        const bool is_object = in.take('{');
-        if (is_object || in.take('[')) {
-            const char closing = is_object ? '}' : ']';
-            if (in.take(closing)) return;
-            in.items(closing, [&] {
-                const std::string_view name = is_object ? in.quoted() : "";
-                if (is_object) in.expect(':');
-                const Json value(in, parts != nullptr);
-                if (parts != nullptr) parts->emplace_back(name, value);
-            });
+        const auto take = [&](std::string_view name) {
+            const Json value(in, parts != nullptr);
+            if (parts != nullptr) parts->emplace_back(name, value);
+        };
+        if (in.peek() == '{') {
+            for_each_member(in, take);
+        } else if (in.take('[')) {
+            if (!in.take(']')) in.items(']', [&] { take(""); });
         } else if (in.peek() == '"') {
             in.quoted();
         } else if (in.word().empty()) {

@@ -74,7 +74,8 @@ inline Drawing read_las(const Source& source, const ReadOptions& options) {
     Drawing drawing;
     drawing.attribute_count = 1;
     drawing.crs = las_crs(header);
-    if (options.classes.empty()) drawing.points.reserve(count), drawing.attributes.reserve(count);
+    if (options.classes.empty())
+        geo::reserve(drawing.points, count), geo::reserve(drawing.attributes, count);
     std::array<size_t, 256> counts{};
     size_t withheld = 0;
     for (size_t at = 0; at < count * length; at += length) {

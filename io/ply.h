@@ -154,15 +154,15 @@ inline void write_ply(Writer& out, const Mesh& mesh) {
             mesh.triangles.size(), "\nproperty list uchar int vertex_indices\n",
             mesh.regions.empty() ? "" : "property double region\n");
     out.put("end_header\n");
-    for (size_t v = 0; v < mesh.vertices.size(); ++v) {
-        out.put_bytes(mesh.vertices[v]);
-        if (!mesh.markers.empty()) out.put_bytes(double(mesh.markers[v]));
-    }
-    for (size_t t = 0; t < mesh.triangles.size(); ++t) {
-        out.put('\3');
-        out.put_bytes(mesh.triangles[t]);
-        if (!mesh.regions.empty()) out.put_bytes(mesh.regions[t]);
-    }
+    const bool has_markers = !mesh.markers.empty(), has_regions = !mesh.regions.empty();
+    out.put_rows(mesh.vertices.size(), has_markers ? 32 : 24, [&](size_t v, const auto& put) {
+        put(mesh.vertices[v]);
+        if (has_markers) put(double(mesh.markers[v]));
+    });
+    out.put_rows(mesh.triangles.size(), has_regions ? 21 : 13, [&](size_t t, const auto& put) {
+        put('\3'), put(mesh.triangles[t]);
+        if (has_regions) put(double(mesh.regions[t]));
+    });
 }
 
 } // namespace io

@@ -338,6 +338,10 @@ private:
     }
     Drawing read_block(std::string_view text) {
         Drawing block;
+        const auto lines = size_t(std::count(text.begin(), text.end(), '\n')) + 1,
+                   rows = std::min(lines, text.size() / 4);
+        geo::reserve(block.points, rows),
+            geo::reserve(block.attributes, rows * (columns_.size() - 2));
         Seen seen;
         const bool has_labels = separator_ == ' ' && !holds_numbers(0);
         RowSplitter in(text, separator_, false);

@@ -109,6 +109,7 @@ public:
             std::unique_ptr<char[]> larger(new (std::nothrow) char[capacity]);
             if (!larger)
                 throw error(join("cannot read: ", capacity >> 20, " MiB do not fit in memory"));
+            geo::prefer_huge_pages(larger.get(), capacity);
             std::copy_n(bytes_.get(), size_, larger.get());
             bytes_ = std::move(larger);
             size_ += std::fread(bytes_.get() + size_, 1, capacity - size_, file.get());

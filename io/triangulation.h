@@ -138,8 +138,7 @@ public:
     // As a surface in space, for the formats that are not gcdt's own.
     Mesh surface() const {
         Mesh mesh;
-        mesh.vertices.reserve(point_count());
-        mesh.triangles.reserve(triangle_count());
+        geo::reserve(mesh.vertices, point_count()), geo::reserve(mesh.triangles, triangle_count());
         for (uint32_t i = 0; i < drawing.points.size(); ++i) {
             if (number(i) == none) continue;
             mesh.vertices.push_back(position(i));

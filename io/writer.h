@@ -104,6 +104,18 @@ public:
     void put_bytes(const T& value) {
         put(std::string_view(reinterpret_cast<const char*>(&value), sizeof value));
     }
+    // The same for many rows of one size. fill(i, put) calls put(value) for the values of row i.
+    template <class Fill>
+    void put_rows(size_t count, size_t row_bytes, const Fill& fill) {
+        for (size_t i = 0; i < count; put()) {
+            const size_t end = std::min(count, i + 16384), before = pending_.size();
+            pending_.resize(before + (end - i) * row_bytes);
+            for (char* to = &pending_[before]; i < end; ++i)
+                fill(i, [&to](const auto& value) {
+                    std::memcpy(to, &value, sizeof value), to += sizeof value;
+                });
+        }
+    }
     void flush() {
         for (std::string_view rest = pending_; !rest.empty();) {
             SignalDelay::throw_if_pending();

@@ -107,7 +107,9 @@ def drawing(rings: np.ndarray, *options: str) -> Callable[[Path], list[Any]]:
 def stars(random: np.random.Generator, count: int, corners: int) -> np.ndarray:
     """Each has its own waves, and they overlap a few others."""
     turns = np.linspace(0, 2 * np.pi, corners, endpoint=False)
-    waves: Any = sum(np.sin(k * turns + 7 * random.random((count, 1))) / k for k in (3, 7, 19, 83, 701))
+    waves: Any = sum(
+        np.sin(k * turns + 7 * random.random((count, 1))) / k for k in (3, 7, 19, 83, 701)
+    )
     outlines = (1 + waves)[..., None] * np.column_stack([np.cos(turns), np.sin(turns)])
     return outlines + random.random((count, 1, 2)) * 2 * count**0.5
 

@@ -28,17 +28,14 @@ def reals(values: ArrayLike, name: str, *shape: int) -> Reals:
 
 def indices(values: ArrayLike, name: str, *shape: int) -> Indices:
     given = _rows(values, name, shape)
-    with_fractions = given.dtype.kind == "f"
-    if given.size > 0 and not (
-        0 <= given.min().item() <= given.max().item() < 2**31
-        if with_fractions
-        else 0 <= np.bitwise_or.reduce(given, axis=None).item() < 2**31
-    ):
-        raise Error(f"{name} must be from 0 to 2^31 - 1, not {given.min()} to {given.max()}")
-    array = np.ascontiguousarray(given, np.int32)
-    if with_fractions and not np.array_equal(array, given):
+    if given.size > 0:
+        few = given.ravel().tolist() if given.size < 100 else None  # NumPy takes longer to start
+        low, high = (min(few), max(few)) if few else (given.min().item(), given.max().item())
+        if not 0 <= low <= high < 2**31:
+            raise Error(f"{name} must be from 0 to 2^31 - 1, not {low} to {high}")
+    if given.dtype.kind == "f" and not np.array_equal(np.floor(given), given):
         raise Error(f"{name} must be whole numbers")
-    return array
+    return np.ascontiguousarray(given, np.int32)
 
 
 def _rows(values: Any, name: str, shape: tuple[int, ...]) -> NDArray[Any]:

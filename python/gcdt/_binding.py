@@ -32,6 +32,7 @@ Listener = Callable[[Progress], object] | None
 _CPU, _QUICKER = -2, -3
 _KEPT_CONTEXTS = 4  # for each thread; every stream has its own
 _DTYPES = {1: np.dtype(np.uint8), 4: np.dtype(np.int32), 8: np.dtype(np.float64)}
+_address_of, _from_buffer = ctypes.addressof, ctypes.c_char.from_buffer
 _TYPES: dict[str, Any] = {
     "p": ctypes.c_void_p,
     "s": ctypes.c_char_p,
@@ -68,9 +69,10 @@ _Report = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(structure("p:user s:stag
 
 
 def address(array: np.ndarray) -> int:
-    if array.flags.writeable and array.size > 0:  # the quicker way
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
-    return int(array.ctypes.data)
+    try:  # the quicker way takes only arrays that can be written and are not empty
+        return _address_of(_from_buffer(array))
+    except (TypeError, ValueError):
+        return int(array.ctypes.data)
 
 
 def _listen(state: SimpleNamespace) -> Generator[int, Any, None]:
@@ -191,7 +193,7 @@ class Call:
 
     def __init__(self, library: Library, device: Device, lead: Any = None) -> None:
         self._kept: list[object] = []
-        self._framework = framework = Framework.of(lead)
+        self._framework = framework = None if type(lead) is np.ndarray else Framework.of(lead)
         self._gpu = None if framework is None or framework.gpu is None else framework
         if self._gpu is None:
             self.context = library.context(device)
@@ -206,14 +208,21 @@ class Call:
 
     def reals(self, values: Any, name: str, *shape: int) -> tuple[int | None, int]:
         """The address of the rows, and their number."""
-        if gpu_of(values) is None:
-            return self.keep(reals(values, name, *shape))
-        return self._convert(values, name, shape, 8)
+        return self._rows(values, name, shape, 8)
 
     def indices(self, values: Any, name: str, *shape: int) -> tuple[int | None, int]:
-        if gpu_of(values) is None:
-            return self.keep(indices(values, name, *shape))
-        return self._convert(values, name, shape, 4)
+        """For those whose range C checks."""
+        return self._rows(values, name, shape, 4)
+
+    def _rows(self, values: Any, name: str, row: tuple[int, ...], size: int) -> tuple[Any, int]:
+        if type(values) is np.ndarray:
+            is_ready = values.dtype is _DTYPES[size] and values.shape[1:] == row
+            if is_ready and values.ndim > 0 and values.flags.c_contiguous:
+                self._kept.append(values)
+                return address(values), len(values)
+        elif gpu_of(values) is not None:
+            return self._convert(values, name, row, size)
+        return self.keep((reals if size == 8 else indices)(values, name, *row))
 
     def keep(self, array: np.ndarray) -> tuple[int | None, int]:
         self._kept.append(array)
@@ -242,10 +251,13 @@ class Call:
 
     def numpy(self, name: bytes) -> np.ndarray:
         """An array of the result, on the host."""
-        context, rows = self.context, self.rows(name)
-        columns = context.size[1]
-        array = np.empty(rows if columns == 1 else (rows, columns), _DTYPES[context.size[2]])
-        if rows > 0 and context.c.fetch_array(context.handle, name, address(array)):
+        context = self.context
+        c, handle, size = context.c, context.handle, context.size
+        if c.array_size(handle, name, size):
+            context.fail()
+        rows, columns, width = size[:]
+        array = np.empty(rows if columns == 1 else (rows, columns), _DTYPES[width])
+        if rows > 0 and c.fetch_array(handle, name, _address_of(_from_buffer(array))):
             context.fail()
         return array
 

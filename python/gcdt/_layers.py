@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _views
-from ._arrays import Array, Error, Indices, number_of, reals
+from ._arrays import Array, Error, Indices, indices, number_of, reals
 from ._binding import Call
 from ._library import Polygons
 
@@ -76,7 +76,7 @@ def _from_shapely(given: Any) -> MultiPolygons:
 
 def _shapely_in(given: Any) -> Any:
     """Its geometries, or None if it has none."""
-    if "shapely" not in sys.modules or (isinstance(given, np.ndarray) and given.dtype != object):
+    if "shapely" not in sys.modules:
         return None
     given = getattr(given, "geometry", given)
     if hasattr(given, "geom_type"):
@@ -87,7 +87,9 @@ def _shapely_in(given: Any) -> Any:
 
 def points_or_layer(given: Any) -> Any:
     """Shapely's polygons become `MultiPolygons`, and its points an array. The rest stays."""
-    geometries = _shapely_in(given)
+    geometries = (
+        None if type(given) is np.ndarray and given.dtype.kind != "O" else _shapely_in(given)
+    )
     if geometries is None:
         return given
     shapely, items = sys.modules["shapely"], np.atleast_1d(np.asarray(geometries, object))
@@ -123,22 +125,20 @@ def layer_of(given: Any) -> MultiPolygons:
 
 def view_of(call: Call, layer: MultiPolygons, fill: Fill, groups: Any = None) -> int:
     """The address of a gcdt_polygons."""
-    view = Polygons(*call.reals(layer.points, "points", 2))
-    for name, counted in (
-        ("ring_offsets", "ring"),
-        ("polygon_offsets", "polygon"),
-        ("offsets", "item"),
-    ):
-        start, length = call.indices(getattr(layer, name), name)
-        if length == 0:
-            raise Error(f"{name} must have one number more than there are {counted}s")
-        setattr(view, name, start)
-        setattr(view, counted + "_count", length - 1)
+    points = call.reals(layer.points, "points", 2)
+    rings, ring_ends = call.indices(layer.ring_offsets, "ring_offsets")
+    polygons, polygon_ends = call.indices(layer.polygon_offsets, "polygon_offsets")
+    items, item_ends = call.indices(layer.offsets, "offsets")
+    if not (ring_ends and polygon_ends and item_ends):
+        raise Error("an array of offsets has one number at least")
+    view = Polygons(
+        *points, rings, ring_ends - 1, polygons, polygon_ends - 1, None, None, items, item_ends - 1
+    )
     if fill != "shell_less_holes":
         rule = number_of(fill, ("even_odd", "nonzero", "positive", "shell_less_holes"), "fill")
         view.fills = call.keep(np.full(view.polygon_count, rule, np.uint8))[0]
     if groups is not None:
-        view.groups, length = call.indices(groups, "groups")
+        view.groups, length = call.keep(indices(_views.on_host(groups), "groups"))
         if length != view.item_count:
             raise Error(f"there are {length} groups for {view.item_count} items")
     return call.address_of(view)
