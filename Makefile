@@ -5,6 +5,8 @@
 # make install    the programs, libraries, headers and package files, into DESTDIR= and PREFIX=
 # make examples   installs the Python package outside this directory, tests it, and runs the manual's examples
 # make bench      times both programs beside their peers; SIZES=, DRAWINGS=, POLYGONS=, MESHES= pick inputs
+# make interfaces times each feature through the programs, C and Python, from PYTHON=, at SIZES= and on FILES=
+# make ablation   times both programs with each idea on and off, the papers' own ways included
 # make growth     times the inputs that could be quadratic, at one size and at ten times that
 # make heap       times MuJoCo on 50 bodies in a heap, with each tool's hulls of each of BODIES=
 # make scenes     times cuacd on a level of 1,000 props, and on each of ROBOTS=
@@ -60,7 +62,7 @@ PYTHON ?= python3
 # The paper's package is called cuacd too, so it needs an environment of its own.
 PAPER_PYTHON ?= $(PYTHON)
 
-.PHONY: all lib install demo pictures test examples bench growth heap scenes fuzz engines clients lint format sanitize clean FORCE
+.PHONY: all lib install demo pictures test examples bench interfaces ablation growth heap scenes fuzz engines clients lint format sanitize clean FORCE
 all: $(PROGRAMS)
 
 # Holds the compiler's command line, so that a change of ARCH or of flags builds again.
@@ -193,6 +195,18 @@ bench: $(BENCH) $(BUILD)/bench/cgal
 	PYTHON=$(PYTHON) $(BENCH) components $(BUILD)/bench
 	$(BENCH) growth
 
+interfaces: $(PROGRAMS)
+	$(PYTHON) dev/bench/interfaces.py $(BUILD) 100 $(SIZES) $(FILES)
+
+# The ablation is built from a copy of the source, which has a switch for each idea.
+ABLATION := $(BUILD)/ablation
+$(ABLATION)/gcdt.cu: $(wildcard dev/bench/*.py dev/bench/*.cu) $(SOURCES)
+	$(PYTHON) -B dev/bench/ablation.py copy $(ABLATION)
+$(ABLATION)/ablate_%: $(ABLATION)/gcdt.cu
+	$(COMPILE) $(ABLATION)/dev/bench/$(@F).cu -o $@
+ablation: $(ABLATION)/ablate_gcdt $(ABLATION)/ablate_cuacd
+	$(PYTHON) -B dev/bench/ablation.py run $(ABLATION) $(MESHES)
+
 growth: $(BENCH)
 	$(BENCH) growth
 
@@ -227,7 +241,7 @@ clients:
 
 # The path analysis of the two programs is slow, and is not repeated for the files that include them.
 TIDY_FLAGS := -x c++ -std=c++17 -DGEO_CHECKED $(WARNINGS)
-lint: tidy-gcdt.cu tidy-cuacd.cu format $(addprefix tidy-dev-,tests bench fuzz)
+lint: tidy-gcdt.cu tidy-cuacd.cu format $(addprefix tidy-dev-,tests bench fuzz) tidy-ablate_gcdt tidy-ablate_cuacd
 format:
 	clang-format --dry-run --Werror $(PRODUCT) $(IO) $(HELPERS) tests.cu dev/*/*.c*
 tidy-%.cu:
@@ -235,6 +249,9 @@ tidy-%.cu:
 tidy-dev-%:
 	clang-tidy --quiet --checks=-clang-analyzer-* --header-filter='dev/$*/|dev/shapes/|tests.cu' \
 		dev/$*/main.c* -- $(TIDY_FLAGS) -DWITH_ALGORITHM_TESTS
+tidy-ablate_%: $(ABLATION)/gcdt.cu
+	clang-tidy --quiet --config-file=.clang-tidy --checks=-clang-analyzer-* --header-filter='dev/bench/[a-z_]*\.h' \
+		$(ABLATION)/dev/bench/ablate_$*.cu -- $(TIDY_FLAGS)
 
 clean:
 	rm -rf $(BUILD)

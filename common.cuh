@@ -95,9 +95,11 @@
 #ifdef __CUDA_ARCH__
 #define GEO_UNROLL _Pragma("unroll")
 #define GEO_UNROLL_BY_4 _Pragma("unroll 4")
+#define GEO_FLATTENED GEO_HD
 #else
 #define GEO_UNROLL
 #define GEO_UNROLL_BY_4
+#define GEO_FLATTENED GEO_HD __attribute__((flatten)) // inlines its calls, as nvcc does unasked
 #endif
 
 #ifdef GEO_CHECKED
@@ -672,8 +674,7 @@ Buffer<uint32_t> indices(Backend& backend, size_t size) {
 template <class T, class Backend>
 T read(Backend& backend, const T* item) {
     T value;
-    backend.copy(&value, item, sizeof value);
-    backend.wait();
+    backend.fetch(&value, item, sizeof value);
     return value;
 }
 
@@ -681,8 +682,7 @@ T read(Backend& backend, const T* item) {
 template <class T, class Backend>
 std::vector<T> download(Backend& backend, const T* items, size_t size) {
     std::vector<T> copy(size);
-    backend.copy(copy.data(), items, size * sizeof(T));
-    backend.wait();
+    backend.fetch(copy.data(), items, size * sizeof(T));
     return copy;
 }
 
@@ -970,12 +970,14 @@ private:
 // on return.
 //   for_each(n, step)        step(i) for every i < n, in any order or all at once
 //   for_each_warp(n, job)    job(warp, i), on all lanes of one warp
-//   for_each_block(n, job)   job(block, i); the fewer the jobs, the more warps each gets
+//   for_each_block(n, job, waves)  job(block, i), with so many warps each that all jobs together
+//                            fill the device `waves` times at most, or else with one
 //   for_each_tile(n, job)    the same for blocks of one size, of which resident_tiles() run at once
 //   run_rounds(n, rounds)    rounds(grid): a loop of grid.for_each calls, on about n items at most,
 //                            that never leaves the device: a cooperative launch with a grid-wide
 //                            barrier after each. Every thread runs the loop, and grid.leads() is
 //                            true in one of them.
+//   fetch(to, from, bytes)   a copy to the host, and a wait
 //   sort_by_key, sort, exclusive_scan, select_flagged, reduce, copy, fill, wait
 
 // Host threads that help with loops. They start with the first loop that is long enough. The next
@@ -1142,7 +1144,7 @@ public:
         run(count, 1, [&](uint32_t i) { job(SoloWarp{}, i); });
     }
     template <class Job>
-    void for_each_block(uint32_t count, const Job& job) {
+    void for_each_block(uint32_t count, const Job& job, uint32_t /*waves*/ = 1) {
         run(count, 1, [&](uint32_t i) {
             alignas(16) char memory[shared_memory_bytes(max_block_warps)];
             job(SoloBlock{{}, memory}, i);
@@ -1229,6 +1231,7 @@ public:
         });
     }
     void wait() { watch.throw_if_stopped(); }
+    void fetch(void* to, const void* from, size_t bytes) { copy(to, from, bytes), wait(); }
     // Has the system provide the pages of new memory, each huge one on one thread. It writes zeros.
     void touch(char* memory, size_t bytes) {
         workers_->for_each(uint32_t(bytes / huge_page_bytes), 1, [&](size_t k) {
@@ -1431,6 +1434,11 @@ struct CudaContext {
         check_cuda(status);
         return own(static_cast<char*>(memory), cudaFree);
     }
+    Pool::Memory allocate_pinned(size_t bytes) const {
+        void* memory = nullptr;
+        check_cuda(cudaMallocHost(&memory, bytes));
+        return own(static_cast<char*>(memory), cudaFreeHost);
+    }
 
     // Owns a thing of CUDA's. After a fork, or while the process ends, that is gone already.
     template <class T, class Free>
@@ -1453,9 +1461,7 @@ public:
 
     Staging(const CudaContext& context, Stream stream) : stream_(stream) {
         for (int k = 0; k < 2; ++k) {
-            void* memory = nullptr;
-            check_cuda(cudaMallocHost(&memory, buffer_bytes));
-            buffers_[k] = context.own(static_cast<char*>(memory), cudaFreeHost);
+            buffers_[k] = context.allocate_pinned(buffer_bytes);
             cudaEvent_t event = nullptr;
             check_cuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
             copied_[k] = context.own(event, cudaEventDestroy);
@@ -1602,7 +1608,7 @@ public:
         if (properties.cooperativeLaunch == 0)
             throw Error(name_ + " has no cooperative launch on this system; choose the CPU");
         multiprocessors_ = uint32_t(properties.multiProcessorCount);
-        check_cuda(cudaFree(nullptr)); // starts the runtime, which would else count as compute time
+        inbox_ = context_.allocate_pinned(inbox_bytes);
         pool = std::make_shared<Pool>(allocator(), memory_limit);
     }
 
@@ -1656,10 +1662,10 @@ public:
         check_cuda(cudaGetLastError());
     }
     template <class Job>
-    void for_each_block(uint32_t count, const Job& job) {
+    void for_each_block(uint32_t count, const Job& job, uint32_t waves = 1) {
         if (count == 0) return;
         const uint32_t warps =
-            1U << highest_bit(std::clamp(resident_warps() / count, 1U, max_block_warps));
+            1U << highest_bit(std::clamp(waves * resident_warps() / count, 1U, max_block_warps));
         block_kernel<<<count, warps * GpuWarp::width, shared_memory_bytes(warps), stream_>>>(job);
         check_cuda(cudaGetLastError());
     }
@@ -1748,9 +1754,17 @@ public:
         check_cuda(cudaStreamSynchronize(stream_));
         watch.throw_if_stopped();
     }
+    // A copy to pageable memory waits for its stream under a lock, and so holds up the copies of
+    // all other threads.
+    void fetch(void* to, const void* from, size_t bytes) {
+        if (bytes == 0 || bytes > inbox_bytes) return wait(), copy(to, from, bytes), wait();
+        copy(inbox_.get(), from, bytes), wait();
+        std::memcpy(to, inbox_.get(), bytes);
+    }
 
 private:
     using Indices = thrust::counting_iterator<uint32_t>;
+    static constexpr size_t inbox_bytes = size_t(1) << 16;
 
     static uint32_t blocks_for(uint32_t count) {
         return (count + block_threads - 1) / block_threads;
@@ -1775,6 +1789,7 @@ private:
     Stream stream_;
     Cpu host_;
     std::optional<Staging> staging_;
+    Pool::Memory inbox_;                         // pinned
     std::map<const void*, int> resident_blocks_; // by kernel
     std::string name_;
     size_t memory_bytes_ = 0;
@@ -1881,7 +1896,7 @@ struct Guess {
 // Runs jobs on the device that was named, or chooses one for each; their arrays are then in host
 // memory. All devices give the same result, so the choice is that of renting or buying: a job that
 // may be short starts on the CPU, and starts again on the GPU once it has taken about as long as
-// the GPU's own overhead.
+// the GPU's own overhead. What earlier jobs have lost on the CPU counts towards starting the GPU.
 class Dispatcher {
 public:
     Watch::Listener listener; // of all jobs
@@ -1891,7 +1906,7 @@ public:
 
     Context& named() {
         if (!named_) named_.emplace(device_, stream_);
-        if (named_->device().kind == Device::Kind::gpu) has_started_gpu = true;
+        if (named_->device().kind == Device::Kind::gpu) us_until_gpu_pays = 0;
         return *(last_ = &*named_);
     }
     Context& on_cpu() {
@@ -1910,21 +1925,27 @@ public:
     // Returns job(context).
     template <class Job>
     auto run(Guess guess, const Job& job) {
-        const double start = has_started_gpu ? 0 : gpu_start_ms / 2,
-                     patience = start + 2 * guess.gpu,
+        const double start = std::max(double(us_until_gpu_pays) / 1000, 0.0),
                      cores = device_.threads > 0 ? device_.threads : Cpu::core_count();
         if (!chooses_ || (guess.cpu > guess.gpu + start * (1 + cores) / 2 && has_gpu()))
             return run_on(named(), job);
-        const auto end =
-            std::chrono::steady_clock::now() + std::chrono::duration<double, std::milli>(patience);
+        const auto begun = std::chrono::steady_clock::now();
+        const auto ms_lost = [&] {
+            return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() -
+                                                             begun)
+                       .count() -
+                   2 * guess.gpu;
+        };
         bool moves = false;
         const auto stays = [&](const Progress& progress) {
             if (listener && !listener(progress)) return false;
-            moves = std::chrono::steady_clock::now() > end && has_gpu();
+            moves = ms_lost() > start && has_gpu();
             return !moves;
         };
         try {
-            return run_on(on_cpu(), job, std::cref(stays));
+            auto result = run_on(on_cpu(), job, std::cref(stays));
+            us_until_gpu_pays -= int64_t(1000 * std::max(ms_lost(), 0.0));
+            return result;
         } catch (const Error&) {
             if (!moves) throw;
         }
@@ -1943,8 +1964,8 @@ public:
     }
 
 private:
-    static constexpr double gpu_start_ms = 300; // measured, on an H100
-    static inline std::atomic<bool> has_started_gpu{false};
+    // At first the time that CUDA takes to start, as measured on an H100.
+    static inline std::atomic<int64_t> us_until_gpu_pays{300'000};
 
     bool has_gpu() {
         if (!gpu_count_) gpu_count_ = gpu_count();
@@ -2347,7 +2368,7 @@ public:
     // Names `columns` numbers of each item, from a byte of it on. Those of one name are joined.
     template <class Number, class T>
     void name(const char* name, const T* items, size_t count, size_t offset = 0,
-              size_t columns = sizeof(T) / sizeof(Number)) {
+              size_t columns = sizeof(T) / size_t{sizeof(Number)}) {
         parts_.push_back({name, reinterpret_cast<const char*>(items), count, sizeof(T), offset,
                           columns, sizeof(Number)});
     }

@@ -273,6 +273,7 @@ constexpr uint32_t most_searched_faces = 6000, simplified_cells = 1000; // measu
 constexpr uint32_t trial_vertices = 64;      // of a trial hull; measured: more save few parts
 constexpr uint32_t max_hull_vertices = 2048; // of any hull, since the time goes with their square
 constexpr uint32_t forced_neighbours = 6;    // the groups that one may join to meet a hull limit
+constexpr uint32_t union_waves = 8; // measured: most unions fail early, and a few take long
 
 constexpr size_t heap_bytes_per_warp = size_t(128) << 10; // the heap grows if these fall short
 constexpr size_t heap_bytes_per_triangle = 256, least_heap_bytes = size_t(8) << 20;
@@ -815,11 +816,13 @@ struct BlockContext {
         }
         return minimum(best == maximum(best) ? best_i : none);
     }
-    // Each turn takes items from all over, since those that pass tend to lie together.
+    // Each turn takes items from all over, since those that pass tend to lie together. Few items
+    // are spread over the warps.
     template <class Test>
     GEO_HD bool any_of(uint32_t count, const Test& test) const {
-        const uint32_t turns = (count + thread_count() - 1) / thread_count();
-        for (uint32_t i = thread() * turns, end = i + turns; i < end; ++i) {
+        const uint32_t turns = (count + thread_count() - 1) / thread_count(),
+                       own = block.lane() * block.warp_count() + block.warp_index();
+        for (uint32_t i = own * turns, end = i + turns; i < end; ++i) {
             if (any(i < count && test(i))) return true;
         }
         return false;
@@ -899,14 +902,15 @@ public:
     }
 
     // Runs job(ctx, i) for every i < count. One that finds no room is run again once the heap has
-    // grown, so it must not destroy its input before it has all the memory that it needs.
+    // grown, so it must not destroy its input before it has all the memory that it needs. If a few
+    // jobs take far longer than the rest, more `waves` give each a wider block.
     template <class Job>
-    void run(uint32_t count, const Job& job) {
+    void run(uint32_t count, const Job& job, uint32_t waves = 1) {
         Buffer<uint8_t> has_failed(backend, count);
         for (Buffer<uint32_t> numbers; count > 0; count = numbers.size()) {
             backend.for_each_block(
-                count, WithContext<Job>{{states_, refused_.data()}, job, numbers, has_failed});
-            backend.wait(); // if the copy did the waiting, it would hold up other threads' copies
+                count, WithContext<Job>{{states_, refused_.data()}, job, numbers, has_failed},
+                waves);
             const size_t refused = geo::read(backend, refused_.data()) * sizeof(Chunk);
             if (refused == 0) return;
             add_pools(std::max(bytes_ / 2, 6 * refused), std::max(3 * refused, least_pool_bytes));
@@ -2137,8 +2141,10 @@ private:
 
 // ---- Bounding volume hierarchies ---------------------------------------------------------------
 //
-// A BVH finds the triangles near a point or a box. Ours is built by one sort: the triangles go in
-// Morton order, under a complete binary tree of boxes that needs no pointers.
+// A BVH finds the triangles near a point or a box. Ours is a complete binary tree of boxes, which
+// needs no pointers, so to build one is to put the triangles in order. One sort along a Morton
+// curve does for most. The solid's gets the most queries, and is split at medians, as a k-d tree
+// is: a query then visits half as many nodes.
 
 GEO_HD double squared_distance(Point p, Point a, Point b) {
     const Vec3i edge = b - a;
@@ -3104,6 +3110,59 @@ struct KeyByMiddle {
     GEO_HD void operator()(uint32_t t) const { keys[t] = morton_key(triangles[t], box, 16); }
 };
 
+// The nodes of one row, from the root down. Each has `width` places in `order`.
+struct NodeRow {
+    Span<const GridTriangle> triangles;
+    Span<const uint32_t> order;
+    uint32_t width;
+
+    GEO_HD Point middle(uint32_t place) const {
+        const Box box = triangles[order[place]].box();
+        return midpoint(box.low, box.high);
+    }
+};
+
+// One thread per node. It is to be split across its longest side, as some of its triangles show it.
+struct ChooseAxes {
+    NodeRow row;
+    Span<uint8_t> axes;
+
+    GEO_HD void operator()(uint32_t k) const {
+        const uint32_t first = k * row.width,
+                       count = geo::lesser(row.width, row.order.size - first);
+        Box box = Box::empty();
+        for (uint32_t j = 0; j < count; j += count / 24 + 1) box = box.with(row.middle(first + j));
+        axes[k] = uint8_t(longest_axis(box.high - box.low));
+    }
+};
+
+// One thread per place.
+struct KeyAlongAxes {
+    static constexpr int bits = 20; // of a coordinate
+    NodeRow row;
+    Span<const uint8_t> axes;
+    Span<uint64_t> keys;
+
+    GEO_HD void operator()(uint32_t i) const {
+        const int32_t along = row.middle(i)[axes[i / row.width]] + (1 << grid_bits);
+        keys[i] = uint64_t(i / row.width) << bits | along >> (grid_bits + 1 - bits);
+    }
+};
+
+template <class Backend>
+void split_at_medians(Backend& backend, Span<const GridTriangle> triangles,
+                      Buffer<uint32_t>& order) {
+    Buffer<uint64_t> keys(backend, order.size());
+    for (uint32_t width = 2U << geo::highest_bit(order.size() - 1); width > 2 * Bvh::leaf_size;
+         width /= 2) {
+        const NodeRow row{triangles, order, width};
+        Buffer<uint8_t> axes(backend, (order.size() - 1) / width + 1);
+        backend.for_each(axes.size(), ChooseAxes{row, axes});
+        backend.for_each(keys.size(), KeyAlongAxes{row, axes, keys});
+        backend.sort_by_key(keys, order, KeyAlongAxes::bits + geo::highest_bit(axes.size()) + 1);
+    }
+}
+
 // One thread per node of one row, from the leaves up.
 struct FitNodes {
     Bvh bvh;
@@ -3124,7 +3183,7 @@ struct LargeBvh {
 
     LargeBvh() = default;
     template <class Backend>
-    LargeBvh(Backend& backend, const Buffer<GridTriangle>& unsorted, bool finds_bundles)
+    LargeBvh(Backend& backend, const Buffer<GridTriangle>& unsorted, bool is_of_solid)
         : boxes(backend, Bvh::node_count(std::max(unsorted.size(), 1U))) {
         const int32_t reach = 1 << (grid_bits - 1);
         const Box whole{{-reach, -reach, -reach, 0}, {reach - 1, reach - 1, reach - 1, 0}};
@@ -3132,9 +3191,10 @@ struct LargeBvh {
         Buffer<uint32_t> order = geo::indices(backend, unsorted.size());
         backend.for_each(keys.size(), KeyByMiddle{unsorted, whole, keys});
         backend.sort_by_key(keys, order, 48);
+        if (is_of_solid && order.size() > 1) split_at_medians(backend, unsorted, order);
         triangles = geo::pick(backend, unsorted, order);
         for (uint32_t row = boxes.size() / 2; row > 0; row /= 2)
-            backend.for_each(row, FitNodes{view(), row, finds_bundles});
+            backend.for_each(row, FitNodes{view(), row, is_of_solid});
     }
     Bvh view() { return {triangles, boxes, body_mask}; }
 };
@@ -5025,7 +5085,9 @@ struct Promise {
         for (const bool is_ceiling : {true, false}) {
             const Bvh bvh = is_ceiling ? ceilings : witness_bvh;
             // The search starts some rows down, which spares it as many turns.
-            const uint32_t row = geo::lesser(bvh.boxes.size / 2, 64U),
+            const uint32_t row =
+                               geo::lesser(bvh.boxes.size / 2,
+                                           is_ceiling ? 64 : geo::greater(ctx.thread_count(), 64U)),
                            per_node = bvh.under(row).count;
             if (per_node == 0) continue;
             const auto node = [&](uint32_t k) { return SurfaceCell{{}, row + k, none}; };
@@ -5063,7 +5125,10 @@ struct Promise {
                           (is_clear(q.a) && is_clear(q.b) && is_clear(q.c) && is_clear(q.d)))
                 return Verdict::settled;
         }
-        if (highest > margin) return Verdict::split;
+        // A node's witness must fare as it would in a leaf, since where a search starts may vary.
+        if (highest > margin ||
+            (!is_ceiling && box.squared_gap({centre, centre}) > wide_product(margin, margin)))
+            return Verdict::split;
         if (is_ceiling || is_strict) return Verdict::stop;
         const Witness& held = witnesses[number_of(cell.is_node() ? bvh.middle(cell.node)
                                                                  : bvh.triangles[cell.triangle])];
@@ -6091,17 +6156,23 @@ GEO_HD uint64_t offer_of(uint32_t cost, uint32_t pair) {
     return geo::pack(cost, geo::scramble(pair));
 }
 
-// One block per pair. A cost is the volume that the union adds to the pieces, and holds until one
-// of the groups changes. To meet a hull limit the threshold is set aside, and the cost is the
-// volume that the union adds to the hulls.
+struct IsUnpriced {
+    Span<const uint32_t> costs;
+
+    GEO_HD bool operator()(uint32_t i) const { return costs[i] == cost_unknown; }
+};
+
+// One block per unpriced pair. A cost is the volume that the union adds to the pieces, and holds
+// until one of the groups changes. To meet a hull limit the threshold is set aside, and the cost is
+// the volume that the union adds to the hulls.
 struct PriceUnions {
     Groups groups;
     Promise promise;
     Span<const uint64_t> pairs;
+    Span<const uint32_t> unpriced;
     bool is_forced;
     Span<uint32_t> costs;
-    Span<uint64_t> best; // by group: the least offer of a pair with it
-    Span<Group> unions;  // by pair: those that passed in this round, to spare the join their making
+    Span<Group> unions; // by pair: those that passed in this round, to spare the join their making
 
     template <class Context>
     GEO_HD uint32_t price_forced(Context& ctx, const Group& a, const Group& b) const {
@@ -6126,15 +6197,22 @@ struct PriceUnions {
         return cube_root(both.hull_volume - both.volume);
     }
     template <class Context>
-    GEO_HD void operator()(Context& ctx, uint32_t i) const {
-        const uint32_t cost = costs[i] == cost_unknown ? price(ctx, i) : costs[i];
-        if (ctx.failed) return;
-        ctx.on_leader([&] {
-            costs[i] = cost;
-            if (cost == cost_too_high) return;
-            geo::atomic_min(best[geo::high_half(pairs[i])], offer_of(cost, i));
-            geo::atomic_min(best[geo::low_half(pairs[i])], offer_of(cost, i));
-        });
+    GEO_HD void operator()(Context& ctx, uint32_t k) const {
+        const uint32_t cost = price(ctx, unpriced[k]);
+        if (ctx.leads()) costs[unpriced[k]] = cost;
+    }
+};
+
+// One thread per pair.
+struct MakeOffers {
+    Span<const uint64_t> pairs;
+    Span<const uint32_t> costs;
+    Span<uint64_t> best; // by group: the least offer of a pair with it
+
+    GEO_HD void operator()(uint32_t i) const {
+        if (costs[i] == cost_too_high) return;
+        geo::atomic_min(best[geo::high_half(pairs[i])], offer_of(costs[i], i));
+        geo::atomic_min(best[geo::low_half(pairs[i])], offer_of(costs[i], i));
     }
 };
 
@@ -6208,8 +6286,11 @@ struct Candidates {
         costs = geo::pick(backend, costs, distinct);
         best = {backend, groups.pieces.size, 0xff};
         unions = {backend, pairs.size(), 0};
-        launcher.run(pairs.size(),
-                     PriceUnions{groups, promise, pairs, is_forced, costs, best, unions});
+        const Buffer<uint32_t> unpriced = geo::select(backend, pairs.size(), IsUnpriced{costs});
+        launcher.run(unpriced.size(),
+                     PriceUnions{groups, promise, pairs, unpriced, is_forced, costs, unions},
+                     union_waves);
+        backend.for_each(pairs.size(), MakeOffers{pairs, costs, best});
         return geo::select(backend, pairs.size(), IsChosen{pairs, best, costs});
     }
     template <class Backend>

@@ -458,9 +458,9 @@ inline geo::Guess guess_time(size_t points, bool is_plain = false) {
     return is_plain ? geo::Guess{double(points) * 1e-3, 1} : geo::Guess{double(points) * 2e-3, 5};
 }
 inline geo::Guess guess_time(const Input& input, const Options& options) {
-    return guess_time(
-        input.point_count + input.segment_count,
-        input.segment_count == 0 && !options.quality.is_asked_for() && !options.max_error);
+    const size_t count = input.point_count + input.segment_count;
+    if (options.quality.is_asked_for()) return {double(count) * 1e-2, 8};
+    return guess_time(count, input.segment_count == 0 && !options.max_error);
 }
 
 // The next four calls take arrays in host or device memory.
@@ -1876,7 +1876,7 @@ struct ListByRoot {
         next_in_root; // by new vertex: k + 1 of the next, or 0; if empty, all are left over
     LeftOver left_over;
 
-    GEO_HD void operator()(uint32_t k) const {
+    GEO_FLATTENED void operator()(uint32_t k) const {
         const VertexId v = level.new_vertex(k);
         if (locator.is_in_mesh(v)) return;
         if (next_in_root.size == 0) return left_over.add(v);
@@ -1894,7 +1894,7 @@ struct InsertPerTriangle {
     Span<Triple<HalfEdge>> new_names; // by a root's index in the level: what became of its edges
     LeftOver left_over;
 
-    GEO_HD void operator()(uint32_t i) const {
+    GEO_FLATTENED void operator()(uint32_t i) const {
         const Mesh mesh = locator.mesh;
         const TriangleId root = roots[i];
         Triple<HalfEdge> names{{edge_of(root, 0), edge_of(root, 1), edge_of(root, 2)}, 0};
@@ -2320,7 +2320,7 @@ struct FlipTile {
     }
 
     template <class Block>
-    GEO_HD void operator()(const Block& block, uint32_t tile) const {
+    GEO_FLATTENED void operator()(const Block& block, uint32_t tile) const {
         const uint32_t threads = Block::width * block.warp_count(),
                        thread = Block::width * block.warp_index() + block.lane(),
                        first = tile * tile_size,
@@ -3529,7 +3529,7 @@ struct EdgeRecord {
 struct Retriangulation {
     Geometry geometry;
     Span<const uint32_t> crossed; // the triangles whose numbers are reused
-    uint32_t* made;               // how many of them have been
+    uint32_t* made;               // how many have been, from the first on
     Mesh mesh;
     Span<EdgeRecord> edge_table; // open addressing with linear probing; it can never fill up
 
@@ -3549,8 +3549,9 @@ struct Retriangulation {
         GEO_ASSERT(side == none);
         side = uint32_t(h);
     }
-    GEO_HD void make_triangle(VertexId a, VertexId b, VertexId c) const {
-        const uint32_t k = geo::take_number(*made);
+    // Threads with a `rank` take numbers from the last on, and so do not queue at the counter.
+    GEO_HD void make_triangle(VertexId a, VertexId b, VertexId c, uint32_t rank = none) const {
+        const uint32_t k = rank == none ? geo::take_number(*made) : crossed.size - 1 - rank;
         GEO_ASSERT(geometry.orient2d(a, b, c) > 0);
         const auto t = TriangleId(crossed[k]);
         mesh.faces[t].corners = {{a, b, c}, 0};
@@ -3559,8 +3560,8 @@ struct Retriangulation {
         attach(edge_of(t, 2), c, a);
     }
     // The triangle of v, an earlier vertex p of its polygon, and a later one q.
-    GEO_HD void fill(SideVertex v, VertexId p, VertexId q) const {
-        make_triangle(v.reversed ? q : p, v.reversed ? p : q, v.vertex);
+    GEO_HD void fill(SideVertex v, VertexId p, VertexId q, uint32_t rank = none) const {
+        make_triangle(v.reversed ? q : p, v.reversed ? p : q, v.vertex, rank);
     }
 };
 
@@ -3580,15 +3581,27 @@ struct EnterRim {
     }
 };
 
-// One thread per position.
-struct FillSides {
-    LowestTree tree;
+// One thread per position. It says whether that has a vertex, and else enters its polygon's base.
+struct EnterBases {
+    Span<const SideVertex> sides;
     Retriangulation out;
 
-    GEO_HD void operator()(uint32_t i) const {
-        const SideVertex v = tree.sides[i];
-        if (v.vertex == no_vertex) return out.constrain(v.base.from, v.base.to);
-        out.fill(v, tree.nearest_lower(i, 0), tree.nearest_lower(i, 1));
+    GEO_HD bool operator()(uint32_t i) const {
+        const SideVertex v = sides[i];
+        if (v.vertex == no_vertex) out.constrain(v.base.from, v.base.to);
+        return v.vertex != no_vertex;
+    }
+};
+
+// One thread per position that has a vertex.
+struct FillSides {
+    LowestTree tree;
+    Span<const uint32_t> positions;
+    Retriangulation out;
+
+    GEO_HD void operator()(uint32_t k) const {
+        const uint32_t i = positions[k];
+        out.fill(tree.sides[i], tree.nearest_lower(i, 0), tree.nearest_lower(i, 1), k);
     }
 };
 
@@ -3845,9 +3858,10 @@ struct Stitch {
     }
 };
 
+// `unranked` triangles are to have been made in the end.
 template <class Backend>
-void patch_and_stitch(Backend& backend, const Retriangulation& out) {
-    if (geo::read(backend, out.made) < out.crossed.size) {
+void patch_and_stitch(Backend& backend, const Retriangulation& out, uint32_t unranked) {
+    if (geo::read(backend, out.made) < unranked) {
         Buffer<uint32_t> sides =
             geo::select(backend, 2 * out.edge_table.size, IsGap{out.edge_table});
         Buffer<uint64_t> gaps(backend, sides.size());
@@ -3857,6 +3871,7 @@ void patch_and_stitch(Backend& backend, const Retriangulation& out) {
         backend.for_each(gaps.size(), ChainGaps{out.geometry, gaps, next_gap});
         backend.for_each(gaps.size(), PatchHoles{gaps, next_gap, out});
     }
+    GEO_ASSERT(geo::read(backend, out.made) == unranked);
     backend.for_each(out.edge_table.size, Stitch{out.edge_table, out.mesh});
 }
 
@@ -3891,7 +3906,9 @@ Ears retriangulate_sides(Backend& backend, StripView strips,
     const LowestTree tree{out.geometry, sides, lowest};
     for (uint32_t row = lowest.size() / 2; row > 0; row /= 2)
         backend.for_each(row, BuildLowestRow{tree, row, lowest});
-    backend.for_each(sides.size(), FillSides{tree, out});
+    const Buffer<uint32_t> positions = geo::select(backend, sides.size(), EnterBases{sides, out});
+    backend.for_each(positions.size(), FillSides{tree, positions, out});
+    patch_and_stitch(backend, out, out.crossed.size - positions.size());
     return ears;
 }
 
@@ -3907,8 +3924,6 @@ void replace_strips(Backend& backend, Mesh mesh, const Geometry& geometry, Strip
     Buffer<EdgeRecord> edge_table(backend, 6 * size_t(crossed.size()) + strip_count, 0xff);
     const Retriangulation out{geometry, crossed, made.data(), mesh, edge_table};
     const Ears ears = retriangulate_sides(backend, strips, nearest, out);
-    patch_and_stitch(backend, out);
-    GEO_ASSERT(geo::read(backend, made.data()) == crossed.size());
 
     const Level whole = Level::whole(geometry.grid.size);
     monitor.show("refill", mesh, geometry, whole);

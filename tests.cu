@@ -188,7 +188,7 @@ public:
         shuffled(count, [&](uint32_t i) { run(1, job, i); });
     }
     template <class Job>
-    void for_each_block(uint32_t count, const Job& job) {
+    void for_each_block(uint32_t count, const Job& job, uint32_t /*waves*/ = 1) {
         // As on a GPU, the fewer the jobs, the more warps they may get.
         const auto sizes = uint32_t(geo::highest_bit(Fibres::most_warps * 2 / (count + 1) | 2)) + 1;
         shuffled(count, [&](uint32_t i) {
@@ -701,6 +701,10 @@ const Group family_tests([] {
         expect_work<cdt::FillFans>(backend, 5000);
         EXPECT(triangulated(backend, shapes::lines(30000)).distinct_points == 30000);
         expect_work<cdt::FillFans>(backend, 1000);
+    });
+    add_on_every_back_end("gcdt: tiles leave few flips to the rounds", [](auto& backend) {
+        EXPECT(triangulated(backend, shapes::uniform(12000)).distinct_points == 12000);
+        expect_work<cdt::FlipTile>(backend, 5);
     });
     add_on_every_back_end("gcdt: an arc is refilled without a zigzag", [](auto& backend) {
         for (const double flip : {1.0, -1.0}) {
@@ -1338,7 +1342,7 @@ const Group query_tests([] {
         expect_located(backend, strips, gcdt::Domain::hull, queries, 97);
         expect_work<gcdt::detail::ShootRays>(backend, 100);
     });
-    add("gcdt queries: they need the index, its context, and finite points", [] {
+    add("gcdt queries: they need the index, its device, and finite points", [] {
         gcdt::Options options;
         const Drawing square = drawing_of(rectangle(0, 0, 1, 1));
         const auto failure = [&](geo::Context& context, Point query) {
@@ -1350,7 +1354,9 @@ const Group query_tests([] {
         EXPECT(contains(failure(cpu_context(), {0, 0}), "keep_index"));
         options.keep_index = true;
         geo::Context other(geo::cpu());
-        EXPECT(contains(failure(other, {0, 0}), "this context"));
+        EXPECT(failure(other, {0, 0}).empty());
+        if (geo::Context best; best.device_name() != "cpu")
+            EXPECT(contains(failure(best, {0, 0}), "device"));
         EXPECT(contains(failure(cpu_context(), {0, NAN}), "query 0"));
     });
 });

@@ -5,12 +5,14 @@
 It needs the package installed. The peers are triangle, SciPy, Shapely, mapbox_earcut, pydelatin and
 CoACD, where they are there. Arrays are on the host. C's time is that of the library's calls that
 one Python call makes, made again into the same arrays. The program's is from start to output.
+The peers of one size run side by side, on a core each, and a dash is no result in time.
 """
 
 import importlib
 import importlib.util
 import multiprocessing
 import statistics
+import struct
 import subprocess
 import sys
 import tempfile
@@ -27,7 +29,7 @@ import gcdt
 import numpy as np
 
 Work = Callable[[], Any]
-PEER_SECONDS, MOST_IN_FILES = 20, 1_000_000  # text for more takes long to write
+PEER_SECONDS, MOST_IN_FILES = 30, 1_000_000  # beyond that, only plain points come from files
 
 
 @dataclass
@@ -40,9 +42,9 @@ class Job:
 
 
 def median_ms(work: Work) -> float:
-    """Of about half a second of runs, and of three at least."""
+    """Of three runs at least, and of a fifth of a second."""
     times: list[float] = []
-    while len(times) < 3 or sum(times) < 0.5:
+    while len(times) < 3 or sum(times) < 0.2:
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
@@ -63,30 +65,50 @@ def c_calls_of(work: Work, library: Any) -> Work:
     return lambda: (alive, [function(*arguments) for function, arguments in calls])
 
 
-def peer_ms(job: Job) -> float | None:
-    """In a process of its own, which is ended if it takes too long."""
-    if importlib.util.find_spec(job.peer_name.partition(".")[0]) is None:
-        return None
+def peers_ms(jobs: list[Job]) -> list[float]:
     fork = multiprocessing.get_context("fork")
-    ms = fork.Value("d", 0)
+    ms = fork.Array("d", len(jobs))
 
-    def run() -> None:
+    def run(k: int, job: Job) -> None:
+        if importlib.util.find_spec(job.peer_name.partition(".")[0]) is None:
+            return
         work, start = job.peer(importlib.import_module(job.peer_name)), time.perf_counter()
         work()
         first = 1000 * (time.perf_counter() - start)
-        ms.value = first if first > 500 else median_ms(work)
+        ms[k] = first if first > 500 else median_ms(work)
 
-    child = fork.Process(target=run)
-    child.start()
-    child.join(PEER_SECONDS)
-    child.kill()
-    return float(ms.value) or None
+    children = [fork.Process(target=run, args=pair) for pair in enumerate(jobs)]
+    end = time.perf_counter() + PEER_SECONDS
+    for child in children:
+        child.start()
+    for child in children:
+        child.join(max(end - time.perf_counter(), 0))
+        child.kill()
+    return list(ms[:])
+
+
+def scan(points: np.ndarray) -> Callable[[Path], list[Any]]:
+    """As LAS 1.2, with a height for each."""
+
+    def write(folder: Path) -> list[Any]:
+        records = np.zeros((len(points), 5), "<i4")
+        records[:, :2], records[:, 2] = points * 1e9, points.sum(axis=1) * 1e8
+        header = struct.pack(
+            "<4s20xBB68xHIIBHI20x3d72x", b"LASF", 1, 2, 227, 227, 0, 0, 20, len(points), *[1e-6] * 3
+        )
+        (folder / "in.las").write_bytes(header + records.tobytes())
+        return ["gcdt", folder / "in.las", "-o", folder / "out.ply"]
+
+    return write
 
 
 def table(points: np.ndarray, *options: str) -> Callable[[Path], list[Any]]:
     def write(folder: Path) -> list[Any]:
         header = ",".join("xyz"[: points.shape[1]])
-        np.savetxt(folder / "in.csv", points, "%.9f", ",", header=header, comments="")
+        row = ",".join(["%.9f"] * points.shape[1]) + "\n"
+        (folder / "in.csv").write_text(
+            f"{header}\n" + row * len(points) % tuple(points.ravel().tolist())
+        )
         output = "out.wkt" if "--voronoi" in options else "out.ply"
         return ["gcdt", folder / "in.csv", *options, "-o", folder / output]
 
@@ -129,6 +151,13 @@ def generated_jobs(size: int) -> Iterator[Job]:
         "triangle",
         lambda t: partial(t.triangulate, cloud),
         table(points),
+    )
+    yield Job(
+        "points from LAS",
+        partial(gcdt.triangulate, points),
+        "scipy.spatial",
+        lambda s: partial(s.Delaunay, points),
+        scan(points),
     )
     yield Job(
         "a polygon",
@@ -213,27 +242,32 @@ def jobs_of_file(path: Path) -> Iterator[Job]:
     )
 
 
-def measure(build: Path, job: Job, size: int) -> None:
+def measure(build: Path, job: Job, size: int) -> tuple[list[float], str]:
+    """The times of the program, C and Python, and the device of those two."""
     module: Any = cuacd if job.peer_name == "coacd" else gcdt
     job.own()
     python, device = median_ms(job.own), module.statistics()["device"]
-    c, program = median_ms(c_calls_of(job.own, module._c)), None
-    if job.command is not None and size <= MOST_IN_FILES:
+    c, program = median_ms(c_calls_of(job.own, module._c)), 0.0
+    if job.command is not None and (size <= MOST_IN_FILES or job.name.startswith("points")):
         with tempfile.TemporaryDirectory() as folder:
             name, *words = job.command(Path(folder))
             program = median_ms(
                 partial(subprocess.run, [build / name, *words, "--quiet"], check=True)
             )
-    times = (f"{ms:10.4g}" if ms else f"{'-':>10}" for ms in (program, c, python, peer_ms(job)))
-    print(f"{job.name:16}{size or '':>9}", *times, job.peer_name, "|", device, flush=True)
+    return [program, c, python], device
 
 
 def main(build: str, *words: str) -> None:
-    print(f"{'ms':25}", *(f"{title:>10}" for title in ("program", "C", "Python", "peer")))
+    print(f"{'ms':29}", *(f"{title:>10}" for title in ("program", "C", "Python", "peer")))
     for word in words:
         size = 0 if Path(word).exists() else int(float(word))
-        for job in generated_jobs(size) if size else jobs_of_file(Path(word)):
-            measure(Path(build), job, size)
+        jobs = list(generated_jobs(size) if size else jobs_of_file(Path(word)))
+        own = [measure(Path(build), job, size) for job in jobs]
+        for job, (times, device), peer in zip(jobs, own, peers_ms(jobs), strict=True):
+            cells = (f"{ms:10.4g}" if ms else f"{'-':>10}" for ms in (*times, peer))
+            print(
+                f"{job.name:20.20}{size or '':>9}", *cells, job.peer_name, "|", device, flush=True
+            )
 
 
 if __name__ == "__main__":

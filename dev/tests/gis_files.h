@@ -146,6 +146,21 @@ const Group feature_tests([] {
         EXPECT(contains(mesh_of_file("a.geojson", parcels, "--to wkt"),
                         "))), GEOMETRYCOLLECTION EMPTY, GEOMETRYCOLLECTION EMPTY, GEOM"));
     });
+    add("gcdt features: the members of GeoJSON come in any order, but once", [] {
+        const std::string ring = R"("coordinates":[[[0,0],[4,0],[0,3]]])",
+                          type = R"("type":"Polygon")";
+        EXPECT(
+            outcome_of(
+                "a.geojson",
+                geo::join(R"({"features":[{"geometry":{)", ring, ',', type,
+                          R"(},"bbox":[0,0,4,3],"type":"Feature"}],"type":"FeatureCollection"})"))
+                .area == 6);
+        Desk desk;
+        for (const std::string& again : {ring, std::string(R"("type":"Point")")}) {
+            desk.write("a.geojson", geo::join('{', type, ',', ring, ',', again, '}'));
+            EXPECT(desk.run("gcdt a.geojson") == 1 && contains(desk.err, "has a second"));
+        }
+    });
     add("gcdt features: markers reach the formats that hold them", [] {
         const std::string poly =
             "4\n1 0 0\n2 1 0\n3 0 1\n4 9 9\n3 1\n1 1 2 10\n2 2 3 20\n3 3 1 20\n0\n";

@@ -101,7 +101,7 @@ const Group library_tests([] {
         };
         const std::string best = geo::Context().device_name();
         EXPECT(device_after(0, {0, 1e6}) == "cpu");
-        EXPECT(device_after(200, {0, 1}) == best);
+        EXPECT(device_after(350, {0, 1}) == best);
         EXPECT(device_after(0, {1e6, 1}) == best);
     });
 });

@@ -17,12 +17,12 @@
 #include "../../gcdt.cu"
 #endif
 
+#include "c_interface.h"
 #include "cuacd_files.h"
 #include "cuacd_outputs.h"
 #include "gcdt_files.h"
 #include "gis_files.h"
 #include "layer_files.h"
-#include "c_interface.h"
 #include "library.h"
 #include "quality_files.h"
 #include "safety.h"
