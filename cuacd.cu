@@ -5748,8 +5748,10 @@ struct TryCut {
             Point in_plane{}, leaving{};
             bool has_one = false;
             if (live) volume += clip(plane, t, in_plane, leaving, has_one);
-            points.push_if(has_one, in_plane);
-            if (solid.is_sheet) points.push_if(has_one, leaving);
+            if (!solid.is_sheet) return void(points.push_if(has_one, in_plane));
+            Point* both =
+                points.append(has_one ? 2U : 0U); // two pushes would go by the block's size
+            if (has_one && !ctx.failed) both[0] = in_plane, both[1] = leaving;
         });
         if (points.size == 0) return Trials::no_cut;
         volume = solid.is_sheet ? 0 : ctx.sum(volume);

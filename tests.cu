@@ -2273,6 +2273,19 @@ struct HullOfSolid {
     }
 };
 
+// The costs of trial cuts through the faces, taken as a sheet.
+struct TrySheet {
+    template <class Context>
+    GEO_HD void operator()(Context& ctx, acd::Solid solid, double* out) const {
+        acd::TryCut trial{};
+        trial.tolerances.on_plane = 512, trial.tolerances.trial_hull = 4096, solid.is_sheet = true;
+        const acd::Box box = acd::box_of(ctx, solid.points);
+        for (uint32_t k = 0; k < 8; ++k)
+            out[k] = double(
+                trial.try_side(ctx, solid, acd::axis_plane(box, k % 3, 0.11 * (k + 1)), k % 2));
+    }
+};
+
 // By side: the number of pieces, their volume and their area.
 struct CutSolid {
     acd::Plane plane;
@@ -2307,6 +2320,12 @@ bool cuts_into(Backend& backend, const Mesh& mesh, double z, const std::vector<d
 }
 
 const Group memory_and_sort_tests([] {
+    add_on_every_back_end(
+        "cuacd: ties in a sheet's trial hull go alike in any block", [](auto& backend) {
+            geo::Cpu one_lane;
+            const Mesh drum = shapes::cylinder(40);
+            EXPECT(on_solid(backend, drum, TrySheet{}) == on_solid(one_lane, drum, TrySheet{}));
+        });
     add_on_every_back_end("cuacd heap: blocks stay apart, and all merge again", [](auto& backend) {
         acd::JobLauncher launcher(backend, test_heap_bytes);
         Buffer<uint32_t> faults(backend, 300, 0);
