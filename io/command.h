@@ -123,7 +123,7 @@ private:
             device.memory_limit =
                 size_t(Arguments::number(word, arguments.value_of(word), 1, 1 << 30)) << 20;
         } else if (word == "--threads") {
-            device.threads =
+            text_threads = device.threads =
                 Arguments::number(word, arguments.value_of(word), 1U, geo::Device::most_threads);
         } else if (word == "--device") {
             const std::string name = arguments.value_of(word);
@@ -281,7 +281,7 @@ private:
     }
     static bool is_large(const std::string& path) {
         std::error_code unknown;
-        return fs::file_size(path, unknown) > (16 << 20) && !unknown;
+        return fs::file_size(path, unknown) > (32 << 20) && !unknown;
     }
     geo::Dispatcher& dispatcher() {
         if (started_.valid()) started_.get();

@@ -158,20 +158,21 @@ public:
 
     void write() {
         open_feature_collection(out_, mesh_.drawing.crs);
-        for (size_t t = 0; t < mesh_.triangle_count(); ++t) {
-            begin_feature();
-            if (mesh_.has_regions()) out_.put(region_key_, mesh_.region_value(t));
+        out_.put_each(mesh_.triangle_count(), [&](Writer& to, uint32_t t) {
+            begin_feature(to, t == 0);
+            if (mesh_.has_regions()) to.put(region_key_, mesh_.region_value(t));
             if (const Feature* feature = mesh_.feature(t)) {
-                if (!feature->id.empty()) out_.put(',', id_key_, feature->id);
-                if (!feature->properties.empty()) out_.put(',', feature->properties);
+                if (!feature->id.empty()) to.put(',', id_key_, feature->id);
+                if (!feature->properties.empty()) to.put(',', feature->properties);
             }
             const auto [a, b, c] = mesh_.result.triangles[t];
-            put_geometry(R"("Polygon","coordinates":[)", {a, b, c, a}, "]");
-        }
+            put_geometry(to, R"("Polygon","coordinates":[)", {a, b, c, a}, "]");
+        });
+        bool is_first = mesh_.triangle_count() == 0;
         for (const MarkedEdge& edge : mesh_.marked_edges(false)) {
-            begin_feature();
+            begin_feature(out_, std::exchange(is_first, false));
             out_.put(R"("marker":)", edge.marker);
-            put_geometry(R"("LineString","coordinates":)", {edge.a, edge.b}, "");
+            put_geometry(out_, R"("LineString","coordinates":)", {edge.a, edge.b}, "");
         }
         out_.put("\n]}\n");
     }
@@ -180,25 +181,24 @@ private:
     std::string free_key(const std::string& name) const {
         return json_text(free_name(name, mesh_.drawing.property_names)) + ':';
     }
-    void begin_feature() {
-        out_.put(std::exchange(separator_, ",\n"), R"({"type":"Feature","properties":{)");
+    static void begin_feature(Writer& to, bool is_first) {
+        to.put(is_first ? "\n" : ",\n", R"({"type":"Feature","properties":{)");
     }
-    void put_geometry(const char* before, std::initializer_list<uint32_t> points,
-                      const char* after) {
-        out_.put(R"(},"geometry":{"type":)", before);
+    void put_geometry(Writer& to, const char* before, std::initializer_list<uint32_t> points,
+                      const char* after) const {
+        to.put(R"(},"geometry":{"type":)", before);
         const char* opening = "[[";
         for (const uint32_t i : points) {
             const Vec3 p = mesh_.position(i);
-            out_.put(std::exchange(opening, "],["), p.x, ',', p.y);
-            if (mesh_.drawing.attribute_count > 0) out_.put(',', p.z);
+            to.put(std::exchange(opening, "],["), p.x, ',', p.y);
+            if (mesh_.drawing.attribute_count > 0) to.put(',', p.z);
         }
-        out_.put("]]", after, "}}");
+        to.put("]]", after, "}}");
     }
 
     Writer& out_;
     const Triangulation& mesh_;
     std::string region_key_, id_key_;
-    const char* separator_ = "\n";
 };
 
 } // namespace io

@@ -47,10 +47,10 @@ inline void write_gmsh(Writer& out, const Triangulation& mesh) {
     const std::vector<uint32_t> node = mesh.numbers_of_used_points();
     out.put("$EndPhysicalNames\n$Nodes\n",
             node.size() - size_t(std::count(node.begin(), node.end(), none)), '\n');
-    for (uint32_t i = 0; i < node.size(); ++i) {
+    out.put_each(node.size(), [&](Writer& to, uint32_t i) {
         const Vec3 p = mesh.position(i);
-        if (node[i] != none) out.put(node[i] + 1, ' ', p.x, ' ', p.y, ' ', p.z, '\n');
-    }
+        if (node[i] != none) to.put(node[i] + 1, ' ', p.x, ' ', p.y, ' ', p.z, '\n');
+    });
     out.put("$EndNodes\n$Elements\n", edges.size() + mesh.triangle_count(), '\n');
     size_t element = 0;
     for (const auto [a, b, marker, middle] : edges) {
@@ -59,17 +59,17 @@ inline void write_gmsh(Writer& out, const Triangulation& mesh) {
                 node[b] + 1);
         middle != none ? out.put(' ', node[middle] + 1, '\n') : out.put('\n');
     }
-    for (size_t t = 0; t < mesh.triangle_count(); ++t) {
+    out.put_each(mesh.triangle_count(), [&](Writer& to, uint32_t t) {
         const auto [a, b, c] = mesh.result.triangles[t];
         const uint32_t tag = surfaces.tag(mesh.region_value(t));
-        out.put(++element, mesh.style.has_six_nodes ? " 9 2 " : " 2 2 ", tag, ' ', tag, ' ',
-                node[a] + 1, ' ', node[b] + 1, ' ', node[c] + 1);
+        to.put(element + t + 1, mesh.style.has_six_nodes ? " 9 2 " : " 2 2 ", tag, ' ', tag, ' ',
+               node[a] + 1, ' ', node[b] + 1, ' ', node[c] + 1);
         if (mesh.style.has_six_nodes) {
             const auto [bc, ca, ab] = mesh.middles(t);
-            out.put(' ', node[ab] + 1, ' ', node[bc] + 1, ' ', node[ca] + 1);
+            to.put(' ', node[ab] + 1, ' ', node[bc] + 1, ' ', node[ca] + 1);
         }
-        out.put('\n');
-    }
+        to.put('\n');
+    });
     out.put("$EndElements\n");
 }
 

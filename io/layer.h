@@ -83,28 +83,28 @@ inline void put_coordinates(Writer& out, const Layer& layer, uint32_t f,
 
 inline void write_layer_geojson(Writer& out, const Layer& layer) {
     open_feature_collection(out, layer.crs);
-    for (uint32_t f = 0; f < layer.shapes.size(); ++f) {
+    out.put_each(layer.shapes.size(), [&](Writer& to, uint32_t f) {
         const Feature feature = layer.feature_at(f);
-        out.put(f > 0 ? ",\n" : "\n", R"({"type":"Feature",)");
-        if (!feature.id.empty()) out.put(R"("id":)", feature.id, ',');
-        out.put(R"("properties":{)", feature.properties, R"(},"geometry":{"type":")",
-                layer.polygon_count(f) == 1 ? "" : "Multi", R"(Polygon","coordinates":)");
-        put_coordinates(out, layer, f, {"[", "]", "[", "]", ",", ","});
-        out.put("}}");
-    }
+        to.put(f > 0 ? ",\n" : "\n", R"({"type":"Feature",)");
+        if (!feature.id.empty()) to.put(R"("id":)", feature.id, ',');
+        to.put(R"("properties":{)", feature.properties, R"(},"geometry":{"type":")",
+               layer.polygon_count(f) == 1 ? "" : "Multi", R"(Polygon","coordinates":)");
+        put_coordinates(to, layer, f, {"[", "]", "[", "]", ",", ","});
+        to.put("}}");
+    });
     out.put("\n]}\n");
 }
 
 // A line for each feature.
 inline void write_layer_wkt(Writer& out, const Layer& layer) {
     if (layer.shapes.size() == 0) out.put("MULTIPOLYGON EMPTY\n");
-    for (uint32_t f = 0; f < layer.shapes.size(); ++f) {
-        out.put(layer.polygon_count(f) == 1 ? "" : "MULTI", "POLYGON ",
-                layer.heights.empty() ? "" : "Z ");
-        layer.polygon_count(f) == 0 ? out.put("EMPTY")
-                                    : put_coordinates(out, layer, f, {"(", ")", "", "", " ", ", "});
-        out.put('\n');
-    }
+    out.put_each(layer.shapes.size(), [&](Writer& to, uint32_t f) {
+        to.put(layer.polygon_count(f) == 1 ? "" : "MULTI", "POLYGON ",
+               layer.heights.empty() ? "" : "Z ");
+        layer.polygon_count(f) == 0 ? to.put("EMPTY")
+                                    : put_coordinates(to, layer, f, {"(", ")", "", "", " ", ", "});
+        to.put('\n');
+    });
 }
 
 // A path for each feature.

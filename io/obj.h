@@ -94,10 +94,14 @@ inline void write_obj(Writer& out, Span<const Object> objects, Vec3 origin = {})
             out.put("o ",
                     escaped(object.name, [](char c) { return std::string(1, c < ' ' ? '_' : c); }),
                     '\n');
-        for (const Vec3 v : object.vertices)
-            out.put("v ", v.x - origin.x, ' ', v.y - origin.y, ' ', v.z - origin.z, colour, '\n');
-        for (const auto [a, b, c] : object.triangles)
-            out.put("f ", base + a, ' ', base + b, ' ', base + c, '\n');
+        out.put_each(object.vertices.size, [&](Writer& to, uint32_t i) {
+            const Vec3 v = object.vertices[i];
+            to.put("v ", v.x - origin.x, ' ', v.y - origin.y, ' ', v.z - origin.z, colour, '\n');
+        });
+        out.put_each(object.triangles.size, [&](Writer& to, uint32_t t) {
+            const auto [a, b, c] = object.triangles[t];
+            to.put("f ", base + a, ' ', base + b, ' ', base + c, '\n');
+        });
         base += object.vertices.size;
     }
 }

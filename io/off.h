@@ -43,10 +43,16 @@ inline Mesh read_off(const Source& source) {
 
 // The rows of vertices and of triangles, which VTK shares.
 inline void put_vertex_rows(Writer& out, const Mesh& mesh) {
-    for (const Vec3 v : mesh.vertices) out.put(v.x, ' ', v.y, ' ', v.z, '\n');
+    out.put_each(mesh.vertices.size(), [&](Writer& to, uint32_t i) {
+        const Vec3 v = mesh.vertices[i];
+        to.put(v.x, ' ', v.y, ' ', v.z, '\n');
+    });
 }
 inline void put_triangle_rows(Writer& out, const Mesh& mesh) {
-    for (const auto [a, b, c] : mesh.triangles) out.put("3 ", a, ' ', b, ' ', c, '\n');
+    out.put_each(mesh.triangles.size(), [&](Writer& to, uint32_t t) {
+        const auto [a, b, c] = mesh.triangles[t];
+        to.put("3 ", a, ' ', b, ' ', c, '\n');
+    });
 }
 
 inline void write_off(Writer& out, const Mesh& mesh) {

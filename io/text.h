@@ -209,12 +209,13 @@ inline std::string_view take_line(std::string_view& text) {
     return line;
 }
 
+inline uint32_t text_threads = geo::Cpu::core_count(); // that read or write one file
+
 // Returns read(block) for blocks of whole lines, which are read side by side. The error of the
 // first block that has one is thrown.
 template <class Read>
 auto read_in_blocks(std::string_view text, const Read& read) {
-    const size_t length =
-        std::max(size_t(1) << 20, text.size() / std::max(1U, std::thread::hardware_concurrency()));
+    const size_t length = std::max(size_t(1) << 20, text.size() / text_threads);
     std::vector<std::future<decltype(read(text))>> running;
     while (!text.empty()) {
         const std::string_view whole = text;

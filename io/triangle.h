@@ -169,27 +169,27 @@ public:
         const bool has_region = mesh_.style.writes_regions && old_attributes.empty();
         out_.put(mesh_.triangle_count(), mesh_.style.has_six_nodes ? " 6 " : " 3 ",
                  old_attributes.empty() ? size_t(has_region) : old_attributes[0].size(), '\n');
-        for (size_t t = 0; t < mesh_.triangle_count(); ++t) {
+        out_.put_each(mesh_.triangle_count(), [&](Writer& to, uint32_t t) {
             const auto [a, b, c] = mesh_.result.triangles[t];
-            out_.put(t + base_, ' ', number(a), ' ', number(b), ' ', number(c));
+            to.put(t + base_, ' ', number(a), ' ', number(b), ' ', number(c));
             if (mesh_.style.has_six_nodes) {
                 const auto [bc, ca, ab] = mesh_.middles(t);
-                out_.put(' ', number(bc), ' ', number(ca), ' ', number(ab));
+                to.put(' ', number(bc), ' ', number(ca), ' ', number(ab));
             }
-            if (has_region) out_.put(' ', mesh_.region_value(t));
+            if (has_region) to.put(' ', mesh_.region_value(t));
             for (size_t k = 0; !old_attributes.empty() && k < old_attributes[0].size(); ++k)
-                out_.put(' ', old_attributes[mesh_.result.regions[t] - 1][k]);
-            out_.put('\n');
-        }
+                to.put(' ', old_attributes[mesh_.result.regions[t] - 1][k]);
+            to.put('\n');
+        });
         put_credit();
     }
     void write_neigh() const {
         const auto name = [&](uint32_t t) { return t == none ? -1 : int64_t(t) + base_; };
         out_.put(mesh_.triangle_count(), " 3\n");
-        for (size_t t = 0; t < mesh_.triangle_count(); ++t) {
+        out_.put_each(mesh_.triangle_count(), [&](Writer& to, uint32_t t) {
             const auto [a, b, c] = mesh_.result.neighbours[t];
-            out_.put(t + base_, ' ', name(a), ' ', name(b), ' ', name(c), '\n');
-        }
+            to.put(t + base_, ' ', name(a), ' ', name(b), ' ', name(c), '\n');
+        });
         put_credit();
     }
     void write_edge() const {
@@ -203,7 +203,7 @@ public:
         if (mesh_.result.circumcentres.size() != mesh_.triangle_count())
             throw file_error(out_.path(), 0, "a surface with walls has no Voronoi diagram");
         out_.put(mesh_.triangle_count(), " 2 ", width, " 0\n");
-        for (size_t t = 0; t < mesh_.triangle_count(); ++t) {
+        out_.put_each(mesh_.triangle_count(), [&](Writer& to, uint32_t t) {
             const Point centre = mesh_.result.circumcentres[t];
             const gcdt::Triangle corners = mesh_.result.triangles[t];
             const Point a = drawing_.points[corners.a], b = drawing_.points[corners.b],
@@ -212,15 +212,15 @@ public:
                 return gcdt::detail::precise_cross(a, u, v).head /
                        gcdt::detail::precise_cross(a, b, c).head;
             };
-            out_.put(t + base_, ' ', centre.x, ' ', centre.y);
+            to.put(t + base_, ' ', centre.x, ' ', centre.y);
             for (size_t k = 0; k < width; ++k) {
                 const auto at = [&](uint32_t i) { return drawing_.attributes[i * width + k]; };
-                out_.put(' ', at(corners.a) +
-                                  geo::multiply(share(centre, c), at(corners.b) - at(corners.a)) +
-                                  geo::multiply(share(b, centre), at(corners.c) - at(corners.a)));
+                to.put(' ', at(corners.a) +
+                                geo::multiply(share(centre, c), at(corners.b) - at(corners.a)) +
+                                geo::multiply(share(b, centre), at(corners.c) - at(corners.a)));
             }
-            out_.put('\n');
-        }
+            to.put('\n');
+        });
         put_credit();
     }
     // Across an edge of the boundary goes a ray: it has no second vertex, but a direction.
@@ -261,13 +261,13 @@ private:
     void put_points() const {
         const size_t width = drawing_.attribute_count;
         out_.put(mesh_.point_count(), " 2 ", width, ' ', marker_count(), '\n');
-        for (uint32_t i = 0; i < drawing_.points.size(); ++i) {
-            if (mesh_.number(i) == none) continue;
-            out_.put(number(i), ' ', drawing_.points[i].x, ' ', drawing_.points[i].y);
-            for (size_t k = 0; k < width; ++k) out_.put(' ', drawing_.attributes[i * width + k]);
-            if (marker_count() > 0) out_.put(' ', drawing_.point_markers[i]);
-            out_.put('\n');
-        }
+        out_.put_each(drawing_.points.size(), [&](Writer& to, uint32_t i) {
+            if (mesh_.number(i) == none) return;
+            to.put(number(i), ' ', drawing_.points[i].x, ' ', drawing_.points[i].y);
+            for (size_t k = 0; k < width; ++k) to.put(' ', drawing_.attributes[i * width + k]);
+            if (marker_count() > 0) to.put(' ', drawing_.point_markers[i]);
+            to.put('\n');
+        });
     }
     template <class IsWanted>
     void put_edges(const IsWanted& is_wanted) const {

@@ -151,30 +151,33 @@ private:
 // One collection of polygons. If the input has several features, it holds a collection for each.
 inline void write_wkt(Writer& out, const Triangulation& mesh) {
     const char* z = mesh.drawing.attribute_count > 0 ? " Z" : "";
-    const auto put_collection = [&](size_t count, const auto& put_member) {
-        out.put("GEOMETRYCOLLECTION", z, count == 0 ? " EMPTY" : " (");
-        for (size_t k = 0; k < count; ++k) put_member(k), out.put(k + 1 < count ? ", " : ")");
+    const auto put_collection = [&](Writer& whole, size_t count, const auto& put_member) {
+        whole.put("GEOMETRYCOLLECTION", z, count == 0 ? " EMPTY" : " (");
+        whole.put_each(count, [&](Writer& to, uint32_t k) {
+            put_member(to, k), to.put(k + 1 < count ? ", " : ")");
+        });
     };
-    const auto put_triangle = [&](size_t t) {
+    const auto put_triangle = [&](Writer& to, size_t t) {
         const auto [a, b, c] = mesh.result.triangles[t];
-        out.put("POLYGON", z);
+        to.put("POLYGON", z);
         const char* opening = " ((";
         for (const uint32_t i : {a, b, c, a}) {
-            out.put(std::exchange(opening, ", "), mesh.position(i).x, ' ', mesh.position(i).y);
-            if (*z != '\0') out.put(' ', mesh.position(i).z);
+            to.put(std::exchange(opening, ", "), mesh.position(i).x, ' ', mesh.position(i).y);
+            if (*z != '\0') to.put(' ', mesh.position(i).z);
         }
-        out.put("))");
+        to.put("))");
     };
     std::vector<std::vector<uint32_t>> of_feature(mesh.drawing.feature_count);
     size_t placed = 0;
     for (uint32_t t = 0; t < mesh.triangle_count() && mesh.feature(t) != nullptr; ++t, ++placed)
         of_feature[mesh.feature(t)->number - 1].push_back(t);
     if (of_feature.size() > 1 && placed == mesh.triangle_count()) {
-        put_collection(of_feature.size(), [&](size_t f) {
-            put_collection(of_feature[f].size(), [&](size_t k) { put_triangle(of_feature[f][k]); });
+        put_collection(out, of_feature.size(), [&](Writer& whole, size_t f) {
+            put_collection(whole, of_feature[f].size(),
+                           [&](Writer& to, size_t k) { put_triangle(to, of_feature[f][k]); });
         });
     } else {
-        put_collection(mesh.triangle_count(), put_triangle);
+        put_collection(out, mesh.triangle_count(), put_triangle);
     }
     out.put('\n');
 }

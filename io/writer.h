@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <csignal>
+#include <deque>
 
 namespace io {
 
@@ -97,7 +98,28 @@ public:
     template <class... Parts>
     void put(const Parts&... parts) {
         (append(parts), ...);
-        if (pending_.size() > (size_t(1) << 20)) flush();
+        if (pending_.size() > (size_t(1) << 20) && file_ >= 0) flush();
+    }
+    // Calls put_item(writer, i) for each i < count. Runs of items are turned into text side by
+    // side.
+    template <class PutItem>
+    void put_each(size_t count, const PutItem& put_item) {
+        constexpr size_t run = 4096;
+        const auto put_run = [&](Writer& to, size_t first, size_t end) {
+            for (size_t i = first; i < end; ++i) put_item(to, uint32_t(i));
+        };
+        if (count <= run || text_threads == 1 || file_ < 0) return put_run(*this, 0, count);
+        std::deque<std::future<std::string>> texts;
+        for (size_t first = 0; first < count || !texts.empty(); texts.pop_front()) {
+            for (; first < count && texts.size() < text_threads; first += run) {
+                texts.push_back(in_background([&, first] {
+                    Writer part(this);
+                    put_run(part, first, std::min(first + run, count));
+                    return std::move(part.pending_);
+                }));
+            }
+            flush(), pending_ = texts.front().get();
+        }
     }
     // The bytes of a value, which are little-endian wherever CUDA runs.
     template <class T>
@@ -148,6 +170,9 @@ public:
     }
 
 private:
+    // Keeps a part of the text of another, and has no file.
+    explicit Writer(const Writer* whole) : path_(whole->path_), destination_("-") {}
+
     void require(bool success) const {
         if (!success) throw write_error(path_);
     }

@@ -161,6 +161,20 @@ const Group feature_tests([] {
             EXPECT(desk.run("gcdt a.geojson") == 1 && contains(desk.err, "has a second"));
         }
     });
+    add("gcdt files: text that threads write in blocks is as that of one", [] {
+        Desk desk;
+        std::string table = "x,y\n";
+        for (const gcdt::Point p : shapes::uniform(4500).points)
+            table += geo::join(p.x, ',', p.y, '\n');
+        desk.write("a.csv", table);
+        for (const char* options : {"--to obj", "--to msh", "--to ele", "--to wkt", "--to geojson",
+                                    "--voronoi --to geojson"}) {
+            EXPECT(desk.run(geo::join("gcdt a.csv -o - --threads 1 ", options)) == 0);
+            const std::string alone = desk.out;
+            EXPECT(desk.run(geo::join("gcdt a.csv -o - --threads 2 ", options)) == 0);
+            EXPECT(alone.size() > 100'000 && desk.out == alone);
+        }
+    });
     add("gcdt features: markers reach the formats that hold them", [] {
         const std::string poly =
             "4\n1 0 0\n2 1 0\n3 0 1\n4 9 9\n3 1\n1 1 2 10\n2 2 3 20\n3 3 1 20\n0\n";
