@@ -60,6 +60,12 @@ def _offsets(lengths: list[int]) -> Indices:
     return np.cumsum([0, *lengths], dtype=np.int32)
 
 
+def _even_offsets(count: int, length: int) -> Indices:
+    if length == 0:
+        return np.zeros(count + 1, np.int32)
+    return np.arange(0, count * length + 1, length, np.int32)
+
+
 def _from_shapely(given: Any) -> MultiPolygons:
     shapely = sys.modules["shapely"]
     items = np.atleast_1d(np.asarray(given, object))
@@ -76,7 +82,7 @@ def _from_shapely(given: Any) -> MultiPolygons:
 
 def _shapely_in(given: Any) -> Any:
     """Its geometries, or None if it has none."""
-    if "shapely" not in sys.modules:
+    if "shapely" not in sys.modules or (type(given) is np.ndarray and given.dtype.kind != "O"):
         return None
     given = getattr(given, "geometry", given)
     if hasattr(given, "geom_type"):
@@ -87,9 +93,7 @@ def _shapely_in(given: Any) -> Any:
 
 def points_or_layer(given: Any) -> Any:
     """Shapely's polygons become `MultiPolygons`, and its points an array. The rest stays."""
-    geometries = (
-        None if type(given) is np.ndarray and given.dtype.kind != "O" else _shapely_in(given)
-    )
+    geometries = _shapely_in(given)
     if geometries is None:
         return given
     shapely, items = sys.modules["shapely"], np.atleast_1d(np.asarray(geometries, object))
@@ -110,16 +114,16 @@ def layer_of(given: Any) -> MultiPolygons:
         polygons, rings, points = given.shape[:3]
         return MultiPolygons(
             reals(given, "the polygons", rings, points, 2).reshape(-1, 2),
-            np.arange(polygons * rings + 1) * points,
-            np.arange(polygons + 1) * rings,
-            np.arange(polygons + 1),
+            _even_offsets(polygons * rings, points),
+            _even_offsets(polygons, rings),
+            _even_offsets(polygons, 1),
         )
     all_rings = [reals(ring, "a ring", 2) for polygon in given for ring in polygon]
     return MultiPolygons(
         np.concatenate([np.empty((0, 2)), *all_rings]),
         _offsets([len(ring) for ring in all_rings]),
         _offsets([len(polygon) for polygon in given]),
-        np.arange(len(given) + 1),
+        _even_offsets(len(given), 1),
     )
 
 
