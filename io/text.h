@@ -351,7 +351,7 @@ public:
         return found;
     }
     void expect(char c) {
-        if (!take(c)) throw unexpected(join('\'', c, '\''));
+        if (!take(c)) refuse_lack_of(c);
     }
     // A run of letters, digits, signs and points; it may be empty.
     std::string_view word() {
@@ -372,9 +372,11 @@ public:
     // What stands between double quotes, with its escapes as they are.
     std::string_view quoted() {
         expect('"');
-        size_t length = 0;
-        while (length < rest_.size() && rest_[length] != '"')
-            length += rest_[length] == '\\' ? 2 : 1;
+        const auto is_escaped = [&](size_t at) { // by an odd number of backslashes
+            return at > 0 && (at - 1 - rest_.find_last_not_of('\\', at - 1)) % 2 == 1;
+        };
+        size_t length = rest_.find('"');
+        while (length < rest_.size() && is_escaped(length)) length = rest_.find('"', length + 1);
         if (length >= rest_.size()) throw error("the file ends inside a string");
         return take_first(length + 1).substr(0, length);
     }
@@ -402,6 +404,9 @@ public:
     }
 
 private:
+    [[noreturn]] __attribute__((noinline)) void refuse_lack_of(char c) {
+        throw unexpected(join('\'', c, '\''));
+    }
     std::string_view take_first(size_t length) {
         const std::string_view first = rest_.substr(0, length);
         rest_.remove_prefix(length);

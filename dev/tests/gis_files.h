@@ -161,6 +161,16 @@ const Group feature_tests([] {
             EXPECT(desk.run("gcdt a.geojson") == 1 && contains(desk.err, "has a second"));
         }
     });
+    add("gcdt features: a string may start or end with backslashes", [] {
+        const std::string members = R"("a":"\\","b":"\"\\\"","c":"","d":"x\\\\")";
+        EXPECT(contains(
+            mesh_of_file(
+                "a.geojson",
+                R"({"type":"Feature","properties":{)" + members +
+                    R"(},"geometry":{"type":"Polygon","coordinates":[[[0,0],[4,0],[0,3]]]}})",
+                "--to geojson"),
+            members));
+    });
     add("gcdt files: text that threads write in blocks is as that of one", [] {
         Desk desk;
         std::string table = "x,y\n";
