@@ -702,7 +702,7 @@ const Group family_tests([] {
         EXPECT(triangulated(backend, shapes::lines(30000)).distinct_points == 30000);
         expect_work<cdt::FillFans>(backend, 1000);
     });
-    add_on_every_back_end("gcdt: tiles leave few flips to the rounds", [](auto& backend) {
+    add_on_every_back_end("gcdt: a large level is flipped within tiles", [](auto& backend) {
         EXPECT(triangulated(backend, shapes::uniform(12000)).distinct_points == 12000);
         expect_work<cdt::FlipTile>(backend, 5);
     });

@@ -59,8 +59,7 @@ int main(int argc, char** argv) {
         options.overlap = false;
         for (int k = 2; k < argc; ++k) {
             const io::Mesh mesh = io::read_mesh(io::Source(argv[k]));
-            const cuacd::Input input{mesh.vertices.data(), mesh.vertices.size(),
-                                     mesh.triangles.data(), mesh.triangles.size()};
+            const cuacd::Input input = io::input_of(mesh);
             if (k == 2) cuacd::decompose(context, input, options); // loads the kernels
             const cuacd::Result result = cuacd::decompose(context, input, options);
             std::printf("%g %zu\n", result.statistics.ms_compute, result.hulls.parts.size());

@@ -52,6 +52,11 @@ BUILD, LONG = (
     "1,000 segments, 100% long",
 )
 HUGE = 10_000_000
+UNSAMPLED_WALKS = [
+    or_else("walk_all(long_walk)", "walk_all(UINT32_MAX)"),
+    unless_off("long_walks.size() > 0"),
+]
+NO_LARGE_POLYGONS = when_off("if (sides.size() <= least_size) return;", "return")
 
 # These change nothing while no idea is off.
 HOOKS: dict[str, list[Edit]] = {
@@ -131,8 +136,7 @@ GCDT = [
         "one",
         [
             or_else("1 + uint32_t(counts[i] / length_per_thread)", "1"),
-            or_else("walk_all(long_walk)", "walk_all(UINT32_MAX)"),
-            unless_off("long_walks.size() > 0"),
+            *UNSAMPLED_WALKS,
         ],
         LONG,
     ),
@@ -197,10 +201,7 @@ GCDT = [
         "Sampling long walks",
         "ours",
         "shares by length alone",
-        [
-            or_else("walk_all(long_walk)", "walk_all(UINT32_MAX)"),
-            unless_off("long_walks.size() > 0"),
-        ],
+        UNSAMPLED_WALKS,
         "box with a diagonal",
     ),
     Idea(
@@ -209,7 +210,7 @@ GCDT = [
         "the paper's rule",
         [
             or_else("thin_arcs(backend, out, sides)", "Ears()"),
-            when_off("if (sides.size() <= least_size) return;", "return"),
+            NO_LARGE_POLYGONS,
         ],
         "arch with a chord",
         100_000,
@@ -218,7 +219,7 @@ GCDT = [
         "Large polygons by themselves",
         "ours",
         "the paper's rule",
-        [when_off("if (sides.size() <= least_size) return;", "return")],
+        [NO_LARGE_POLYGONS],
         "box with a diagonal",
         100_000,
     ),

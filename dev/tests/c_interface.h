@@ -181,7 +181,7 @@ const Group c_interface_tests([] {
         EXPECT(fetched<uint32_t>(context, "shapes") == std::vector<uint32_t>{1});
         EXPECT(fetched<double>(context, "primitives") ==
                std::vector<double>{1, 2, 3, 1, 0, 0, 0, 1, 0, 0, 0, 1, 1, 2, 3});
-        EXPECT(std::abs(fetched<double>(context, "measures")[5] - 48) < 1e-6);
+        EXPECT(is_near(fetched<double>(context, "measures")[5], 48, 1e-9));
         options.flags = 1024;
         EXPECT(cuacd_decompose_mesh(context, &mesh, &options) == 1);
         cuacd_close(context);

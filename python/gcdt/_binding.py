@@ -32,7 +32,6 @@ Listener = Callable[[Progress], object] | None
 _CPU, _QUICKER = -2, -3
 _KEPT_CONTEXTS = 4  # for each thread; every stream has its own
 _DTYPES = {1: np.dtype(np.uint8), 4: np.dtype(np.int32), 8: np.dtype(np.float64)}
-_address_of, _from_buffer = ctypes.addressof, ctypes.c_char.from_buffer
 _TYPES: dict[str, Any] = {
     "p": ctypes.c_void_p,
     "s": ctypes.c_char_p,
@@ -70,7 +69,7 @@ _Report = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(structure("p:user s:stag
 
 def address(array: np.ndarray) -> int:
     try:  # the quicker way takes only arrays that can be written and are not empty
-        return _address_of(_from_buffer(array))
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
     except (TypeError, ValueError):
         return int(array.ctypes.data)
 
@@ -218,8 +217,7 @@ class Call:
         if type(values) is np.ndarray:
             is_ready = values.dtype is _DTYPES[size] and values.shape[1:] == row
             if is_ready and values.ndim > 0 and values.flags.c_contiguous:
-                self._kept.append(values)
-                return address(values), len(values)
+                return self.keep(values)
         elif gpu_of(values) is not None:
             return self._convert(values, name, row, size)
         return self.keep((reals if size == 8 else indices)(values, name, *row))
@@ -251,13 +249,10 @@ class Call:
 
     def numpy(self, name: bytes) -> np.ndarray:
         """An array of the result, on the host."""
-        context = self.context
-        c, handle, size = context.c, context.handle, context.size
-        if c.array_size(handle, name, size):
-            context.fail()
-        rows, columns, width = size[:]
-        array = np.empty(rows if columns == 1 else (rows, columns), _DTYPES[width])
-        if rows > 0 and c.fetch_array(handle, name, _address_of(_from_buffer(array))):
+        context, rows = self.context, self.rows(name)
+        columns = context.size[1]
+        array = np.empty(rows if columns == 1 else (rows, columns), _DTYPES[context.size[2]])
+        if rows > 0 and context.c.fetch_array(context.handle, name, address(array)):
             context.fail()
         return array
 

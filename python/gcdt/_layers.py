@@ -82,7 +82,7 @@ def _from_shapely(given: Any) -> MultiPolygons:
 
 def _shapely_in(given: Any) -> Any:
     """Its geometries, or None if it has none."""
-    if "shapely" not in sys.modules or (type(given) is np.ndarray and given.dtype.kind != "O"):
+    if "shapely" not in sys.modules or (isinstance(given, np.ndarray) and given.dtype != object):
         return None
     given = getattr(given, "geometry", given)
     if hasattr(given, "geom_type"):

@@ -15,8 +15,6 @@ from ._binding import Call, Device, Listener
 from ._layers import Fill, MultiPolygons, points_or_layer, view_of
 from ._library import Input, Options, library
 
-_DOUBLE = np.dtype(np.float64)
-
 Extra = Literal[
     "neighbours",
     "edges",
@@ -205,7 +203,7 @@ def _run(call: Call, given: dict[str, Any], progress: Listener, flags: int = 0) 
 
 def all_points(call: Call, given: Any) -> Array:
     """Spares the copy if the result has no others."""
-    is_ready = type(given) is np.ndarray and given.dtype is _DOUBLE and given.ndim == 2
+    is_ready = type(given) is np.ndarray and given.dtype == np.float64 and given.ndim == 2
     return given if is_ready and call.rows(b"new_points") == 0 else call.array(b"points")
 
 
